@@ -1,0 +1,67 @@
+// Box arithmetic. Every device runs these very operations, without floating-point contraction, so
+// all keep the same boxes. `pixel` is 1 where a side counts both of its end pixels, else 0.
+#pragma once
+
+#include "core/exp.h"
+
+namespace safeops {
+
+template <class T>
+struct alignas(4 * sizeof(T) < 16 ? 4 * sizeof(T) : 16) Box {
+  T x1, y1, x2, y2;
+};
+
+template <class T>
+struct Interval {
+  T low, high;
+};
+
+// Moves and scales one side of an anchor. `shift` and `growth` are deltas times their variances.
+template <class T>
+SAFEOPS_HD Interval<T> decode_side(Interval<T> anchor, T shift, T growth, T pixel) {
+  constexpr T kMaxGrowth = static_cast<T>(4.135166556742356);  // ln(1000 / 16)
+  const T length = anchor.high - anchor.low + pixel;
+  const T centre = shift * length + (anchor.low + length / 2);
+  const T scale = static_cast<T>(reproducible_exp(growth > kMaxGrowth ? kMaxGrowth : growth));
+  const T half = scale * length / 2;
+  return {centre - half, centre + half - pixel};
+}
+
+// Clamps to [0, limit]. A NaN in either argument comes out.
+template <class T>
+SAFEOPS_HD T clamp_to(T value, T limit) {
+  const T below = value <= limit || value != value ? value : limit;
+  return below < 0 ? 0 : below;
+}
+
+// Clamps a side to the image, and says whether enough of it is left. NaN never is.
+template <class T>
+SAFEOPS_HD bool fit_side(Interval<T>& side, T extent, T min_size, T pixel) {
+  side = {clamp_to(side.low, extent - pixel), clamp_to(side.high, extent - pixel)};
+  const T length = side.high - side.low + pixel;
+  return length >= min_size && (pixel == 0 || side.low + length / 2 <= extent);
+}
+
+template <class T>
+SAFEOPS_HD T area(const Box<T>& box, T pixel) {
+  return (box.x2 - box.x1 + pixel) * (box.y2 - box.y1 + pixel);
+}
+
+// Whether intersection over union is above a threshold >= 0. Boxes that do not touch have none,
+// and NaN is never above. Free of branches, so that loops over it vectorise.
+template <class T>
+SAFEOPS_HD bool overlaps(const Box<T>& a, T a_area, const Box<T>& b, T b_area, T pixel,
+                         T threshold) {
+  const T width = lesser(a.x2, b.x2) - greater(a.x1, b.x1);
+  const T height = lesser(a.y2, b.y2) - greater(a.y1, b.y1);
+  const T shared = (width + pixel) * (height + pixel);
+  return (width >= 0) & (height >= 0) & (shared / (a_area + b_area - shared) > threshold);
+}
+
+// The NMS threshold after one more box has been kept.
+template <class T>
+SAFEOPS_HD T adapt_threshold(T threshold, T eta) {
+  return eta < 1 && threshold > T(0.5) ? threshold * eta : threshold;
+}
+
+}  // namespace safeops

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/dims.h"
+#include "core/divider.h"
+
+namespace safeops {
+
+// Splits a row-major position in a non-empty shape of rank 1 or more into its coordinates.
+template <class Unsigned>
+class Coordinates {
+ public:
+  explicit Coordinates(const Dims& shape) : rank_(shape.size()) {
+    for (int i = 0; i < rank_ - 1; ++i) {
+      inner_first_[i] = Divider<Unsigned>(static_cast<Unsigned>(shape[rank_ - 1 - i]));
+    }
+  }
+
+  SAFEOPS_HD int rank() const { return rank_; }
+
+  // Pass the rank as `Rank` where it is known at compile time.
+  template <int Rank = 0>
+  SAFEOPS_HD void write(Unsigned position, int64_t* row) const {
+    const int rank = Rank > 0 ? Rank : rank_;
+    SAFEOPS_UNROLL
+    for (int i = 0; i < kMaxRank - 1; ++i) {
+      if (i == rank - 1) break;
+      const auto [outer, coordinate] = inner_first_[i].divide(position);
+      row[rank - 1 - i] = static_cast<int64_t>(coordinate);
+      position = outer;
+    }
+    row[0] = static_cast<int64_t>(position);
+  }
+
+ private:
+  int rank_;
+  Divider<Unsigned> inner_first_[kMaxRank - 1];
+};
+
+}  // namespace safeops

@@ -1,0 +1,100 @@
+// What an op needs from a device. The CPU and CUDA back ends each implement it, and everything
+// above it, from validation to the choice of kernels, is written once.
+#pragma once
+
+#include "core/copy_plan.h"
+#include "core/reduction.h"
+
+namespace safeops {
+
+struct ProposalPlan;
+
+// The host framework's allocator, for the length of one op. Kernels allocate nothing themselves.
+// Both calls return 16-byte-aligned memory on the op's device, or throw.
+class Memory {
+ public:
+  // Lasts until the op's work is done.
+  virtual void* scratch(int64_t bytes) = 0;
+
+  // Becomes the op's next result, a dense tensor.
+  virtual void* result(DType dtype, const Dims& shape, int64_t bytes) = 0;
+
+ protected:
+  ~Memory() = default;
+};
+
+// Kernels get validated arguments and, unless noted, no empty views.
+class Device {
+ public:
+  explicit Device(Memory& memory) : memory_(memory) {}
+  virtual ~Device() = default;
+
+  template <class T>
+  T* scratch(int64_t count) {
+    return static_cast<T*>(memory_.scratch(byte_count(count, sizeof(T))));
+  }
+
+  View scratch(DType dtype, const Dims& shape) {
+    return View::dense(memory_.scratch(bytes_of(dtype, shape)), dtype, shape);
+  }
+
+  View result(DType dtype, const Dims& shape) {
+    return View::dense(memory_.result(dtype, shape, bytes_of(dtype, shape)), dtype, shape);
+  }
+
+  // These four take empty views too.
+  void copy(const View& from, const View& to) {
+    if (!to.empty()) run_copy(CopyPlan(from, to));
+  }
+
+  View zeroed(const View& dense) {
+    if (!dense.empty()) zero(dense.data, dense.count() * dense.width());
+    return dense;
+  }
+
+  View scratch_copy(const View& view) {
+    const View staged = scratch(view.dtype, view.shape);
+    copy(view, staged);
+    return staged;
+  }
+
+  View dense(const View& view) {
+    return view.is_dense() && view.is_aligned() ? view : scratch_copy(view);
+  }
+
+  // The view, or a copy of it if its elements straddle their natural alignment.
+  View aligned(const View& view) { return view.is_aligned() ? view : scratch_copy(view); }
+
+  // Waits for the device's earlier work.
+  virtual void read(const void* from, void* host, int64_t bytes) = 0;
+  virtual void zero(void* data, int64_t bytes) = 0;
+  virtual void run_copy(const CopyPlan& plan) = 0;
+  virtual void reduce(const ReducePlan& plan) = 0;
+
+  // Produces the [n, rank] result.
+  virtual void nonzero(const View& x) = 0;
+  // Fills `rows`, which is [size, rank]. `x` may be empty.
+  virtual void nonzero_static(const View& x, int64_t fill, const View& rows) = 0;
+
+  // The functors of core/elementwise.h, over aligned views of float dtypes.
+  virtual void convert(const View& from, const View& to) = 0;
+  virtual void mark_extremes(const View& x, const View& extremes, const View& marks) = 0;
+  virtual void share_among_marks(const View& marks, const View& values, const View& mark_counts,
+                                 const View& shares) = 0;
+
+  // totals[i] += values[i], where `totals` has the Sum total type of `values` and may overlap
+  // itself. Both are aligned.
+  virtual void accumulate(const View& values, const View& totals) = 0;
+
+  // Produces rois, scores and counts.
+  virtual void generate_proposals(const ProposalPlan& plan) = 0;
+
+ private:
+  static int64_t bytes_of(DType dtype, const Dims& shape) {
+    return byte_count(element_count(shape), width_of(dtype));
+  }
+
+  Memory& memory_;
+};
+
+}  // namespace safeops

@@ -1,0 +1,98 @@
+#include "core/gradients.h"
+
+#include "core/window.h"
+
+namespace safeops {
+namespace {
+
+void require_gradient(const View& grad, const Dims& shape) {
+  require(grad.shape == shape, "the gradient must have shape ", shape, ", got ", grad.shape);
+}
+
+void require_float(const View& grad) {
+  if (!is_float(part_of(grad.dtype))) {
+    fail(ErrorKind::kType, "the gradient must have a float or complex dtype, got ", grad.dtype);
+  }
+}
+
+// The real (0) or imaginary (1) parts of a complex view. A real view is its own part 0.
+View part(const View& view, int index) {
+  if (!is_complex(view.dtype)) return view;
+  View parts{view.data + index * view.width() / 2, part_of(view.dtype), view.shape, view.strides};
+  for (int axis = 0; axis < view.rank(); ++axis) parts.strides[axis] *= 2;
+  return parts;
+}
+
+// Adds each of `values` to the element of the dense `sums` that `window` pairs it with.
+void scatter_add(Device& device, const View& values, const Layout& window, const View& sums) {
+  if (!window.may_overlap_itself()) return device.copy(values, device.zeroed(sums).at(window));
+
+  require_float(values);
+  const View aligned = device.aligned(values);
+  const bool is_half = width_of(part_of(values.dtype)) == 2;
+  const View totals = device.scratch(is_half ? DType::kFloat32 : DType::kFloat64, sums.shape);
+  for (int index = 0; index <= is_complex(values.dtype); ++index) {
+    device.accumulate(part(aligned, index), device.zeroed(totals).at(window));
+    device.convert(totals, part(sums, index));
+  }
+}
+
+// Writes `values` divided by the number of ties where x reaches its extreme, and 0 elsewhere.
+void share_among_extremes(Device& device, const View& input, const Reduction& reduction,
+                          const View& values, const View& shares) {
+  if (input.empty()) return;
+  if (values.dtype != input.dtype) {
+    fail(ErrorKind::kType, "the gradient must have dtype ", input.dtype, ", got ", values.dtype);
+  }
+  require_float(values);
+  const View x = device.aligned(input);
+  const Dims shape = reduction.result_shape(x.shape);
+  const View extremes = device.scratch(reduction.result_dtype(x.dtype), shape);
+  const View marks = device.scratch(DType::kUInt8, x.shape);
+  const View ties = device.scratch(DType::kInt64, shape);
+  reduce_into(device, x, reduction, extremes);
+  device.mark_extremes(x, reduction.spread(extremes, x.shape), marks);
+  reduce_into(device, marks, {reduction.axes, ReduceOp::kSum, reduction.keepdim}, ties);
+  device.share_among_marks(marks, values, reduction.spread(ties, x.shape), shares);
+}
+
+}  // namespace
+
+void slice_grad(Device& device, const View& grad, const Dims& x_shape, const Slices& slices) {
+  const Layout window = slice_layout(Layout::dense(x_shape), slices);
+  require_gradient(grad, window.shape);
+  device.copy(grad, device.zeroed(device.result(grad.dtype, x_shape)).at(window));
+}
+
+void strided_read_grad(Device& device, const View& grad, const Dims& x_shape,
+                       const Layout& window) {
+  const Layout checked = checked_window(window, element_count(x_shape));
+  require_gradient(grad, checked.shape);
+  scatter_add(device, grad, checked, device.result(grad.dtype, x_shape));
+}
+
+void broadcast_read_grad(Device& device, const View& grad, const Dims& x_shape) {
+  require_float(grad);
+  require_broadcastable(x_shape, grad.shape, "x");
+  const Reduction sum{repeated_axes(x_shape, grad.shape)};
+  const View result = device.result(grad.dtype, x_shape);
+  reduce_into(device, grad, sum, result.at(Layout::dense(sum.result_shape(grad.shape))));
+}
+
+void reduce_read_grad(Device& device, const View& grad, const View& x, const Reduction& reduction) {
+  require_gradient(grad, reduction.result_shape(x.shape));
+  const View spread = reduction.spread(device.aligned(grad), x.shape);
+  if (reduction.op == ReduceOp::kSum) return contiguous(device, spread);
+  share_among_extremes(device, x, reduction, spread, device.result(x.dtype, x.shape));
+}
+
+void reduce_read_tangent(Device& device, const View& change, const View& x,
+                         const Reduction& reduction) {
+  require_gradient(change, x.shape);
+  if (reduction.op == ReduceOp::kSum) return reduce_read(device, change, reduction);
+  const View shares = device.scratch(x.dtype, x.shape);
+  share_among_extremes(device, x, reduction, device.aligned(change), shares);
+  reduce_read(device, shares, {reduction.axes, ReduceOp::kSum, reduction.keepdim});
+}
+
+}  // namespace safeops

@@ -1,0 +1,19 @@
+// The adjoints of the reads. Each takes the gradient of the read's result and produces that of x.
+#pragma once
+
+#include "core/reads.h"
+
+namespace safeops {
+
+void slice_grad(Device& device, const View& grad, const Dims& x_shape, const Slices& slices);
+void strided_read_grad(Device& device, const View& grad, const Dims& x_shape, const Layout& window);
+void broadcast_read_grad(Device& device, const View& grad, const Dims& x_shape);
+
+// Elements that tie for a maximum or minimum share its gradient equally.
+void reduce_read_grad(Device& device, const View& grad, const View& x, const Reduction& reduction);
+
+// The adjoint of reduce_read_grad: how the result changes when x changes by `change`.
+void reduce_read_tangent(Device& device, const View& change, const View& x,
+                         const Reduction& reduction);
+
+}  // namespace safeops

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "core/base.h"
+
+namespace safeops {
+
+template <class T>
+using RankKey = Word<sizeof(T)>;
+
+// The key of NaN, which sorts after every number.
+template <class T>
+inline constexpr RankKey<T> kNanKey = ~RankKey<T>{0};
+
+// An integer that rises as the score falls. Equal scores, the two zeros included, get equal keys.
+template <class T>
+SAFEOPS_HD RankKey<T> rank_key(T score) {
+  using Key = RankKey<T>;
+  constexpr Key kSign = Key{1} << (8 * sizeof(T) - 1);
+  const Key bits = bit_cast<Key>(score);
+  if (score != score) return kNanKey<T>;
+  return bits > kSign ? bits : ~bits & ~kSign;
+}
+
+}  // namespace safeops

@@ -1,0 +1,43 @@
+#include "core/reads.h"
+
+#include "core/window.h"
+
+namespace safeops {
+
+void contiguous(Device& device, const View& x) { device.copy(x, device.result(x.dtype, x.shape)); }
+
+void read_slices(Device& device, const View& x, const Slices& slices) {
+  contiguous(device, x.at(slice_layout(x.layout(), slices)));
+}
+
+void strided_read(Device& device, const View& x, const Layout& window) {
+  Layout checked = checked_window(window, x.count());
+  if (checked.shape.contains(0)) return contiguous(device, x.at(checked));
+
+  // Where x flattens to one run, however strided, the window is a view of it.
+  const Walk<1> flat = walk_over(x);
+  if (flat.rank > 1) return contiguous(device, device.scratch_copy(x).at(checked));
+  const int64_t stride = flat.axes[0].step[0] / x.width();
+  checked.offset *= stride;
+  for (int axis = 0; axis < checked.rank(); ++axis) checked.strides[axis] *= stride;
+  contiguous(device, x.at(checked));
+}
+
+void broadcast_read(Device& device, const View& x, const Dims& shape) {
+  contiguous(device, broadcast(x, shape));
+}
+
+void reduce_into(Device& device, const View& x, const Reduction& reduction, const View& result) {
+  if (x.empty()) {
+    device.zeroed(result);
+  } else {
+    device.reduce(ReducePlan(reduction, device.aligned(x), result));
+  }
+}
+
+void reduce_read(Device& device, const View& x, const Reduction& reduction) {
+  const DType dtype = reduction.result_dtype(x.dtype);
+  reduce_into(device, x, reduction, device.result(dtype, reduction.result_shape(x.shape)));
+}
+
+}  // namespace safeops

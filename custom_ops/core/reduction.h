@@ -1,0 +1,43 @@
+// Validation, result shape and loop plan of reduce_read.
+#pragma once
+
+#include <string>
+
+#include "core/walk.h"
+
+namespace safeops {
+
+enum class ReduceOp { kSum, kMax, kMin };
+
+ReduceOp parse_reduce_op(const std::string& name);
+
+struct Reduction {
+  Dims axes;  // may count from the end
+  ReduceOp op = ReduceOp::kSum;
+  bool keepdim = false;
+
+  // Both throw for an input that this reduction cannot take.
+  Dims result_shape(const Dims& input) const;
+  DType result_dtype(DType input) const;
+
+  // A result, or a tensor of its shape, repeated along the reduced axes to the input's shape.
+  View spread(const View& result, const Dims& input) const;
+};
+
+// A reduction of a non-empty view. Both walks follow the input's memory order, and a complex
+// input appears as its parts, on one more kept axis.
+struct ReducePlan {
+  ReduceOp op;
+  DType dtype;
+  const char* input;
+  char* output;
+  Walk<2> kept;  // over the input and the output
+  Walk<1> reduced;
+
+  ReducePlan(const Reduction& reduction, const View& from, const View& to);
+
+  // Whether neighbours in memory go to the same result.
+  bool reduces_innermost() const;
+};
+
+}  // namespace safeops

@@ -1,0 +1,49 @@
+#include "core/window.h"
+
+namespace safeops {
+
+Layout checked_window(const Layout& window, int64_t length) {
+  require(window.strides.size() == window.rank(), "strides must have one entry for each of shape ",
+          window.shape, ", got ", window.strides);
+  if (element_count(window.shape) == 0) return Layout::dense(window.shape);
+  require(window.fits_in(length), "the window with shape ", window.shape, ", strides ",
+          window.strides, " and offset ", window.offset, " must stay inside the ", length,
+          " elements of x");
+  Layout checked = window;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    if (window.shape[axis] == 1) checked.strides[axis] = 1;
+  }
+  return checked;
+}
+
+void require_broadcastable(const Dims& from, const Dims& to, const char* argument) {
+  const int added = to.size() - from.size();
+  bool fits = added >= 0;
+  for (int axis = 0; fits && axis < from.size(); ++axis) {
+    const int64_t have = from[axis], want = to[added + axis];
+    fits = have == want || have == 1 || have == kUnknown || want == kUnknown;
+  }
+  require(fits, argument, " of shape ", from, " does not broadcast to shape ", to);
+}
+
+View broadcast(const View& input, const Dims& shape, const char* argument) {
+  element_count(shape);  // a real shape has no kUnknown
+  require_broadcastable(input.shape, shape, argument);
+  View output{input.data, input.dtype, shape, Dims::filled(shape.size(), 0)};
+  const int added = shape.size() - input.rank();
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (input.shape[axis] != 1) output.strides[added + axis] = input.strides[axis];
+  }
+  return output;
+}
+
+Dims repeated_axes(const Dims& from, const Dims& to) {
+  const int added = to.size() - from.size();
+  Dims axes;
+  for (int axis = 0; axis < to.size(); ++axis) {
+    if (axis < added || from[axis - added] != to[axis]) axes.push_back(axis);
+  }
+  return axes;
+}
+
+}  // namespace safeops

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/device.h"
+
+namespace safeops::cpu {
+
+// Each kernel is defined in the file named after it.
+class CpuDevice final : public Device {
+ public:
+  using Device::Device;
+
+  void read(const void* from, void* host, int64_t bytes) override;
+  void zero(void* data, int64_t bytes) override;
+  void run_copy(const CopyPlan& plan) override;
+  void reduce(const ReducePlan& plan) override;
+  void nonzero(const View& x) override;
+  void nonzero_static(const View& x, int64_t fill, const View& rows) override;
+  void convert(const View& from, const View& to) override;
+  void mark_extremes(const View& x, const View& extremes, const View& marks) override;
+  void share_among_marks(const View& marks, const View& values, const View& mark_counts,
+                         const View& shares) override;
+  void accumulate(const View& values, const View& totals) override;
+  void generate_proposals(const ProposalPlan& plan) override;
+};
+
+// The copy kernel, for other kernels that already run on a worker.
+void copy(const CopyPlan& plan, int workers);
+
+}  // namespace safeops::cpu

@@ -1,0 +1,75 @@
+#include "core/elementwise.h"
+
+#include "core/reducers.h"
+#include "cpu/cursor.h"
+#include "cpu/device.h"
+#include "cpu/parallel.h"
+
+namespace safeops::cpu {
+namespace {
+
+template <class Functor, class... Views>
+void for_each_element(int workers, const Views&... views) {
+  constexpr int N = sizeof...(Views);
+  const Walk<N> walk = walk_over(views...);
+  const Runs<N> runs(walk);
+  char* const origins[] = {views.data...};
+  parallel_for(walk.count(), workers, [&](int64_t begin, int64_t end, int) {
+    runs.for_each(begin, end, [&](const int64_t* offsets, int64_t count) {
+      const Axis<N> inner = runs.inner;
+      char* first[N];
+      for (int k = 0; k < N; ++k) first[k] = origins[k] + offsets[k];
+      for (int64_t i = 0; i < count; ++i) {
+        char* at[N];
+        for (int k = 0; k < N; ++k) at[k] = first[k] + i * inner.step[k];
+        Functor{}(at);
+      }
+    });
+  });
+}
+
+// These loops are scalar, so an element costs about as much as eight bytes of copying.
+int workers_for_elements(const View& view) { return workers_for(8 * view.count()); }
+
+template <class T>
+struct Accumulate {
+  void operator()(char* const (&at)[2]) const {
+    using Total = typename Sum<T>::Total;
+    store(at[1], load<Total>(at[1]) + convert<Total>(load<T>(at[0])));
+  }
+};
+
+}  // namespace
+
+void CpuDevice::convert(const View& from, const View& to) {
+  with_float_type(from.dtype, [&](auto source) {
+    with_float_type(to.dtype, [&](auto target) {
+      using Functor = Convert<typename decltype(source)::Type, typename decltype(target)::Type>;
+      for_each_element<Functor>(workers_for_elements(to), from, to);
+    });
+  });
+}
+
+void CpuDevice::mark_extremes(const View& x, const View& extremes, const View& marks) {
+  with_float_type(x.dtype, [&](auto element) {
+    using Functor = MarkExtreme<typename decltype(element)::Type>;
+    for_each_element<Functor>(workers_for_elements(marks), x, extremes, marks);
+  });
+}
+
+void CpuDevice::share_among_marks(const View& marks, const View& values, const View& mark_counts,
+                                  const View& shares) {
+  with_float_type(values.dtype, [&](auto element) {
+    using Functor = ShareAmongMarks<typename decltype(element)::Type>;
+    for_each_element<Functor>(workers_for_elements(shares), marks, values, mark_counts, shares);
+  });
+}
+
+void CpuDevice::accumulate(const View& values, const View& totals) {
+  with_float_type(values.dtype, [&](auto element) {
+    // One thread, since totals repeat; it also fixes the order of the additions.
+    for_each_element<Accumulate<typename decltype(element)::Type>>(1, values, totals);
+  });
+}
+
+}  // namespace safeops::cpu

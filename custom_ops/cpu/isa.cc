@@ -1,0 +1,48 @@
+#include "cpu/isa.h"
+
+#include <atomic>
+
+#include "core/error.h"
+
+namespace safeops::cpu {
+namespace {
+
+constexpr const char* kNames[] = {"portable", "avx2", "avx512"};
+
+// Checks exactly the features that simd.h compiles for.
+Isa best_isa() {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+      __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt")) {
+    const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    return avx512 ? Isa::kAvx512 : Isa::kAvx2;
+  }
+#endif
+  return Isa::kPortable;
+}
+
+std::atomic<Isa> active{best_isa()};
+
+}  // namespace
+
+Isa active_isa() { return active.load(std::memory_order_relaxed); }
+
+std::string isa_name(Isa isa) { return kNames[static_cast<int>(isa)]; }
+
+std::vector<std::string> supported_isas() {
+  return {kNames, kNames + static_cast<int>(best_isa()) + 1};
+}
+
+void set_isa(const std::string& name) {
+  std::string choices;
+  for (int i = 0; i <= static_cast<int>(best_isa()); ++i) {
+    if (name == kNames[i]) return active.store(static_cast<Isa>(i), std::memory_order_relaxed);
+    choices += (i > 0 ? ", " : "") + to_text(kNames[i]);
+  }
+  fail(ErrorKind::kValue, "name must be an instruction set of this processor (", choices,
+       "), got '", name, "'");
+}
+
+}  // namespace safeops::cpu

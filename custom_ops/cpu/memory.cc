@@ -1,0 +1,42 @@
+#include "cpu/memory.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <utility>
+
+#include "core/base.h"
+#include "core/error.h"
+
+namespace safeops::cpu {
+
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const uintptr_t address = reinterpret_cast<uintptr_t>(data);
+  const uintptr_t begin = (address + kHugePage - 1) & -kHugePage;
+  const uintptr_t end = (address + bytes) & -kHugePage;
+  // Only advice: a refusal changes nothing but speed.
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
+
+ScratchArena::~ScratchArena() {
+  while (last_) std::free(std::exchange(last_, last_->previous));
+}
+
+void* ScratchArena::take(int64_t bytes) {
+  if (bytes <= int64_t{sizeof inline_} - inline_used_) {
+    const int64_t rounded = ceil_div(bytes, kAlignment) * kAlignment;
+    return inline_ + std::exchange(inline_used_, inline_used_ + rounded);
+  }
+  void* memory;
+  if (posix_memalign(&memory, kAlignment, sizeof(Block) + bytes) != 0) {
+    fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes of scratch memory");
+  }
+  last_ = new (memory) Block{last_};
+  prefer_huge_pages(last_ + 1, bytes);
+  return last_ + 1;
+}
+
+}  // namespace safeops::cpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+namespace safeops::cpu {
+
+// Asks for huge pages under a fresh large buffer. Otherwise the first write to each 4 KiB faults,
+// which takes several times as long as the write.
+void prefer_huge_pages(void* data, int64_t bytes);
+
+// Scratch memory that is freed all at once. Small ops never reach the heap.
+class ScratchArena {
+ public:
+  ScratchArena() {}  // leaves the inline buffer uninitialised
+  ScratchArena(const ScratchArena&) = delete;
+  ScratchArena& operator=(const ScratchArena&) = delete;
+  ~ScratchArena();
+
+  void* take(int64_t bytes);
+
+ private:
+  static constexpr int64_t kAlignment = 64;
+
+  struct alignas(kAlignment) Block {
+    Block* previous;
+  };
+
+  alignas(kAlignment) char inline_[4096];
+  int64_t inline_used_ = 0;
+  Block* last_ = nullptr;
+};
+
+}  // namespace safeops::cpu

@@ -1,0 +1,82 @@
+// nonzero: one pass over the input makes a bitmask, and one over the bitmask writes coordinates.
+#include "core/coordinates.h"
+#include "cpu/bitmask.h"
+#include "cpu/device.h"
+#include "cpu/parallel.h"
+
+namespace safeops::cpu {
+namespace {
+
+// With this many hits per row of x, dividing once per row beats dividing once per hit.
+constexpr int64_t kHitsPerLongRow = 12;
+
+// `Rank` is 0 where it is known only at run time.
+template <int Rank>
+void write_batch(const Coordinates<uint64_t> coordinates, int64_t row_length, int64_t position,
+                 const uint16_t* offsets, int64_t count, int64_t* __restrict out) {
+  const int rank = Rank > 0 ? Rank : coordinates.rank();
+  const int64_t span = offsets[count - 1] - offsets[0];
+  if (rank == 1 || count * lesser(row_length, span + 1) < kHitsPerLongRow * span) {
+    for (int64_t i = 0; i < count; ++i) {
+      coordinates.write<Rank>(position + offsets[i], out + i * rank);
+    }
+    return;
+  }
+  for (int64_t i = 0; i < count;) {
+    int64_t first[kMaxRank];
+    coordinates.write<Rank>(position + offsets[i], first);
+    const int64_t row_start = offsets[i] - first[rank - 1], row_end = row_start + row_length;
+    for (; i < count && offsets[i] < row_end; ++i, out += rank) {
+      for (int k = 0; k < rank - 1; ++k) out[k] = first[k];
+      out[rank - 1] = offsets[i] - row_start;
+    }
+  }
+}
+
+template <int Rank>
+void write_rows(const Bitmask& mask, const Dims& shape, int64_t limit, int64_t* rows) {
+  const Coordinates<uint64_t> coordinates(shape);
+  const int64_t bytes = limit * shape.size() * 8 + element_count(shape) / 8;
+  parallel_for(mask.blocks(), workers_for(bytes), [&](int64_t begin, int64_t end, int) {
+    for (int64_t index = begin; index < end; ++index) {
+      const Bitmask::Block block = mask.block(index);
+      dispatch([&](auto) {
+        for_each_batch(block, limit,
+                       [&](int64_t position, const uint16_t* offsets, int64_t count, int64_t rank) {
+                         write_batch<Rank>(coordinates, shape.back(), position, offsets, count,
+                                           rows + rank * shape.size());
+                       });
+      });
+    }
+  });
+}
+
+// Writes the coordinates of the first `limit` set bits.
+void write_rows(const Bitmask& mask, const Dims& shape, int64_t limit, const View& rows) {
+  if (limit == 0 || shape.size() == 0) return;
+  constexpr decltype(&write_rows<0>) kByRank[] = {write_rows<0>, write_rows<1>, write_rows<2>,
+                                                  write_rows<3>, write_rows<4>};
+  kByRank[shape.size() <= 4 ? shape.size() : 0](mask, shape, limit,
+                                                reinterpret_cast<int64_t*>(rows.data));
+}
+
+}  // namespace
+
+void CpuDevice::nonzero(const View& x) {
+  const Bitmask mask(*this, x);
+  write_rows(mask, x.shape, mask.count(), result(DType::kInt64, {mask.count(), x.rank()}));
+}
+
+void CpuDevice::nonzero_static(const View& x, int64_t fill, const View& rows) {
+  int64_t found = 0;
+  if (!x.empty()) {
+    const Bitmask mask(*this, x);
+    found = lesser(mask.count(), rows.shape[0]);
+    write_rows(mask, x.shape, found, rows);
+  }
+  const Dims padding{(rows.shape[0] - found) * x.rank()};
+  copy({reinterpret_cast<char*>(&fill), DType::kInt64, padding, {0}},
+       rows.at({padding, {1}, found * x.rank()}));
+}
+
+}  // namespace safeops::cpu

@@ -1,0 +1,134 @@
+// A small pool rather than OpenMP: Paddle loads two OpenMP runtimes and pins them to one thread,
+// and a process forked after a parallel region, such as a DataLoader worker, hangs in its next.
+#include "cpu/parallel.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "core/base.h"
+#include "core/error.h"
+
+namespace safeops::cpu {
+namespace {
+
+constexpr int64_t kMaxThreads = 1024;
+// Measured: below twice this, handing work to a second thread costs more than it saves.
+constexpr int64_t kBytesPerWorker = 256 << 10;
+// Several pieces per worker even out late starts and uneven work.
+constexpr int kPiecesPerWorker = 8;
+// Long enough to bridge the passes of one op without a sleep and a wake-up.
+constexpr std::chrono::microseconds kSpinTime{100};
+
+struct Job {
+  FunctionRef<void(int64_t, int64_t, int)> body;
+  int64_t count, piece;
+  int free_seats;  // guarded by the pool's mutex
+  std::atomic<int64_t> next{0};
+  std::atomic<int> helpers{0};
+
+  void work(int worker) {
+    for (int64_t begin; (begin = next.fetch_add(piece, std::memory_order_relaxed)) < count;) {
+      body(begin, lesser(begin + piece, count), worker);
+    }
+  }
+};
+
+class Pool {
+ public:
+  void run(Job& job) {
+    if (busy_.exchange(true, std::memory_order_acquire)) return job.work(0);
+    const int seats = job.free_seats;
+    grow(seats);
+    post(&job);
+    for (int i = 0; i < seats; ++i) posted_.notify_one();
+    job.work(0);
+    // A helper that has not joined by now is not waited for.
+    post(nullptr);
+    while (job.helpers.load(std::memory_order_acquire) > 0) std::this_thread::yield();
+    busy_.store(false, std::memory_order_release);
+  }
+
+ private:
+  void grow(int wanted) {
+    try {
+      for (; threads_ < wanted; ++threads_) std::thread([this] { help(); }).detach();
+    } catch (const std::exception&) {
+      // At the system's thread limit the threads that exist do the work.
+    }
+  }
+
+  void post(Job* job) {
+    const std::lock_guard lock(mutex_);
+    job_ = job;
+    if (job) generation_.fetch_add(1, std::memory_order_relaxed);
+  }
+
+  [[noreturn]] void help() {
+    using Clock = std::chrono::steady_clock;
+    uint64_t seen = 0;
+    const auto has_news = [&] { return generation_.load(std::memory_order_relaxed) != seen; };
+    for (;;) {
+      for (const auto end = Clock::now() + kSpinTime; !has_news() && Clock::now() < end;) {
+        std::this_thread::yield();
+      }
+      std::unique_lock lock(mutex_);
+      // A timed wait, because libstdc++ 12 gave the plain one a symbol that older copies lack.
+      while (!posted_.wait_for(lock, std::chrono::hours(1), has_news)) continue;
+      seen = generation_.load(std::memory_order_relaxed);
+      Job* const job = job_;
+      if (!job || job->free_seats == 0) continue;
+      const int worker = job->free_seats--;
+      job->helpers.fetch_add(1, std::memory_order_relaxed);
+      lock.unlock();
+      job->work(worker);
+      job->helpers.fetch_sub(1, std::memory_order_release);
+    }
+  }
+
+  std::atomic<bool> busy_{false};
+  int threads_ = 0;  // guarded by busy_
+  std::mutex mutex_;
+  std::condition_variable posted_;
+  Job* job_ = nullptr;
+  std::atomic<uint64_t> generation_{0};
+};
+
+// Never destroyed: its threads outlive static destructors. A forked child has none of them, and
+// maybe a locked mutex, so it starts over.
+Pool* pool = [] {
+  pthread_atfork(nullptr, nullptr, [] { new (pool) Pool; });
+  return new Pool;
+}();
+
+std::atomic<int> thread_limit{static_cast<int>(std::max(1u, std::thread::hardware_concurrency()))};
+
+}  // namespace
+
+int num_threads() { return thread_limit.load(std::memory_order_relaxed); }
+
+void set_num_threads(int64_t count) {
+  require(count >= 1 && count <= kMaxThreads, "count must lie in [1, ", kMaxThreads, "], got ",
+          count);
+  thread_limit.store(static_cast<int>(count), std::memory_order_relaxed);
+}
+
+int workers_for(int64_t bytes) {
+  return static_cast<int>(std::clamp<int64_t>(bytes / kBytesPerWorker, 1, num_threads()));
+}
+
+void parallel_for(int64_t count, int workers, FunctionRef<void(int64_t, int64_t, int)> body) {
+  if (count == 0) return;
+  if (count == 1 || workers == 1) return body(0, count, 0);
+  workers = static_cast<int>(lesser<int64_t>(workers, count));
+  Job job{body, count, ceil_div(count, workers * kPiecesPerWorker), workers - 1};
+  pool->run(job);
+}
+
+}  // namespace safeops::cpu

@@ -1,0 +1,143 @@
+// One algorithm body, compiled per instruction set.
+//
+// dispatch() inlines a generic lambda, and all that it calls, into a function built for the active
+// instruction set, where the compiler vectorises its plain loops. The structs below hold the two
+// steps that compilers do not find by themselves. Their arguments are pointers and references
+// because passing a vector by value has a different ABI in each instruction set.
+#pragma once
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#include "core/base.h"
+#include "cpu/isa.h"
+
+#ifndef SAFEOPS_TARGET  // the tests replace it to simulate instructions that a machine lacks
+#define SAFEOPS_TARGET(features) __attribute__((target(features)))
+#endif
+#define SAFEOPS_AVX2 SAFEOPS_TARGET("avx2,bmi,bmi2,popcnt")
+#define SAFEOPS_AVX512 SAFEOPS_TARGET("avx2,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl")
+
+namespace safeops::cpu {
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+
+template <class T, int Bytes>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(Bytes)));
+};
+
+template <class T, int Bytes>
+using Vector = typename VectorOf<T, Bytes>::Type;
+
+// x86 shuffles are cheap only within 16-byte lanes.
+inline constexpr int kLaneBytes = 16;
+
+struct Portable {
+  static constexpr int kLanes = 1;
+
+  template <class Body>
+  __attribute__((flatten, noinline)) static void run(const Body& body) {
+    body(Portable{});
+  }
+
+  // Bit i of the result is flags[i], which is 0 or 1.
+  static uint64_t pack_flags(const uint8_t* flags) {
+    uint64_t bits = 0;
+    for (int i = 0; i < 64; i += 8) {
+      bits |= (load<uint64_t>(flags + i) * 0x0102040810204080 >> 56) << i;
+    }
+    return bits;
+  }
+
+  // Fills lane i of a vector from first + i * step.
+  template <class V>
+  static void load_lanes(V& vector, const char* first, int64_t) {
+    memcpy(&vector, first, sizeof vector);
+  }
+};
+
+#ifdef __x86_64__
+
+inline __m128i load_lane(const char* address) {
+  return _mm_loadu_si128(reinterpret_cast<const __m128i*>(address));
+}
+
+struct Avx2 {
+  static constexpr int kLanes = 2;
+
+  template <class Body>
+  SAFEOPS_AVX2 __attribute__((flatten)) static void run(const Body& body) {
+    body(Avx2{});
+  }
+
+  SAFEOPS_AVX2 static uint64_t pack_flags(const uint8_t* flags) {
+    uint64_t bits = 0;
+    for (int i = 0; i < 64; i += 32) {
+      const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(flags + i));
+      bits |= uint64_t{static_cast<uint32_t>(_mm256_movemask_epi8(_mm256_slli_epi16(bytes, 7)))}
+              << i;
+    }
+    return bits;
+  }
+
+  template <class V>
+  SAFEOPS_AVX2 static void load_lanes(V& vector, const char* first, int64_t step) {
+    vector = (V)_mm256_inserti128_si256(_mm256_castsi128_si256(load_lane(first)),
+                                        load_lane(first + step), 1);
+  }
+};
+
+struct Avx512 {
+  static constexpr int kLanes = 4;
+
+  template <class Body>
+  SAFEOPS_AVX512 __attribute__((flatten)) static void run(const Body& body) {
+    body(Avx512{});
+  }
+
+  SAFEOPS_AVX512 static uint64_t pack_flags(const uint8_t* flags) {
+    const __m512i bytes = _mm512_loadu_si512(flags);
+    return _mm512_test_epi8_mask(bytes, bytes);
+  }
+
+  template <class V>
+  SAFEOPS_AVX512 static void load_lanes(V& vector, const char* first, int64_t step) {
+    __m512i lanes = _mm512_castsi128_si512(load_lane(first));
+    lanes = _mm512_inserti32x4(lanes, load_lane(first + step), 1);
+    lanes = _mm512_inserti32x4(lanes, load_lane(first + 2 * step), 2);
+    vector = (V)_mm512_inserti32x4(lanes, load_lane(first + 3 * step), 3);
+  }
+};
+
+#endif
+
+// Calls body(isa) for the active instruction set, or for `Ceiling` if that is older. A ceiling
+// saves compile time for kernels that wider vectors would not help.
+template <Isa Ceiling = Isa::kAvx512, class Body>
+void dispatch(const Body& body) {
+#ifdef __x86_64__
+  const Isa isa = active_isa();
+  if constexpr (Ceiling >= Isa::kAvx512) {
+    if (isa >= Isa::kAvx512) return Avx512::run(body);
+  }
+  if (isa >= Isa::kAvx2) return Avx2::run(body);
+#endif
+  Portable::run(body);
+}
+
+// Bit i of the result is test(i), for i below `count`, which is at most 64.
+template <class Simd, class Test>
+uint64_t test_bits(int64_t count, const Test& test) {
+  alignas(64) uint8_t flags[64];
+  if (count == 64) {
+    for (int i = 0; i < 64; ++i) flags[i] = test(i);
+  } else {
+    memset(flags, 0, sizeof flags);
+    for (int i = 0; i < count; ++i) flags[i] = test(i);
+  }
+  return Simd::pack_flags(flags);
+}
+
+}  // namespace safeops::cpu

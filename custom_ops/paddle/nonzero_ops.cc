@@ -1,0 +1,55 @@
+#include "core/nonzero.h"
+#include "paddle/registration.h"
+
+namespace safeops::glue {
+namespace {
+
+const AllowSecondCopy kOps{"safeops_nonzero", "safeops_nonzero_static"};
+
+Tensors nonzero_kernel(const Tensor& x) {
+  return guarded("nonzero", [&] { return run(nonzero, contiguous(x)); });
+}
+
+Shapes nonzero_shape(const Shape& x) { return {{kUnknown, static_cast<int64_t>(x.size())}}; }
+
+Tensors static_kernel(const Tensor& x, int64_t size, int64_t fill) {
+  return guarded("nonzero_static", [&] { return run(nonzero_static, contiguous(x), size, fill); });
+}
+
+Shapes static_shape(const Shape& x, int64_t size, int64_t) {
+  return inferred<Shapes>("nonzero_static", 1, [&] {
+    return Shapes{shape_of(nonzero_static_shape(static_cast<int>(x.size()), size))};
+  });
+}
+
+DataTypes index_dtype(const phi::DataType&) { return {phi::DataType::INT64}; }
+
+}  // namespace
+}  // namespace safeops::glue
+
+using namespace safeops::glue;
+
+PD_BUILD_OP(safeops_nonzero)
+    .Inputs({"X"})
+    .Outputs({"Out"})
+    .SetKernelFn(PD_KERNEL(nonzero_kernel))
+    .SetInferShapeFn(PD_INFER_SHAPE(nonzero_shape))
+    .SetInferDtypeFn(PD_INFER_DTYPE(index_dtype));
+
+PD_BUILD_OP(safeops_nonzero_static)
+    .Inputs({"X"})
+    .Outputs({"Out"})
+    .Attrs({"size: int64_t", "fill_value: int64_t"})
+    .SetKernelFn(PD_KERNEL(static_kernel))
+    .SetInferShapeFn(PD_INFER_SHAPE(static_shape))
+    .SetInferDtypeFn(PD_INFER_DTYPE(index_dtype));
+
+PD_BUILD_GRAD_OP(safeops_nonzero)
+    .Inputs({"X"})
+    .Outputs({paddle::Grad("X")})
+    .SetKernelFn(PD_KERNEL(zero_gradients<Tensor>));
+
+PD_BUILD_GRAD_OP(safeops_nonzero_static)
+    .Inputs({"X"})
+    .Outputs({paddle::Grad("X")})
+    .SetKernelFn(PD_KERNEL(zero_gradients<Tensor>));

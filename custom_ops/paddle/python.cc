@@ -1,0 +1,82 @@
+#include "paddle/python.h"
+
+namespace safeops::glue {
+namespace {
+
+bool is_array(py::handle value) { return py::hasattr(value, "__array_interface__"); }
+
+// NumPy's one-element arrays, of any rank, as Python numbers.
+py::object unwrapped(py::handle value) {
+  if (is_array(value) && value.attr("size").cast<int64_t>() == 1) return value.attr("item")();
+  return py::reinterpret_borrow<py::object>(value);
+}
+
+}  // namespace
+
+void rethrow_for_python(const char* op) {
+  try {
+    throw;
+  } catch (const Error& error) {
+    PyObject* const classes[] = {PyExc_TypeError, PyExc_ValueError, PyExc_IndexError,
+                                 PyExc_MemoryError, PyExc_RuntimeError};  // as in ErrorKind
+    PyErr_Format(classes[static_cast<int>(error.kind())], "%s: %s", op, error.what());
+    throw py::error_already_set();
+  }
+}
+
+void fail_type(const char* argument, const char* expected, py::handle got) {
+  fail(ErrorKind::kType, argument, " must be ", expected, ", got ", Py_TYPE(got.ptr())->tp_name);
+}
+
+bool is_tensor(py::handle value) { return paddle::pybind::PyCheckTensor(value.ptr()); }
+
+Tensor& to_tensor(py::handle value, const char* argument) {
+  if (!is_tensor(value)) fail_type(argument, "a Tensor", value);
+  return reinterpret_cast<paddle::pybind::TensorObject*>(value.ptr())->tensor;
+}
+
+int64_t to_integer(py::handle value, const char* argument) {
+  if (PyLong_CheckExact(value.ptr())) return PyNumber_AsSsize_t(value.ptr(), nullptr);
+  if (is_tensor(value)) {
+    const Dims entries = read_integers(to_tensor(value, argument), argument);
+    require(entries.size() == 1, "a tensor in ", argument, " must have 1 entry, got ", entries);
+    return entries[0];
+  }
+  const py::object number = unwrapped(value);
+  if (PyBool_Check(number.ptr()) || !PyIndex_Check(number.ptr()) || is_array(number)) {
+    fail_type(argument, "given in integers", number);
+  }
+  const int64_t result = PyNumber_AsSsize_t(number.ptr(), nullptr);
+  if (PyErr_Occurred()) throw py::error_already_set();
+  return result;
+}
+
+Dims to_integers(py::handle value, const char* argument) {
+  PyObject* const object = value.ptr();
+  if (!PyList_Check(object) && !PyTuple_Check(object)) {
+    if (is_tensor(value)) return read_integers(to_tensor(value, argument), argument);
+    if (!PyRange_Check(object) && !(is_array(value) && value.attr("ndim").cast<int64_t>() == 1)) {
+      fail_type(argument, "a sequence of integers or a Tensor", value);
+    }
+  }
+  const size_t size = py::len(value);
+  require(size <= kMaxRank, argument, " must have at most ", kMaxRank, " entries, got ", size);
+  Dims values;
+  for (size_t i = 0; i < size; ++i) {
+    values.push_back(to_integer(py::reinterpret_borrow<py::sequence>(value)[i], argument));
+  }
+  return values;
+}
+
+float to_float(py::handle value, const char* argument) {
+  const py::object number =
+      PyFloat_Check(value.ptr()) ? py::reinterpret_borrow<py::object>(value) : unwrapped(value);
+  const double result = PyFloat_AsDouble(number.ptr());
+  if (PyErr_Occurred()) {
+    PyErr_Clear();
+    fail_type(argument, "a real number", value);
+  }
+  return static_cast<float>(result);
+}
+
+}  // namespace safeops::glue

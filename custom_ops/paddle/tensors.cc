@@ -1,0 +1,126 @@
+#include "paddle/tensors.h"
+
+#include <string_view>
+
+#include "paddle/phi/api/include/api.h"
+#include "paddle/phi/core/dense_tensor.h"
+
+namespace paddle_flags {
+// Declared here because its header moves between versions. Weak, for builds that keep it elsewhere.
+extern bool FLAGS_use_stride_kernel __attribute__((weak, visibility("default")));
+}  // namespace paddle_flags
+
+namespace safeops::glue {
+namespace {
+
+using phi::DataType;
+
+// Paddle 2.6 has no float8.
+template <class Enum, class = void>
+constexpr Enum kFloat8[] = {Enum::UNDEFINED, Enum::UNDEFINED};
+template <class Enum>
+constexpr Enum kFloat8<Enum, std::void_t<decltype(Enum::FLOAT8_E5M2)>>[] = {Enum::FLOAT8_E4M3FN,
+                                                                            Enum::FLOAT8_E5M2};
+
+// In the order of DType.
+constexpr DataType kPaddleTypes[] = {DataType::BOOL,       DataType::INT8,       DataType::UINT8,
+                                     DataType::INT16,      DataType::UINT16,     DataType::INT32,
+                                     DataType::UINT32,     DataType::INT64,      DataType::UINT64,
+                                     kFloat8<DataType>[0], kFloat8<DataType>[1], DataType::FLOAT16,
+                                     DataType::BFLOAT16,   DataType::FLOAT32,    DataType::FLOAT64,
+                                     DataType::COMPLEX64,  DataType::COMPLEX128};
+static_assert(std::size(kPaddleTypes) == std::size(kDTypeFacts));
+
+// Never construct a DenseTensor here: on 2.6.2 the library's class is larger than its header says.
+phi::DenseTensor& dense(const Tensor& tensor) {
+  return *static_cast<phi::DenseTensor*>(tensor.impl().get());
+}
+
+Dims to_dims(const phi::DDim& dims) { return {dims.Get(), dims.Get() + greater(dims.size(), 0)}; }
+
+void set_layout(const Tensor& tensor, DataType dtype, const Layout& layout, size_t byte_offset) {
+  phi::DenseTensorMeta meta = dense(tensor).meta();
+  meta.dtype = dtype;
+  meta.dims = phi::DDim(layout.shape.begin(), layout.rank());
+  // Paddle calls a tensor contiguous only if even the strides that cannot matter are its own.
+  meta.strides = layout.is_dense() ? phi::DenseTensorMeta::calc_strides(meta.dims)
+                                   : phi::DDim(layout.strides.begin(), layout.rank());
+  meta.offset = byte_offset;
+  dense(tensor).set_meta(meta);
+  dense(tensor).set_strides(meta.strides);
+}
+
+}  // namespace
+
+DType from_paddle(DataType dtype, const char* argument) {
+  const auto found = std::find(std::begin(kPaddleTypes), std::end(kPaddleTypes), dtype);
+  if (found == std::end(kPaddleTypes) || dtype == DataType::UNDEFINED) {
+    fail(ErrorKind::kType, argument, " must have a numeric dtype or bool, got ",
+         phi::DataTypeToString(dtype));
+  }
+  return static_cast<DType>(found - kPaddleTypes);
+}
+
+DataType to_paddle(DType dtype) { return kPaddleTypes[static_cast<int>(dtype)]; }
+
+View view_of(const Tensor& tensor, const char* argument) {
+  require(tensor.defined(), argument, " must hold data, got an uninitialised tensor");
+  if (!tensor.is_dense_tensor()) {
+    fail(ErrorKind::kType, argument, " must be a dense tensor, got a sparse or distributed one");
+  }
+  const phi::DenseTensor& source = dense(tensor);
+  const phi::DenseTensorMeta& meta = source.meta();
+  View view{nullptr, from_paddle(meta.dtype, argument), to_dims(meta.dims), to_dims(meta.strides)};
+  if (view.empty()) return View::dense(nullptr, view.dtype, view.shape);
+  require(source.initialized(), argument, " must hold data, got an uninitialised tensor");
+
+  // Static graphs, and eager mode without views, do not keep strides up to date.
+  if (view.strides.size() != view.rank() || !paddle_reads_views()) {
+    view.strides = Layout::dense(view.shape).strides;
+  }
+  element_count(view.shape);
+  const auto offset = static_cast<int64_t>(meta.offset);
+  const auto capacity = static_cast<int64_t>(source.capacity());
+  const int64_t width = view.width();
+  require(offset >= 0 && Layout{view.shape, view.strides, offset / width}.fits_in(
+                             (capacity - offset % width) / width),
+          argument, " must lie inside its storage of ", capacity, " bytes, got shape ", view.shape,
+          ", strides ", view.strides, " and byte offset ", offset);
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.shape[axis] == 1) view.strides[axis] = 1;  // any value is legal here, even 2^63 - 1
+  }
+  view.data = static_cast<char*>(const_cast<void*>(source.data()));
+  return view;
+}
+
+Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place& place) {
+  // Allocators round sizes up, which would wrap near the top of the range.
+  if (bytes >= int64_t{1} << 56) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
+  Tensor tensor;
+  try {
+    // As bytes, since `empty` lacks some dtypes; never none, since before 3.1 Paddle takes a
+    // tensor without storage for a missing one.
+    tensor = paddle::experimental::empty({greater<int64_t>(bytes, 16)}, DataType::UINT8, place);
+  } catch (const std::exception& error) {
+    // The allocator's exception class is not in the public headers of every version.
+    if (std::string_view(error.what()).find("ResourceExhausted") == std::string_view::npos) throw;
+    fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes for a tensor of shape ", shape);
+  }
+  set_layout(tensor, to_paddle(dtype), Layout::dense(shape), 0);
+  return tensor;
+}
+
+Tensor make_view(const Tensor& base, const Layout& layout) {
+  Tensor view = paddle::experimental::empty({1}, DataType::UINT8, phi::CPUPlace());
+  dense(view) = dense(base);
+  set_layout(view, base.dtype(), layout,
+             dense(base).meta().offset + layout.offset * phi::SizeOf(base.dtype()));
+  return view;
+}
+
+bool paddle_reads_views() {
+  const bool* flag = &paddle_flags::FLAGS_use_stride_kernel;
+  return flag == nullptr || *flag;
+}
+
+}  // namespace safeops::glue

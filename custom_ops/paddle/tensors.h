@@ -1,0 +1,28 @@
+// Between Paddle's tensors and core's views.
+#pragma once
+
+#include "core/view.h"
+#include "paddle/phi/api/include/tensor.h"
+
+namespace safeops::glue {
+
+using paddle::Tensor;
+
+DType from_paddle(phi::DataType dtype, const char* argument);
+phi::DataType to_paddle(DType dtype);
+
+// Throws unless the tensor is dense (not sparse or distributed) and lies inside its storage.
+// Stock as_strided, and slices on 2.6, hand out views that do not.
+View view_of(const Tensor& tensor, const char* argument);
+
+// An uninitialised dense tensor. On a GPU, `place` must be the current device.
+Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place& place);
+
+// A tensor that shares storage and the in-place version with `base`. The layout's origin is the
+// first element of `base`.
+Tensor make_view(const Tensor& base, const Layout& layout);
+
+// Paddle's kernels ignore strides when FLAGS_use_stride_kernel is off.
+bool paddle_reads_views();
+
+}  // namespace safeops::glue

@@ -1,0 +1,47 @@
+"""Correct and fast nonzero, slices, strided reads and detection proposals for PaddlePaddle."""
+
+from ._requirements import require_paddle as _require_paddle
+
+_require_paddle()
+
+from ._build.compiler import BuildError
+from ._build.recipe import load_options, sources
+from ._library import load
+from ._library import load_if_built as _load_if_built
+from ._nonzero import argwhere, nonzero, nonzero_static
+from ._proposals import generate_proposals
+from ._reads import broadcast_read, reduce_read, strided_read
+from ._settings import (
+    get_instruction_set,
+    get_num_threads,
+    instruction_sets,
+    set_instruction_set,
+    set_num_threads,
+)
+from ._slices import contiguous, slice, strided_slice
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BuildError",
+    "argwhere",
+    "broadcast_read",
+    "contiguous",
+    "generate_proposals",
+    "get_instruction_set",
+    "get_num_threads",
+    "instruction_sets",
+    "load",
+    "load_options",
+    "nonzero",
+    "nonzero_static",
+    "reduce_read",
+    "set_instruction_set",
+    "set_num_threads",
+    "slice",
+    "sources",
+    "strided_read",
+    "strided_slice",
+]
+
+_load_if_built()

@@ -1,0 +1,109 @@
+"""The one description of the build, for setup.py, the JIT cache and cpp_extension.load."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shlex
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+import paddle
+
+MODULE = "safeops"
+LIBRARY = f"{MODULE}.so"
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+_CXX_FLAGS = [
+    "-std=c++17",
+    "-O3",
+    "-g0",
+    "-fvisibility=hidden",
+    # Fused multiply-adds would make boxes depend on the instruction set.
+    "-ffp-contract=off",
+    # These two change no value, and let loops with comparisons vectorise.
+    "-fno-trapping-math",
+    "-fno-math-errno",
+    # Python's own flags turn wrapping on, which slows indexed loops.
+    "-fno-wrapv",
+    # Vectorising each loop's remainder as well adds a third to the compile time.
+    "--param=vect-epilogues-nomask=0",
+]
+# Variables through which setuptools lets a user change the compiler's command line.
+_FLAG_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDSHARED")
+
+
+def source_root() -> Path:
+    """The C++ tree: inside an installed package, or beside the Python tree in a checkout."""
+    shipped = _PACKAGE / "_sources"
+    return shipped if shipped.is_dir() else _PACKAGE.parent.parent / "custom_ops"
+
+
+def sources() -> list[str]:
+    """Return the source files to compile for the installed Paddle."""
+    return [str(path) for path in sorted(source_root().glob("*/*.cc"), reverse=True)]
+
+
+def load_options(name: str = MODULE) -> dict[str, Any]:
+    """Return the arguments besides ``sources`` that ``cpp_extension.load`` needs.
+
+    ``name`` becomes the name of the loaded module, and must be a C identifier.
+    """
+    if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+        raise ValueError(f"load_options: name must be a C identifier, got {name!r}")
+    return {
+        "name": name,
+        "extra_cxx_cflags": [*_CXX_FLAGS, f"-DSAFEOPS_MODULE={name}"],
+        "extra_cuda_cflags": [],
+        "extra_ldflags": ["-pthread"],
+        "extra_include_paths": [str(source_root())],
+    }
+
+
+def compiler_commands() -> list[str]:
+    """The C and C++ drivers. setuptools uses one or both, depending on its version."""
+    return [
+        os.environ.get(variable) or sysconfig.get_config_var(variable) or default
+        for variable, default in (("CC", "cc"), ("CXX", "c++"))
+    ]
+
+
+def binary_key() -> str:
+    """Names all that decides whether a library fits this package, Python and Paddle."""
+    root = source_root()
+    files = sorted(path for path in root.glob("*/*") if path.suffix in (".cc", ".h", ".cu", ".cuh"))
+    return _digest(
+        [(str(path.relative_to(root)), _digest(path.read_bytes())) for path in files],
+        _CXX_FLAGS,
+        sysconfig.get_config_var("SOABI"),
+        paddle.version.full_version,
+        paddle.version.commit,
+        paddle.version.cuda(),
+        # Tells apart builds of one commit with different options.
+        os.path.getsize(Path(paddle.__file__).parent / "base" / "libpaddle.so"),
+    )
+
+
+def toolchain_key() -> str:
+    """Names the compiler and the user's flags, without the time that running it would take."""
+    words = [word for command in compiler_commands() for word in shlex.split(command)]
+    programs = [path.stat() for path in map(_find_program, words) if path]
+    return _digest(
+        words,
+        [(program.st_size, int(program.st_mtime)) for program in programs],
+        [os.environ.get(variable) for variable in _FLAG_VARIABLES],
+    )
+
+
+def _find_program(name: str) -> Path | None:
+    """Looks past the links that ccache puts in front of compilers."""
+    paths = (Path(directory, name) for directory in os.get_exec_path())
+    return next((p for p in paths if p.is_file() and p.resolve().name != "ccache"), None)
+
+
+def _digest(*parts: object) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part if isinstance(part, bytes) else repr(part).encode())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,91 @@
+"""Where built libraries are kept: inside the package, or in the user's cache."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from pathlib import Path
+
+import paddle
+
+from . import recipe
+
+PREBUILT = "_prebuilt"
+
+
+def cache_root() -> Path:
+    chosen = os.environ.get("PADDLE_SAFEOPS_CACHE")
+    if chosen:
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "paddle_safeops"
+
+
+def find_library() -> Path | None:
+    """An intact library that was built from these sources for this Python and Paddle."""
+    key = recipe.binary_key()
+    return _intact(Path(__file__).parent.parent / PREBUILT / key) or _intact(_cache_entry(key))
+
+
+def ensure_library() -> Path:
+    """The library, compiled into the cache first if need be."""
+    found = find_library()
+    if found:
+        return found
+
+    from filelock import FileLock
+
+    from .compiler import BuildError
+
+    entry = _cache_entry(recipe.binary_key())
+    try:
+        entry.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(entry / "lock")
+        try:
+            lock.acquire(timeout=0)
+        except TimeoutError:
+            _say(f"waiting for another process to finish compiling in {entry}")
+            lock.acquire()
+        try:
+            return _intact(entry) or build_into(entry)
+        finally:
+            lock.release()
+    except OSError as error:
+        raise BuildError(
+            f"paddle-safeops could not build in {entry}: {error}. "
+            "Set PADDLE_SAFEOPS_CACHE to a writable directory."
+        ) from error
+
+
+def build_into(directory: Path) -> Path:
+    """Compile, and publish the library in one step. The caller has ``directory`` to itself."""
+    from .compiler import compile_library
+
+    _say(f"compiling kernels for Paddle {paddle.__version__}, once; this takes a minute or two")
+    for stale in directory.glob("scratch-*"):  # from a build that was killed
+        shutil.rmtree(stale, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix="scratch-", dir=directory) as scratch:
+        built = compile_library(Path(scratch))
+        return built.replace(directory / _file_name(built))
+
+
+def _cache_entry(binary_key: str) -> Path:
+    return cache_root() / f"paddle-{paddle.__version__}-{binary_key}-{recipe.toolchain_key()}"
+
+
+def _file_name(library: Path) -> str:
+    """Holds the checksum, because loading a truncated library would kill the process."""
+    return f"{recipe.MODULE}-{zlib.crc32(library.read_bytes()):08x}.so"
+
+
+def _intact(directory: Path) -> Path | None:
+    try:
+        return next((path for path in directory.glob("*.so") if path.name == _file_name(path)), None)
+    except OSError:
+        return None
+
+
+def _say(message: str) -> None:
+    print(f"paddle-safeops: {message}", file=sys.stderr, flush=True)

@@ -1,0 +1,158 @@
+"""The way to the registered ops, which static graphs and saved models use."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, Union
+
+import numpy as np
+import paddle
+from paddle.base.layer_helper import LayerHelper
+from paddle.utils.cpp_extension.extension_utils import parse_op_info
+
+from ._library import load, native
+
+Integer = Union[int, "np.integer[Any]", paddle.Tensor]
+Integers = Union[Sequence[Integer], "np.ndarray[Any, Any]", paddle.Tensor]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+#: Whether a call takes the eager bindings. The tests replace it to drive the other door.
+is_eager: Callable[[], bool] = paddle.in_dynamic_mode
+
+_TENSOR_TYPES = (paddle.Tensor, paddle.static.Variable, getattr(paddle.pir, "Value", paddle.Tensor))
+_MARKED_TYPE_ERROR = re.compile(r"TypeError: (.*?)(?: \(at |$)", re.MULTILINE)
+
+# Paddle 2.6's bytecode tracer loses the defaults of keyword-only arguments in frames it rewrites.
+if hasattr(paddle.base.core, "eval_frame_skip_file_prefix"):
+    paddle.base.core.eval_frame_skip_file_prefix((os.path.dirname(__file__) + os.sep,))
+
+
+def public_op(function: _Function) -> _Function:
+    """Make to_static call the function as it calls Paddle's own, without rewriting its code."""
+    marker = getattr(paddle.jit, "marker", None)
+    marked: _Function = (marker.unified if marker else paddle.jit.not_to_static)(function)
+    return marked
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, _TENSOR_TYPES)
+
+
+def tensor(op: str, argument: str, value: Any) -> Any:
+    if not is_tensor(value):
+        raise TypeError(f"{op}: {argument} must be a Tensor, got {type(value).__name__}")
+    return value
+
+
+def constant(op: str, argument: str, value: Any) -> Any:
+    """A tensor for an op without gradients, cut off so that the results need none."""
+    return value if tensor(op, argument, value).stop_gradient else value.detach()
+
+
+def known_now(op: str, argument: str, value: Any) -> Any:
+    """An argument that shapes the graph, and so cannot wait for a static tensor's value."""
+    entries = value if isinstance(value, (list, tuple)) else [value]
+    if any(is_tensor(entry) and not isinstance(entry, paddle.Tensor) for entry in entries):
+        raise TypeError(f"{op}: {argument} must be constant in a static graph, got a Tensor")
+    return value
+
+
+class IntegerLists:
+    """Splits lists of integers and tensors into string attributes and the op's tensor input.
+
+    The format is described with IntegerLists in custom_ops/paddle/registration.h.
+    """
+
+    def __init__(self, op: str) -> None:
+        self._op = op
+        self._tensors: list[Any] = []
+
+    def constants(self, argument: str, value: Integers) -> str:
+        values = native.integers(self._op, argument, known_now(self._op, argument, value))
+        return ",".join(map(str, values))
+
+    def encode(self, argument: str, value: Any, length: int | None = None) -> str:
+        """``length`` is how many entries to expect in a tensor whose size is not known yet."""
+        if is_tensor(value):
+            if min(value.shape, default=0) >= 0:
+                length = int(np.prod(value.shape))
+            if length is None:
+                raise ValueError(
+                    f"{self._op}: {argument} must have a known length, "
+                    f"got a tensor of shape {value.shape}"
+                )
+            return self._refer_to(value, length)
+        if not isinstance(value, (list, tuple)):
+            return self.constants(argument, value)
+        return ",".join(
+            self._refer_to(entry, 1) if is_tensor(entry) else self.constants(argument, [entry])
+            for entry in value
+        )
+
+    @property
+    def tensors(self) -> list[Any] | None:
+        return self._tensors or None
+
+    def _refer_to(self, value: Any, length: int) -> str:
+        if length == 0:
+            return ""
+        self._tensors.append(value)
+        return f"?{length}"
+
+
+def call(op: str, *arguments: Any) -> Any:
+    """Run or record ``safeops_<op>`` on its inputs and then its attributes, in their order."""
+    load()
+    outputs = (_run if paddle.in_dynamic_mode() else _record)(f"safeops_{op}", arguments)
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+def registered_function(name: str) -> Callable[..., Any]:
+    """What cpp_extension.load would have generated for an op."""
+    if name not in paddle.base.framework.OpProtoHolder.instance().op_proto_map:
+        raise AttributeError(name)
+    return lambda *arguments: call(name.removeprefix("safeops_"), *arguments)
+
+
+def _run(name: str, arguments: Sequence[Any]) -> list[Any]:
+    try:
+        return list(paddle.base.core.eager._run_custom_op(name, *arguments))
+    except ValueError as error:
+        marked = _MARKED_TYPE_ERROR.search(str(error))
+        if marked:
+            raise TypeError(marked.group(1)) from None
+        raise
+
+
+def _record(name: str, arguments: Sequence[Any]) -> list[Any]:
+    native.clear_inference_error()
+    append = _append_pir_op if paddle.framework.in_pir_mode() else _append_legacy_op
+    outputs, undo = append(name, arguments)
+    try:
+        native.raise_inference_error()
+    except Exception:
+        undo()
+        raise
+    return outputs
+
+
+def _append_pir_op(name: str, arguments: Sequence[Any]) -> tuple[list[Any], Callable[[], None]]:
+    outputs = list(paddle._C_ops._run_custom_op(name, *arguments))
+    op = outputs[0].get_defining_op()
+    return outputs, lambda: op.get_parent_block().remove_op(op)
+
+
+def _append_legacy_op(name: str, arguments: Sequence[Any]) -> tuple[list[Any], Callable[[], None]]:
+    inputs, attributes, output_names = parse_op_info(name)
+    helper = LayerHelper(name)
+    # The op's own inference corrects the dtype.
+    outputs = {key: helper.create_variable(dtype="float32") for key in output_names}
+    op = helper.append_op(
+        type=name,
+        inputs={key: value for key, value in zip(inputs, arguments) if value is not None},
+        outputs=outputs,
+        attrs=dict(zip(attributes, arguments[len(inputs) :])),
+    )
+    return list(outputs.values()), lambda: op.block._remove_op(op.idx)

@@ -1,0 +1,79 @@
+"""Loads the native library, once."""
+
+from __future__ import annotations
+
+import importlib.util
+import math
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+from paddle.utils import cpp_extension
+
+from ._build import recipe, store
+
+
+class _Native:
+    """The eager bindings. The first use loads them; later ones are plain attribute reads."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # tools that inspect objects must not start a build
+            raise AttributeError(name)
+        load()
+        return object.__getattribute__(self, name)
+
+
+native = _Native()
+_loading = threading.Lock()
+
+
+def load() -> None:
+    """Register the ops with Paddle, compiling them first if that has not been done.
+
+    Every op does this by itself. Call it before loading a saved model that holds the ops.
+    """
+    if not vars(native):
+        with _loading:
+            if not vars(native):
+                _open(store.ensure_library())
+
+
+def load_if_built() -> None:
+    library = store.find_library()
+    if library:
+        _open(library)
+
+
+def _open(library: Path) -> None:
+    spec = importlib.util.spec_from_file_location(recipe.MODULE, library)
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    cpp_extension.load_op_meta_info_and_register_op(str(library))
+
+    bindings = module._eager
+    _apply_environment(bindings)
+    vars(native).update({k: v for k, v in vars(bindings).items() if not k.startswith("_")})
+
+
+def _apply_environment(bindings: Any) -> None:
+    for variable, apply, default in (
+        ("PADDLE_SAFEOPS_NUM_THREADS", lambda n: bindings.set_num_threads(int(n)), _usable_cores()),
+        ("PADDLE_SAFEOPS_ISA", bindings.set_instruction_set, bindings.get_instruction_set()),
+    ):
+        try:
+            apply(os.environ.get(variable) or default)
+        except ValueError as error:
+            raise ValueError(f"{variable} is not valid: {error}") from None
+
+
+def _usable_cores() -> int:
+    """The cores that this process may run on, or its container's CPU quota if that is less."""
+    cores = len(os.sched_getaffinity(0))
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):  # no cgroup, or a quota of "max"
+        return cores

@@ -1,0 +1,31 @@
+"""Explains a missing or too old Paddle, which pip cannot: the package does not depend on one."""
+
+from __future__ import annotations
+
+import importlib.util
+import re
+import sys
+
+_OLDEST = (2, 6)
+
+
+def require_paddle() -> None:
+    if importlib.util.find_spec("paddle") is None:
+        _refuse(
+            "paddle-safeops needs PaddlePaddle: "
+            "run `pip install paddlepaddle`, or `pip install paddlepaddle-gpu` for CUDA"
+        )
+
+    import paddle
+
+    version = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
+    if (0, 0) < version < _OLDEST:  # builds from source call themselves 0.0.0
+        _refuse(f"paddle-safeops needs PaddlePaddle 2.6 or newer, found {paddle.__version__}")
+
+
+def _refuse(message: str) -> None:
+    # Under `python -m`, this runs before __main__ could turn a traceback into one line.
+    command_line = getattr(sys, "orig_argv", ["paddle_safeops"])
+    if sys.argv[:1] == ["-m"] and "paddle_safeops" in command_line:
+        raise SystemExit(message)
+    raise ImportError(message)

@@ -1,0 +1,90 @@
+"""Slices, which are views in eager mode, and the way back to a dense tensor."""
+
+from __future__ import annotations
+
+from paddle import Tensor
+
+from . import _doors
+from ._autograd import needs_gradient, record_linear
+from ._doors import Integers, public_op
+from ._library import native
+
+
+@public_op
+def contiguous(x: Tensor) -> Tensor:
+    """Return ``x`` if it is dense, else a dense copy. Unlike stock's method, leaves ``x`` a view."""
+    if not _doors.is_eager():
+        return _doors.call("contiguous", _doors.tensor("contiguous", "x", x))
+    result = native.contiguous(x)
+    if result is x or not needs_gradient(x):
+        return result
+    return record_linear(x, result, _same_values, _same_values)
+
+
+@public_op
+def slice(input: Tensor, axes: Integers, starts: Integers, ends: Integers) -> Tensor:
+    """Apply ``start:end`` to each of ``axes``, by Python's rules.
+
+    Bounds may be integers of any size, tensors, or lists that mix both.
+    """
+    if not _doors.is_eager():
+        return _registered(
+            "slice", _doors.tensor("slice", "input", input), axes, starts, ends, None
+        )
+    result = native.slice(input, axes, starts, ends)
+    if not needs_gradient(input):
+        return result
+    return _record(input, result, axes, starts, ends, [1] * len(native.integers("", "", axes)))
+
+
+@public_op
+def strided_slice(
+    x: Tensor,
+    axes: Integers,
+    starts: Integers,
+    ends: Integers,
+    strides: Integers,
+    name: str | None = None,
+) -> Tensor:
+    """Apply ``start:end:stride`` to each of ``axes``, by Python's rules.
+
+    Bounds and strides may be integers of any size, tensors, or lists that mix both.
+    """
+    if not _doors.is_eager():
+        op = "strided_slice"
+        if strides is None:
+            raise TypeError(f"{op}: strides must be a sequence of integers or a Tensor, got None")
+        return _registered(op, _doors.tensor(op, "x", x), axes, starts, ends, strides)
+    result = native.strided_slice(x, axes, starts, ends, strides)
+    return _record(x, result, axes, starts, ends, strides) if needs_gradient(x) else result
+
+
+def _same_values(x: Tensor) -> Tensor:
+    """A new tensor object, so that recording it does not look like an in-place write to ``x``."""
+    return native.slice(x, (), (), ())
+
+
+def _record(x: Tensor, result: Tensor, *slices: Integers) -> Tensor:
+    # The caller may change its lists and tensors before the backward pass.
+    frozen = [native.integers("", "", values) for values in slices]
+    shape = x.shape
+    return record_linear(
+        x,
+        result,
+        lambda change: native.strided_slice(change, *frozen),
+        lambda grad: native.slice_grad(grad, shape, *frozen),
+    )
+
+
+def _registered(
+    op: str, x: Tensor, axes: Integers, starts: Integers, ends: Integers, strides: Integers | None
+) -> Tensor:
+    lists = _doors.IntegerLists(op)
+    count = len(native.integers(op, "axes", _doors.known_now(op, "axes", axes)))
+    attributes = [
+        lists.constants("axes", axes),
+        lists.encode("starts", starts, count),
+        lists.encode("ends", ends, count),
+        lists.encode("strides", [1] * count if strides is None else strides, count),
+    ]
+    return _doors.call(op, x, lists.tensors, *attributes)

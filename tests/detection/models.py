@@ -1,0 +1,63 @@
+"""PaddleDetection's R50-FPN detectors with random weights: no configuration files, no downloads."""
+
+import numpy as np
+import paddle
+from ppdet import modeling
+from ppdet.modeling.layers import MultiClassNMS, RCNNBox
+from ppdet.modeling.proposal_generator.target_layer import BBoxAssigner
+
+CLASSES = 80
+
+
+def rpn_head():
+    proposals = {"min_size": 0.0, "nms_thresh": 0.7, "post_nms_top_n": 1000}
+    return modeling.RPNHead(
+        anchor_generator={
+            "aspect_ratios": [0.5, 1.0, 2.0],
+            "anchor_sizes": [[32], [64], [128], [256], [512]],
+            "strides": [4, 8, 16, 32, 64],
+        },
+        rpn_target_assign={"batch_size_per_im": 256, "use_random": True},
+        train_proposal={**proposals, "pre_nms_top_n": 2000, "topk_after_collect": True},
+        test_proposal={**proposals, "pre_nms_top_n": 1000},
+        in_channel=256,
+    )
+
+
+def faster_rcnn():
+    paddle.seed(0)
+    np.random.seed(0)
+    backbone = modeling.ResNet(50, norm_type="bn", freeze_at=0, return_idx=[0, 1, 2, 3])
+    for name, weight in backbone.named_parameters():
+        if "branch2c.norm.weight" in name:  # random weights under frozen norms would explode
+            weight.set_value(weight * 0.1)
+    neck = modeling.FPN(
+        [shape.channels for shape in backbone.out_shape],
+        256,
+        spatial_scales=[1 / shape.stride for shape in backbone.out_shape],
+    )
+    pooling = {
+        "sampling_ratio": 0,
+        "aligned": True,
+        "spatial_scale": [1 / shape.stride for shape in neck.out_shape],
+    }
+    head = modeling.BBoxHead(
+        modeling.TwoFCHead(256, 1024, 7),
+        1024,
+        roi_extractor={**pooling, "resolution": 7},
+        bbox_assigner=BBoxAssigner(num_classes=CLASSES),
+        num_classes=CLASSES,
+    )
+    # A low score threshold, so that random weights detect something.
+    nms = MultiClassNMS(score_threshold=0.015, keep_top_k=100, nms_threshold=0.5)
+    boxes = modeling.BBoxPostProcess(CLASSES, RCNNBox(num_classes=CLASSES), nms)
+    return modeling.FasterRCNN(backbone, rpn_head(), head, boxes, neck)
+
+
+def batch(images=2, height=192, width=256):
+    pixels = np.random.default_rng(0).normal(size=(images, 3, height, width))
+    return {
+        "image": paddle.to_tensor(pixels, "float32"),
+        "im_shape": paddle.to_tensor([[height, width]] * images, "float32"),
+        "scale_factor": paddle.ones([images, 2]),
+    }

@@ -1,0 +1,137 @@
+"""Runs the shared cases through the C interface of interface.h."""
+
+import ctypes
+import functools
+import struct
+
+import numpy as np
+
+from native.build import BUILDS, library
+from support.arrays import DTYPES, storage
+from support.reference import PROPOSAL_DEFAULTS
+
+_ERRORS = [TypeError, ValueError, IndexError, MemoryError, RuntimeError]  # as in ErrorKind
+_MAX_RESULTS = 64
+_Dims = ctypes.c_int64 * 9
+
+
+class Array(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("dtype", ctypes.c_int32),
+        ("rank", ctypes.c_int32),
+        ("shape", _Dims),
+        ("strides", _Dims),
+    )
+
+    @classmethod
+    def describe(cls, address, dtype, shape, strides):
+        return cls(address, DTYPES.index(dtype), len(shape), _Dims(*shape), _Dims(*strides))
+
+
+def _words(value):
+    if isinstance(value, str):
+        return [len(value), *value.encode()]
+    if isinstance(value, (list, tuple, range)):
+        return [len(value), *value]
+    if isinstance(value, float):
+        return struct.unpack("q", struct.pack("d", value))
+    return [int(value)]
+
+
+class NativeBackend:
+    """The ops with the public API's signatures. A tensor is a NumPy array, or a device's Array."""
+
+    def __init__(self, path, variants):
+        self.variants = variants
+        self.library = ctypes.CDLL(str(path))
+        pointer, size = ctypes.c_void_p, ctypes.c_int64
+        self.library.safeops_allocate.argtypes = [size]
+        self.library.safeops_allocate.restype = pointer
+        self.library.safeops_release.argtypes = [pointer]
+        self.library.safeops_transfer.argtypes = [pointer, pointer, size]
+        self._inputs = []
+
+    def select(self, variant):
+        self.library.safeops_select(variant.encode())
+
+    def allocate(self, size):
+        """Device memory that lasts until the end of the next op."""
+        address = self.library.safeops_allocate(size)
+        assert address or size == 0, f"no room for {size} bytes"
+        self._inputs.append(address)
+        return address
+
+    def write(self, address, dense):
+        self.library.safeops_transfer(address, dense.ctypes.data, dense.nbytes)
+
+    def upload(self, array):
+        """The view at the same address modulo 16, in a buffer that ends where it does."""
+        strides = [step // array.itemsize for step in array.strides]
+        if array.size == 0:
+            return Array.describe(None, array.dtype.name, array.shape, strides)
+        span, first = storage(array)
+        shift = span.ctypes.data % 16
+        address = self.allocate(shift + len(span)) + shift
+        self.write(address, span)
+        return Array.describe(address + first, array.dtype.name, array.shape, strides)
+
+    def download(self, result):
+        array = np.empty(result.shape[: result.rank], DTYPES[result.dtype])
+        if array.size:
+            self.library.safeops_transfer(array.ctypes.data, result.data, array.nbytes)
+        self.library.safeops_release(result.data)
+        return array
+
+    def prepare(self, op, tensors, *arguments, name=None):
+        """A function that runs the op and returns its results, which stay on the device."""
+        arrays = [x if isinstance(x, Array) else self.upload(x) for x in tensors]
+        words = [word for argument in arguments for word in _words(argument)]
+        results, message = (Array * _MAX_RESULTS)(), ctypes.create_string_buffer(1000)
+        call = op.encode(), (Array * len(arrays))(*arrays), (ctypes.c_int64 * len(words))(*words)
+
+        def launch():
+            count = self.library.safeops_run(*call, results, message, len(message))
+            if count < 0:
+                raise _ERRORS[-1 - count](f"{name or op}: {message.value.decode()}")
+            return results[:count]
+
+        return launch
+
+    def run(self, op, tensors, *arguments, name=None):
+        try:
+            results = tuple(map(self.download, self.prepare(op, tensors, *arguments, name=name)()))
+        finally:
+            self.release_inputs()
+        return results[0] if len(results) == 1 else results
+
+    def release_inputs(self):
+        while self._inputs:
+            self.library.safeops_release(self._inputs.pop())
+
+    def __getattr__(self, op):
+        return lambda x, *arguments: self.run(op, [x], *arguments)
+
+    def slice(self, x, axes, starts, ends):
+        return self.run("strided_slice", [x], axes, starts, ends, [1] * len(axes), name="slice")
+
+    def reduce_read(self, x, axis, op, keepdim):
+        return self.run("reduce_read", [x], range(x.ndim) if axis is None else axis, op, keepdim)
+
+    def generate_proposals(self, *tensors, **options):
+        return self.run("generate_proposals", tensors, *(PROPOSAL_DEFAULTS | options).values())
+
+    def gradient(self, op, x, grad, *arguments):
+        if op == "slice":
+            op, arguments = "strided_slice", (*arguments, [1] * len(arguments[0]))
+        return self.run(f"{op}_grad", [x, grad], *arguments)
+
+    def tangent(self, op, x, change, *arguments):
+        if op == "reduce_read":
+            return self.run("reduce_read_tangent", [x, change], *arguments)
+        return getattr(self, op)(change, *arguments)
+
+
+@functools.cache
+def open_backend(name):
+    return NativeBackend(library(name), BUILDS[name].variants)

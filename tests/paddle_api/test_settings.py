@@ -1,0 +1,74 @@
+import numpy as np
+import paddle
+import pytest
+
+import paddle_safeops as so
+from support.processes import run_python
+
+
+@pytest.fixture(autouse=True)
+def _restore_settings():
+    threads, isa = so.get_num_threads(), so.get_instruction_set()
+    yield
+    so.set_num_threads(threads)
+    so.set_instruction_set(isa)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_float_sums_have_the_same_bits_under_every_setting(axis):
+    x = paddle.to_tensor(np.random.default_rng(0).normal(size=(1501, 703)), place="cpu")
+    results = set()
+    for isa in so.instruction_sets():
+        for threads in (1, 2, 7):
+            so.set_instruction_set(isa)
+            so.set_num_threads(threads)
+            assert (so.get_instruction_set(), so.get_num_threads()) == (isa, threads)
+            results.add(so.reduce_read(x, axis).numpy().tobytes())
+    assert len(results) == 1
+
+
+def test_bad_settings_change_nothing():
+    before = so.get_num_threads(), so.get_instruction_set()
+    for count in (0, -1, 10**30):
+        with pytest.raises(ValueError, match=r"set_num_threads: count must lie in \[1, 1024\]"):
+            so.set_num_threads(count)
+    with pytest.raises(TypeError, match="set_num_threads: count"):
+        so.set_num_threads(1.5)
+    with pytest.raises(ValueError, match=r"set_instruction_set: .*portable.* got 'mmx'"):
+        so.set_instruction_set("mmx")
+    assert (so.get_num_threads(), so.get_instruction_set()) == before
+
+
+def test_environment_variables():
+    code = "import paddle_safeops as so; print(so.get_num_threads(), so.get_instruction_set())"
+    chosen = run_python(code, PADDLE_SAFEOPS_NUM_THREADS=5, PADDLE_SAFEOPS_ISA="portable")
+    assert chosen.stdout.split() == ["5", "portable"]
+    refused = run_python(code, PADDLE_SAFEOPS_NUM_THREADS="many", check=False)
+    assert "PADDLE_SAFEOPS_NUM_THREADS is not valid" in refused.stderr
+
+
+def test_threads_start_only_for_large_work_and_survive_concurrency_and_fork():
+    run_python(
+        """
+        import os
+        from concurrent.futures import ThreadPoolExecutor
+        import paddle, paddle_safeops as so
+
+        paddle.set_device("cpu")
+        so.set_num_threads(4)
+        small, large = paddle.ones([100]), paddle.ones([1 << 21])
+        threads = lambda: len(os.listdir("/proc/self/task"))
+        before = threads()
+        so.reduce_read(small)
+        assert threads() == before
+        works = lambda _=None: so.reduce_read(large).item() == so.nonzero(large).shape[0] == 1 << 21
+        assert works() and threads() == before + 3
+
+        with ThreadPoolExecutor(8) as pool:
+            assert all(pool.map(works, range(64)))
+        if os.fork() == 0:
+            os._exit(not works())
+        assert os.wait()[1] == 0
+        """,
+        seconds=120,
+    )

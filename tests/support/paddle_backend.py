@@ -1,0 +1,105 @@
+"""Runs the shared cases through the public API."""
+
+import contextlib
+import ctypes
+from unittest import mock
+
+import numpy as np
+import paddle
+import pytest
+
+import paddle_safeops
+from paddle_safeops import _doors
+from support.arrays import INTEGERS, placed, storage
+
+DOORS = ["eager", "registered"]
+PLACES = ["cpu", "gpu"] if paddle.device.cuda.device_count() else ["cpu"]
+# Dtypes that paddle.to_tensor cannot make, though some versions have them.
+_VIEWED_DTYPES = {"uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2"}
+
+
+def through(door):
+    """Inside, calls in eager mode take this door."""
+    if door == "eager":
+        return contextlib.nullcontext()
+    return mock.patch.object(_doors, "is_eager", lambda: False)
+
+
+def _dense_tensor(array):
+    name = array.dtype.name
+    if name == "bfloat16":
+        return paddle.to_tensor(array.view(np.uint16))
+    if name not in _VIEWED_DTYPES:
+        return paddle.to_tensor(array)
+    if getattr(paddle, name, paddle.bfloat16) == paddle.bfloat16:  # as paddle.uint16 is
+        pytest.skip(f"this Paddle has no {name}")
+    return paddle.to_tensor(array.view(f"i{array.itemsize}")).view(getattr(paddle, name))
+
+
+def to_tensor(array):
+    """A tensor with the array's strides, and its address modulo 16."""
+    if array.size == 0:
+        return _dense_tensor(np.zeros(array.shape, array.dtype))
+    if array.dtype == np.complex128 and array.ctypes.data % 16 and not _doors.is_eager():
+        # Paddle copies a view before a registered op sees it, and crashes on this alignment.
+        array = placed(array, shift=array.ctypes.data % 16)
+    span, first = storage(array)
+    shift = span.ctypes.data % 16
+    padded = np.zeros(-(-(shift + len(span)) // 16) * 16, np.uint8)
+    padded[shift : shift + len(span)] = span
+    strides = [step // array.itemsize for step in array.strides]
+    if array.dtype.name in INTEGERS and array.dtype.name in _VIEWED_DTYPES:
+        return _dense_tensor(array.copy())  # stock as_strided lacks these dtypes
+    base = _dense_tensor(padded.view(array.dtype))
+    return paddle.as_strided(base, array.shape, strides, shift + first)
+
+
+def to_array(tensor):
+    name = str(tensor.dtype).rpartition(".")[2].lower()
+    if name not in _VIEWED_DTYPES and name != "bfloat16":
+        return tensor.numpy()
+    if 0 in tensor.shape:
+        return np.zeros(tensor.shape, name)
+    if name == "bfloat16":
+        return tensor.numpy().view(name)
+    dense = paddle_safeops.contiguous(tensor).cpu()
+    data = ctypes.string_at(dense.data_ptr(), int(np.prod(dense.shape)) * np.dtype(name).itemsize)
+    return np.frombuffer(data, name).reshape(dense.shape)
+
+
+def _converted(value):
+    if isinstance(value, (list, tuple)):
+        return type(value)(map(_converted, value))
+    return to_tensor(value) if isinstance(value, np.ndarray) else value
+
+
+class PaddleBackend:
+    """Each op of paddle_safeops as a method that takes and returns NumPy arrays."""
+
+    def __getattr__(self, op):
+        def run(*arguments, **options):
+            if op == "generate_proposals":
+                options["return_rois_num"] = True
+            results = getattr(paddle_safeops, op)(*_converted(arguments), **options)
+            return (
+                tuple(map(to_array, results)) if isinstance(results, tuple) else to_array(results)
+            )
+
+        return run
+
+    def gradient(self, op, x, grad, *arguments):
+        x, result = self._traced(op, x, arguments)
+        return to_array(paddle.grad(result, x, to_tensor(grad))[0])
+
+    def tangent(self, op, x, change, *arguments):
+        """The second-order pass: the gradient of the gradient, by the incoming gradient."""
+        x, result = self._traced(op, x, arguments)
+        grad = to_tensor(np.ones(result.shape, change.dtype))
+        grad.stop_gradient = False
+        (x_grad,) = paddle.grad(result, x, grad, create_graph=True)
+        return to_array(paddle.grad(x_grad, grad, to_tensor(change))[0])
+
+    def _traced(self, op, x, arguments):
+        x = to_tensor(x)
+        x.stop_gradient = False
+        return x, getattr(paddle_safeops, op)(x, *_converted(arguments))

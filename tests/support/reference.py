@@ -1,0 +1,148 @@
+"""What the ops should compute, in NumPy, written from the manual and not from the kernels."""
+
+import math
+
+import numpy as np
+
+
+def nonzero(x):
+    wide = x if x.dtype.isbuiltin == 1 else x.astype(np.float32)
+    return np.argwhere(wide != 0).astype(np.int64)
+
+
+def nonzero_static(x, size, fill):
+    rows = np.full((size, x.ndim), fill, np.int64)
+    found = nonzero(x)[:size]
+    rows[: len(found)] = found
+    return rows
+
+
+def strided_slice(x, axes, starts, ends, strides):
+    index = [slice(None)] * x.ndim
+    for axis, start, end, stride in zip(axes, starts, ends, strides):
+        index[axis] = slice(start, end, stride)
+    return x[(*index, ...)]
+
+
+def strided_read(x, shape, strides, offset=0):
+    positions = np.full(shape, offset)
+    for coordinates, stride in zip(np.indices(shape), strides):
+        positions += coordinates * stride
+    return np.asarray(x.reshape(-1)[positions])
+
+
+def _widened(x):
+    if x.dtype.kind in "biu":
+        return x
+    return x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
+
+
+def reduce_read(x, axis=None, op="sum", keepdim=False):
+    axis = axis if axis is None else tuple(axis)
+    if op == "sum" and x.dtype.kind in "biu":
+        dtype = np.uint64 if x.dtype == np.uint64 else np.int64
+        return np.asarray(x.sum(axis, dtype, keepdims=keepdim))
+    with np.errstate(all="ignore"):
+        return np.asarray(getattr(_widened(x), op)(axis, keepdims=keepdim)).astype(x.dtype)
+
+
+def gather_gradient(gather, x, grad):
+    """The gradient of any op that only moves elements, found by moving their positions."""
+    positions = gather(np.arange(x.size).reshape(x.shape))
+    total = _widened(np.zeros(x.size, grad.dtype))
+    np.add.at(total, positions.reshape(-1), _widened(grad).reshape(-1))
+    return total.reshape(x.shape).astype(grad.dtype)
+
+
+def reduce_weights(x, axis, op):
+    """The derivative of a reduction's result by each element of x."""
+    if op == "sum":
+        return np.ones(x.shape)
+    wide = _widened(x)
+    ties = (wide == reduce_read(wide, axis, op, True)) | np.isnan(wide)
+    return ties / ties.sum(tuple(axis), keepdims=True)
+
+
+def overlaps(box, others, offset):
+    """Intersection over union of one box with each of others."""
+    low, high = np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:])
+    shared = (high - low + offset).prod(1)
+    areas = (others[:, 2:] - others[:, :2] + offset).prod(1)
+    union = (box[2:] - box[:2] + offset).prod() + areas - shared
+    return np.where((high >= low).all(1), shared / union, 0)
+
+
+def _decode(anchors, deltas, variances, size, offset):
+    real = anchors.dtype.type
+    sides = anchors[:, 2:] - anchors[:, :2] + offset
+    moves = variances * deltas
+    centres = moves[:, :2] * sides + (anchors[:, :2] + sides / 2)
+    growth = np.minimum(moves[:, 2:], real(math.log(1000 / 16)))
+    sides = np.exp(growth.astype(np.longdouble)).astype(real) * sides
+    boxes = np.hstack([centres - sides / 2, centres + sides / 2 - offset])
+    return np.maximum(np.minimum(boxes, np.tile(size - offset, 2)), 0)
+
+
+def _propose(scores, deltas, size, anchors, variances, options):
+    real = scores.dtype.type
+    offset = real(options["pixel_offset"])
+    threshold, min_size, eta = (
+        real(np.float32(options[name])) for name in ("nms_thresh", "min_size", "eta")
+    )
+    order = np.argsort(-scores, kind="stable")
+    order = order[~np.isnan(scores[order])]
+    if options["pre_nms_top_n"] > 0:
+        order = order[: options["pre_nms_top_n"]]
+
+    boxes = _decode(anchors[order], deltas[order], variances[order], size, offset)
+    sides = boxes[:, 2:] - boxes[:, :2] + offset
+    fits = (sides >= max(min_size, 1)).all(1)
+    if offset:
+        fits &= (boxes[:, :2] + sides / 2 <= size).all(1)
+    boxes, scores = boxes[fits], scores[order][fits]
+    if len(boxes) == 0 and options["pad_empty"]:
+        return np.zeros((1, 4), real), np.zeros(1, real)
+    if threshold <= 0:
+        return boxes, scores
+
+    kept = []
+    for i, box in enumerate(boxes):
+        if 0 < options["post_nms_top_n"] == len(kept):
+            break
+        if not (overlaps(box, boxes[kept], offset) > threshold).any():
+            kept.append(i)
+            if eta < 1 and threshold > 0.5:
+                threshold *= eta
+    return boxes[kept], scores[kept]
+
+
+PROPOSAL_DEFAULTS = {
+    "pre_nms_top_n": 6000,
+    "post_nms_top_n": 1000,
+    "nms_thresh": 0.5,
+    "min_size": 0.1,
+    "eta": 1.0,
+    "pixel_offset": False,
+    "pad_empty": True,
+}
+
+
+def generate_proposals(scores, deltas, img_size, anchors, variances, **options):
+    real = np.float64 if scores.dtype == np.float64 else np.float32
+    with np.errstate(all="ignore"):
+        images = [
+            _propose(
+                scores[i].astype(real).transpose(1, 2, 0).reshape(-1),
+                deltas[i].astype(real).transpose(1, 2, 0).reshape(-1, 4),
+                img_size[i, ::-1].astype(real),
+                anchors.astype(real).reshape(-1, 4),
+                variances.astype(real).reshape(-1, 4),
+                PROPOSAL_DEFAULTS | options,
+            )
+            for i in range(len(scores))
+        ]
+    return (
+        np.concatenate([boxes for boxes, _ in images]),
+        np.concatenate([kept for _, kept in images])[:, None],
+        np.array([len(boxes) for boxes, _ in images], np.int32),
+    )

@@ -1,0 +1,22 @@
+"""Includes run one way: paddle -> {cpu, cuda} -> core. Only paddle/ sees Paddle or Python."""
+
+import re
+
+import pytest
+
+from support.processes import ROOT
+
+MAY_INCLUDE = {"core": {"core"}, "cpu": {"core", "cpu"}}
+
+
+@pytest.mark.parametrize("layer", MAY_INCLUDE)
+def test_includes(layer):
+    files = list((ROOT / "custom_ops" / layer).iterdir())
+    assert files
+    for path in files:
+        for bracket, header in re.findall(r'#include\s*(["<])([^">]+)', path.read_text()):
+            if bracket == '"':
+                assert header.split("/")[0] in MAY_INCLUDE[layer], f"{path} includes {header}"
+            else:
+                foreign = "paddle|py" if layer == "cuda" else "paddle|py|cuda|cub"
+                assert not re.match(foreign, header, re.I), f"{path} includes {header}"
