@@ -63,7 +63,7 @@ def contiguous() -> Iterator[Case]:
 
 def _proposal_case(images: int, pre: int, post: int, clustered: bool) -> Case:
     arrays = rpn.level(images, 3, 200, 336, stride=4, clustered=clustered)
-    arguments = [*map(paddle.to_tensor, arrays), pre, post, 0.7]
+    arguments: list[Any] = [*map(paddle.to_tensor, arrays), pre, post, 0.7, 0.1, 1.0, False, True]
     return Case(
         f"batch {images}, {pre}/{post}, {'clustered' if clustered else 'random'} scores",
         {

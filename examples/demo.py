@@ -71,7 +71,7 @@ FAULTS: dict[str, Callable[[Any], Any]] = {
     "slice with axis 0 twice": lambda ops: ops.slice(ramp(5), [0, 0], [1, 2], [4, 4]).tolist(),
     "gradient of overlapping windows": overlap_gradient,
     "64 x 64 window on 16 elements": lambda ops: (
-        ops.strided_read(ramp(16), [64, 64], [64, 1]).shape
+        ops.strided_read(ramp(16), [64, 64], [64, 1]).numpy().shape
     ),
     "proposal counts, empty img_size": counts_without_image_sizes,
 }
@@ -105,7 +105,9 @@ def show_times() -> None:
             lambda ops: ops.contiguous(ops.strided_slice(mask, [1], [0], [4096], [2]))
         ),
         "NCHW read as NHWC": lambda ops: ops.contiguous(images.transpose([0, 2, 3, 1])),
-        "proposals, two 800 x 1344 images": lambda ops: ops.generate_proposals(*rpn),
+        "proposals, two 800 x 1344 images": lambda ops: ops.generate_proposals(
+            *rpn, return_rois_num=True
+        ),
     }
     print(f"\n{'Time':36}{'stock':>10}{'ours':>12}")
     for name, workload in workloads.items():

@@ -12,7 +12,7 @@ from ._library import native
 
 @public_op
 def contiguous(x: Tensor) -> Tensor:
-    """Return ``x`` if it is dense, else a dense copy. Unlike stock's method, leaves ``x`` a view."""
+    """Return ``x`` if it is dense, else a dense copy. Unlike stock's, this never changes ``x``."""
     if not _doors.is_eager():
         return _doors.call("contiguous", _doors.tensor("contiguous", "x", x))
     result = native.contiguous(x)

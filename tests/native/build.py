@@ -16,6 +16,7 @@ _SANITIZE = "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
 _SIMULATE = (
     "-isystem ../../tests/native/simulated_avx512 -Wno-psabi '-D__builtin_cpu_supports(x)=1'"
 )
+_HAS_SIMDE = Path("/usr/include/simde").is_dir()
 _SHARED = ["custom_ops/core/*.cc", "tests/native/interface.cc", "tests/native/ops.cc"]
 _CPU = ["custom_ops/cpu/*.cc", "tests/native/cpu_platform.cc"]
 

@@ -22,7 +22,7 @@ def through(door):
     """Inside, calls in eager mode take this door."""
     if door == "eager":
         return contextlib.nullcontext()
-    return mock.patch.object(_doors, "is_eager", lambda: False)
+    return mock.patch.object(_doors, "is_eager", return_value=False)
 
 
 def _dense_tensor(array):

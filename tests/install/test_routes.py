@@ -1,0 +1,92 @@
+"""Each way to install the package, then a run from outside the checkout."""
+
+import importlib.metadata
+import shutil
+import sys
+import tarfile
+import zipfile
+
+import pytest
+
+from support.processes import ROOT, run, run_python
+
+USE = """
+    import sys, paddle, paddle_safeops as so
+    assert so.__file__.startswith(sys.argv[1]), so.__file__
+    assert so.nonzero(paddle.to_tensor([0, 5])).tolist() == [[1]]
+"""
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """The project's files, away from any build products."""
+    copy = tmp_path / "checkout"
+    products = shutil.ignore_patterns("__pycache__", "*.egg-info")
+    for folder in ("custom_ops", "python"):
+        shutil.copytree(ROOT / folder, copy / folder, ignore=products)
+    for name in ("LICENSE", "MANIFEST.in", "README.md", "pyproject.toml", "setup.py"):
+        shutil.copy(ROOT / name, copy)
+    return copy
+
+
+def pip(*arguments):
+    return run(sys.executable, "-m", "pip", *arguments, "--no-deps")
+
+
+def install_and_use(requirement, tmp_path, **environment):
+    site = tmp_path / "site"
+    pip("install", "--target", site, requirement)
+    return run_python(USE, site, cwd="/", PYTHONPATH=site, **environment)
+
+
+def test_folder(checkout, tmp_path):
+    install_and_use(checkout, tmp_path)
+
+
+def test_git(checkout, tmp_path):
+    identity = "-c", "user.name=test", "-c", "user.email=test@example.com"
+    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
+        run("git", *command, cwd=checkout)
+    install_and_use(f"git+file://{checkout}", tmp_path)
+
+
+def test_sdist_and_wheel(checkout, tmp_path):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, checkout, cwd=tmp_path)
+    (sdist,), (wheel,) = tmp_path.glob("*.tar.gz"), tmp_path.glob("*-py3-none-any.whl")
+    with tarfile.open(sdist) as archive:
+        assert not [name for name in archive.getnames() if name.endswith((".so", ".o"))]
+    install_and_use(sdist, tmp_path / "from_sdist")
+    install_and_use(wheel, tmp_path / "from_wheel")
+
+
+def test_ahead_of_time_wheel_needs_no_compiler(checkout, tmp_path):
+    pip("wheel", "--no-build-isolation", "--wheel-dir", tmp_path, checkout)
+    (wheel,) = tmp_path.glob("*-linux_*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        built = [name for name in archive.namelist() if "_prebuilt" in name or name.endswith(".o")]
+    assert [name.rpartition(".")[2] for name in built] == ["so"]
+
+    bare = {"CC": "no-compiler", "CXX": "no-compiler", "PADDLE_SAFEOPS_CACHE": tmp_path / "cache"}
+    install_and_use(wheel, tmp_path, **bare)
+    assert not (tmp_path / "cache").exists()
+
+    upgraded = "import paddle; paddle.version.commit = 'new'; import paddle_safeops as s; s.load()"
+    refused = run_python(upgraded, check=False, PYTHONPATH=tmp_path / "site", **bare)
+    assert "needs a C++17 compiler" in refused.stderr
+
+
+def test_paddle_comes_only_with_an_extra():
+    requirements = importlib.metadata.requires("paddle-safeops")
+    extras = [line.rpartition("==")[2].strip(" '\"") for line in requirements if "paddle" in line]
+    assert extras == ["cpu", "gpu"]
+
+
+def test_missing_paddle_gets_one_line():
+    without_packages = sys.executable, "-S"
+    options = {"check": False, "PYTHONPATH": ROOT / "python"}
+    command = run(*without_packages, "-m", "paddle_safeops", "build", **options)
+    assert command.returncode == 1
+    (line,) = command.stderr.splitlines()
+    assert line.startswith("paddle-safeops needs PaddlePaddle")
+    imported = run(*without_packages, "-c", "import paddle_safeops", **options)
+    assert imported.stderr.splitlines()[-1] == f"ImportError: {line}"
