@@ -9,13 +9,9 @@ DETECTION := .venvs/detection
 PYTEST := -m pytest -q
 CXX_FILES = $(shell find custom_ops tests examples -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
-# Python is not built with AddressSanitizer, so its runtime, and the C++ one it hooks, load first.
-SANITIZED = LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
-
 export PATH := $(if $(wildcard /usr/lib/ccache),/usr/lib/ccache:)$(PATH)
 
-.PHONY: build demo bench test test-paddle test-native test-detection lint format clean
+.PHONY: build demo bench test test-paddle test-native test-nvcc test-detection lint format clean
 
 build: $(VENV)/ready
 	$(VENV)/bin/python -m paddle_safeops build
@@ -31,10 +27,18 @@ test: test-paddle test-native
 test-paddle: build
 	$(VENV)/bin/python $(PYTEST) $(ARGS)
 
-# The kernels without Paddle, under sanitizers.
+# The CPU kernels, and the CUDA kernels in the emulator, without Paddle and under sanitizers.
 test-native: $(TOOLS)/ready
-	$(TOOLS)/bin/python tests/native/build.py cpu
-	$(SANITIZED) $(TOOLS)/bin/python $(PYTEST) --capture=sys tests/kernels --backend=cpu
+	$(TOOLS)/bin/python tests/native/run.py cpu
+	$(TOOLS)/bin/python tests/native/run.py emulator
+	$(TOOLS)/bin/python $(PYTEST) tests/test_emulator_bites.py
+
+# All that nvcc can show without a GPU: no warnings, no spills, and a build that Paddle loads.
+test-nvcc: $(TOOLS)/ready $(VENV)/ready
+	$(TOOLS)/bin/python tests/native/build.py gpu
+	$(VENV)/bin/python $(PYTEST) tests/gpu/test_glue.py
+	$(MAKE) test-paddle PADDLE_PACKAGE=paddlepaddle-gpu PADDLE=2.6.2 \
+		ARGS="tests/kernels tests/paddle_api tests/gpu/test_gpu_wheel.py"
 
 test-detection: $(DETECTION)/ready
 	$(DETECTION)/bin/python $(PYTEST) tests/detection

@@ -27,8 +27,13 @@ class Case:
 
 
 def _arrays(result: Any) -> list[Any]:
-    parts = result if isinstance(result, (list, tuple)) else [result]
-    return [np.asarray(p.numpy() if hasattr(p, "numpy") else p) for p in parts if p is not None]
+    if hasattr(result, "cpu"):
+        result = result.cpu()
+    if hasattr(result, "numpy"):
+        result = result.numpy()
+    if isinstance(result, (list, tuple)):
+        return [array for part in result if part is not None for array in _arrays(part)]
+    return [np.asarray(result)]
 
 
 def check(case: Case) -> None:
@@ -45,22 +50,24 @@ def check(case: Case) -> None:
                 raise AssertionError(f"{case.name}: {name} gives another result than ours")
 
 
-def _seconds(run: Callable[[], Any], calls: int) -> float:
+def _seconds(run: Callable[[], Any], calls: int, wait: Callable[[], None]) -> float:
+    wait()
     start = time.perf_counter()
     for _ in range(calls):
         run()
+    wait()
     return (time.perf_counter() - start) / calls
 
 
-def measure(case: Case) -> dict[str, float]:
-    """The median seconds per call of each contender."""
+def measure(case: Case, wait: Callable[[], None] = lambda: None) -> dict[str, float]:
+    """The median seconds per call of each contender. ``wait`` lets a device finish."""
     check(case)
     calls = {
-        name: max(1, int(_SHORTEST_SAMPLE / _seconds(run, 1)))
+        name: max(1, int(_SHORTEST_SAMPLE / _seconds(run, 1, wait)))
         for name, run in case.contenders.items()
     }
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(_ROUNDS):
         for name, run in case.contenders.items():
-            samples[name].append(_seconds(run, calls[name]))
+            samples[name].append(_seconds(run, calls[name], wait))
     return {name: statistics.median(times) for name, times in samples.items()}

@@ -1,3 +1,52 @@
+"""The `ops` fixture takes and gives NumPy arrays, so that one set of cases serves every back end."""
+
+import pytest
+
+
+def pytest_generate_tests(metafunc):
+    if "ops" not in metafunc.fixturenames:
+        return
+    name = metafunc.config.getoption("backend")
+    if name == "paddle":
+        import paddle_safeops
+        from support.paddle_backend import DOORS, PLACES
+
+        targets = [*paddle_safeops.instruction_sets(), *PLACES[1:]]
+        variants = [f"{door}-{target}" for door in DOORS for target in targets]
+    else:
+        from native.backend import open_backend
+
+        variants = open_backend(name).variants
+    metafunc.parametrize("ops", variants, indirect=True)
+
+
+@pytest.fixture
+def ops(request):
+    name = request.config.getoption("backend")
+    if name != "paddle":
+        from native.backend import open_backend
+
+        backend = open_backend(name)
+        backend.select(request.param)
+        yield backend
+        return
+
+    import paddle
+
+    import paddle_safeops
+    from support.paddle_backend import PaddleBackend, through
+
+    door, target = request.param.split("-")
+    best, threads = paddle_safeops.get_instruction_set(), paddle_safeops.get_num_threads()
+    paddle.set_device("gpu" if target == "gpu" else "cpu")
+    paddle_safeops.set_instruction_set(best if target == "gpu" else target)
+    paddle_safeops.set_num_threads(3)  # uneven pieces, however many cores there are
+    with through(door):
+        yield PaddleBackend()
+    paddle_safeops.set_instruction_set(best)
+    paddle_safeops.set_num_threads(threads)
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--backend",

@@ -6,7 +6,7 @@ import pytest
 
 from support.processes import ROOT
 
-MAY_INCLUDE = {"core": {"core"}, "cpu": {"core", "cpu"}}
+MAY_INCLUDE = {"core": {"core"}, "cpu": {"core", "cpu"}, "cuda": {"core", "cuda"}}
 
 
 @pytest.mark.parametrize("layer", MAY_INCLUDE)

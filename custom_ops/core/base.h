@@ -13,8 +13,10 @@
 
 #ifdef __CUDA_ARCH__
 #define SAFEOPS_UNROLL _Pragma("unroll")
+#define SAFEOPS_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define SAFEOPS_UNROLL
+#define SAFEOPS_KEEP_LOOP
 #endif
 
 namespace safeops {
@@ -86,6 +88,16 @@ using Word = std::conditional_t<
     std::conditional_t<Width == 2, uint16_t,
                        std::conditional_t<Width == 4, uint32_t,
                                           std::conditional_t<Width == 8, uint64_t, Bits128>>>>;
+
+// `value_bits` are the bits that count, repeated to fill 64.
+template <class Element>
+SAFEOPS_HD bool is_nonzero(Element element, uint64_t value_bits) {
+  if constexpr (sizeof(Element) == 16) {
+    return ((element.low | element.high) & value_bits) != 0;
+  } else {
+    return (element & static_cast<Element>(value_bits)) != 0;
+  }
+}
 
 // Calls body(Constant<width>) for a width of 1, 2, 4, 8 or 16.
 template <class Body>

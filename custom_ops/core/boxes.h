@@ -47,15 +47,20 @@ SAFEOPS_HD T area(const Box<T>& box, T pixel) {
   return (box.x2 - box.x1 + pixel) * (box.y2 - box.y1 + pixel);
 }
 
-// Whether intersection over union is above a threshold >= 0. Boxes that do not touch have none,
-// and NaN is never above. Free of branches, so that loops over it vectorise.
+// Boxes that do not touch have 0. Free of branches, so that loops over it vectorise. A box is
+// suppressed when this is above a threshold, which NaN never is.
 template <class T>
-SAFEOPS_HD bool overlaps(const Box<T>& a, T a_area, const Box<T>& b, T b_area, T pixel,
-                         T threshold) {
+SAFEOPS_HD T intersection_over_union(const Box<T>& a, T a_area, const Box<T>& b, T b_area,
+                                     T pixel) {
   const T width = lesser(a.x2, b.x2) - greater(a.x1, b.x1);
   const T height = lesser(a.y2, b.y2) - greater(a.y1, b.y1);
   const T shared = (width + pixel) * (height + pixel);
-  return (width >= 0) & (height >= 0) & (shared / (a_area + b_area - shared) > threshold);
+  const bool touch = (width >= 0) & (height >= 0);
+#ifdef __CUDA_ARCH__
+  if (!touch) return 0;  // most pairs, and a GPU's exact division is a long routine
+#endif
+  const T ratio = shared / (a_area + b_area - shared);
+  return touch ? ratio : 0;
 }
 
 // The NMS threshold after one more box has been kept.

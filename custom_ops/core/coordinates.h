@@ -18,17 +18,17 @@ class Coordinates {
   SAFEOPS_HD int rank() const { return rank_; }
 
   // Pass the rank as `Rank` where it is known at compile time.
-  template <int Rank = 0>
-  SAFEOPS_HD void write(Unsigned position, int64_t* row) const {
+  template <int Rank = 0, class Coordinate>
+  SAFEOPS_HD void write(Unsigned position, Coordinate* row) const {
     const int rank = Rank > 0 ? Rank : rank_;
     SAFEOPS_UNROLL
     for (int i = 0; i < kMaxRank - 1; ++i) {
       if (i == rank - 1) break;
       const auto [outer, coordinate] = inner_first_[i].divide(position);
-      row[rank - 1 - i] = static_cast<int64_t>(coordinate);
+      row[rank - 1 - i] = static_cast<Coordinate>(coordinate);
       position = outer;
     }
-    row[0] = static_cast<int64_t>(position);
+    row[0] = static_cast<Coordinate>(position);
   }
 
  private:

@@ -25,17 +25,23 @@ struct CopyPlan {
 
   // Whether the innermost axis is dense on both sides.
   bool has_dense_rows() const {
-    if (walk.rank == 0) return false;
-    const Axis<2>& inner = walk.axes[walk.rank - 1];
+    const Axis<2> inner = walk.innermost();
     return inner.step[kSource] == width && inner.step[kTarget] == width;
+  }
+
+  // Both origins and all steps of `axes`, or-ed: the lowest set bit is their common alignment.
+  int64_t address_bits(const Walk<2>& axes) const {
+    int64_t bits = reinterpret_cast<intptr_t>(source) | reinterpret_cast<intptr_t>(target);
+    for (int i = 0; i < axes.rank; ++i)
+      bits |= axes.axes[i].step[kSource] | axes.axes[i].step[kTarget];
+    return bits;
   }
 
   // The outer axis along which the source is densest, if it is denser there than along the
   // innermost one: such a copy is a transpose. Otherwise -1.
   int transposed_axis() const {
-    if (walk.rank < 2) return -1;
     int found = -1;
-    int64_t finest = magnitude(walk.axes[walk.rank - 1].step[kSource]);
+    int64_t finest = magnitude(walk.innermost().step[kSource]);
     for (int i = 0; i < walk.rank - 1; ++i) {
       const int64_t step = magnitude(walk.axes[i].step[kSource]);
       if (step != 0 && step < finest) {

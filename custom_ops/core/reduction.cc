@@ -70,8 +70,8 @@ ReducePlan::ReducePlan(const Reduction& reduction, const View& from, const View&
 
 bool ReducePlan::reduces_innermost() const {
   if (kept.rank == 0 || reduced.rank == 0) return kept.rank == 0;
-  const int64_t kept_step = kept.axes[kept.rank - 1].step[0];
-  const int64_t reduced_step = reduced.axes[reduced.rank - 1].step[0];
+  const int64_t kept_step = kept.innermost().step[0];
+  const int64_t reduced_step = reduced.innermost().step[0];
   return kept_step == 0 || (reduced_step != 0 && reduced_step < kept_step);
 }
 

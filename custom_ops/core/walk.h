@@ -46,7 +46,23 @@ struct Walk {
     return axis;
   }
 
-  Axis<N> remove_innermost() { return rank > 0 ? remove(rank - 1) : Axis<N>{1, {}}; }
+  // A walk of rank 0 has one element, and so acts as if it had an axis of size 1.
+  Axis<N> innermost() const {
+    if (rank > 0) return axes[rank - 1];
+    return {1, {}};
+  }
+
+  Axis<N> remove_innermost() { return rank > 0 ? remove(rank - 1) : innermost(); }
+
+  // One operand's own walk, which may merge further.
+  Walk<1> only(int operand) const {
+    Walk<1> walk;
+    for (int i = 0; i < rank; ++i) {
+      const Axis<1> axis = {axes[i].size, {axes[i].step[operand]}};
+      walk.append(axis);
+    }
+    return walk;
+  }
 
   // The same elements in the order in which one operand lies in memory.
   Walk ordered_by(int operand) const {

@@ -14,21 +14,12 @@ constexpr int64_t kDenseBlockElements = 32 << 10;
 // transposed matrix to use the whole of each cache line.
 constexpr int64_t kGatheredBlockBytes = 256 << 10;
 
-template <int Width>
-bool is_nonzero(const char* element, uint64_t value_bits) {
-  if constexpr (Width == 16) {
-    return ((load<uint64_t>(element) | load<uint64_t>(element + 8)) & value_bits) != 0;
-  } else {
-    return (load<Word<Width>>(element) & static_cast<Word<Width>>(value_bits)) != 0;
-  }
-}
-
 template <class Simd, int Width>
 int64_t scan(const char* elements, int64_t length, uint64_t value_bits, uint64_t* words) {
   int64_t count = 0;
   for (; length > 0; length -= 64, elements += 64 * Width) {
     *words = test_bits<Simd>(lesser<int64_t>(length, 64), [=](int i) {
-      return is_nonzero<Width>(elements + i * Width, value_bits);
+      return is_nonzero(load<Word<Width>>(elements + i * Width), value_bits);
     });
     count += __builtin_popcountll(*words++);
   }

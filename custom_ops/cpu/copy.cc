@@ -82,7 +82,7 @@ Tiling transposing(const Axis<2>& rows, const Axis<2>& columns) {
 // A dense row of 2, 4, 8 or 16 bytes moves as one element.
 void widen_elements(CopyPlan& plan) {
   if (!plan.has_dense_rows()) return;
-  const int64_t bytes = plan.walk.axes[plan.walk.rank - 1].size * plan.width;
+  const int64_t bytes = plan.walk.innermost().size * plan.width;
   if (bytes > 16 || (bytes & (bytes - 1)) != 0) return;
   plan.walk.remove_innermost();
   plan.width = static_cast<int>(bytes);

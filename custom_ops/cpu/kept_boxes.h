@@ -39,7 +39,7 @@ class KeptBoxes {
       Word<sizeof(T)> any = 0;
       for (int i = 0; i < kGroupSize; ++i) {
         const Box<T> kept{group->x1[i], group->y1[i], group->x2[i], group->y2[i]};
-        any |= overlaps(box, box_area, kept, group->area[i], pixel, threshold);
+        any |= intersection_over_union(box, box_area, kept, group->area[i], pixel) > threshold;
       }
       if (any) return true;
     }

@@ -1,7 +1,7 @@
 #include "paddle/call.h"
 
 #include "core/reads.h"
-#include "paddle/phi/core/dense_tensor.h"
+#include "paddle/gpu.h"
 
 namespace safeops::glue {
 namespace {
@@ -30,8 +30,12 @@ Tensor make_contiguous(T& tensor, long) {
 
 Call::Call(const Tensor& first, const char* argument)
     : first_(view_of(first, argument)), first_argument_(argument), place_(compute_place(first)) {
-  require(place_.GetType() == phi::AllocationType::CPU, argument, " must be on the CPU, got ",
-          place_.DebugString());
+  if (place_.GetType() == phi::AllocationType::CPU) return;
+  if (place_.GetType() != phi::AllocationType::GPU) {
+    fail(ErrorKind::kValue, argument, " must be on the CPU or a CUDA GPU, got ",
+         place_.DebugString());
+  }
+  gpu_ = open_gpu(*this, first, place_.GetDeviceId());
 }
 
 View Call::input(const Tensor& tensor, const char* argument) const {

@@ -46,6 +46,17 @@ def test_full_size_feature_map(ops, clustered, pre, post):
     check(ops, inputs, pre_nms_top_n=pre, post_nms_top_n=post, nms_thresh=0.7)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_more_candidates_than_any_one_block_ranks(ops, dtype):
+    check(ops, rpn.level(2, 3, 80, 75, dtype), pre_nms_top_n=17000, nms_thresh=0.0)
+
+
+@pytest.mark.parametrize("eta", [1.0, 0.9995, 0.99])
+def test_boxes_kept_early_suppress_late_candidates(ops, eta):
+    inputs = rpn.level(1, 3, 30, 28, stride=4)
+    check(ops, inputs, post_nms_top_n=0, nms_thresh=0.6, eta=eta)
+
+
 @pytest.mark.parametrize("shape", [(1, 1, 1, 1), (5, 15, 1, 7), (2, 1, 9, 1)])
 def test_thin_feature_maps(ops, shape):
     check(ops, rpn.level(*shape, stride=32))

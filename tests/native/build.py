@@ -8,36 +8,113 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-OUTPUT = ROOT / "build" / "native"
+OUTPUT = ROOT / "build" / "native"  # compilers run here, hence the ../.. below
 
-_COMMON = "-std=c++17 -I../../custom_ops -I../../tests"  # from OUTPUT
+_COMMON = "-std=c++17 -I../../custom_ops -I../../tests"
 _CXX = f"g++ {_COMMON} -fPIC -ffp-contract=off -Wall -Wextra -Werror"
 _SANITIZE = "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
-_SIMULATE = (
-    "-isystem ../../tests/native/simulated_avx512 -Wno-psabi '-D__builtin_cpu_supports(x)=1'"
-)
+_SANITIZED = f"{_CXX} {_SANITIZE}"
 _HAS_SIMDE = Path("/usr/include/simde").is_dir()
+_SIMULATED = (
+    f"{_SANITIZED} -isystem ../../tests/native/simulated_avx512 -Wno-psabi "
+    "'-D__builtin_cpu_supports(x)=1'"
+)
+_EMULATED = f"{_SANITIZED} -I../../tests/native/emulator -include cuda_runtime.h -fno-strict-aliasing -x c++"
+_NVCC = (
+    f"nvcc {_COMMON} -O3 -fmad=false -lineinfo -Xcompiler=-fPIC,-Wall,-Wextra -Werror=all-warnings "
+    "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=[sm_90,compute_90] "
+    "-Xptxas=--warn-on-spills"
+)
+
 _SHARED = ["custom_ops/core/*.cc", "tests/native/interface.cc", "tests/native/ops.cc"]
 _CPU = ["custom_ops/cpu/*.cc", "tests/native/cpu_platform.cc"]
+_CUDA = ["custom_ops/cuda/*.cu", "tests/native/primitive_ops.cu"]
 
 
 @dataclass(frozen=True)
 class Build:
-    #: Compiler commands, each with the files that it compiles.
+    #: Compiler commands, each with the files that it compiles. A later one overrides an earlier.
     steps: dict
     link: str
     #: The settings under which every case runs.
     variants: tuple
 
 
-BUILDS = {
-    # Sanitizers on every instruction set, whatever this processor has.
-    "cpu": Build(
-        {f"{_CXX} {_SANITIZE}": _SHARED, f"{_CXX} {_SANITIZE} {_SIMULATE}": _CPU},
-        f"g++ {_SANITIZE} -pthread",
-        ("portable", "avx2", "avx512"),
+@dataclass(frozen=True)
+class Fault:
+    """An edit that the emulator must catch, made to a copy of one file."""
+
+    file: str
+    right: str
+    wrong: str
+    #: The one file to compile with it.
+    unit: str
+
+
+FAULTS = {
+    "misaligned_vector": Fault(
+        "cuda/bitmask.cu", "misalignment(x.data) / x.width()", "0", "custom_ops/cuda/bitmask.cu"
+    ),
+    "narrow_offsets": Fault(
+        "core/offsets.h", " && walk.reach() <= INT32_MAX", "", "custom_ops/cuda/copy.cu"
+    ),
+    "tile_overrun": Fault(
+        "cuda/tile.cuh",
+        "return column(x) + y * stride_y;",
+        "return threadIdx.x * 2 + x * stride_x + y * stride_y;",
+        "custom_ops/cuda/transpose.cu",
+    ),
+    "missing_barrier": Fault(
+        "cuda/transpose.cu", "    __syncthreads();\n", "", "custom_ops/cuda/transpose.cu"
     ),
 }
+
+_EMULATOR = Build(
+    {_SANITIZED: _SHARED, _EMULATED: [*_CUDA, "tests/native/emulator/*.cc"]},
+    f"g++ {_SANITIZE}",
+    ("forward", "backward", "shuffled"),
+)
+BUILDS = {
+    # With SIMDe, every instruction set runs, whatever this processor has.
+    "cpu": Build(
+        {_SANITIZED: _SHARED, _SIMULATED if _HAS_SIMDE else f"{_SANITIZED} -pthread": _CPU},
+        f"g++ {_SANITIZE} -pthread",
+        ("portable", "avx2", "avx512") if _HAS_SIMDE else ("portable",),
+    ),
+    "emulator": _EMULATOR,
+    "gpu": Build(
+        {f"{_CXX} -O2": _SHARED, _NVCC: [*_CUDA, "tests/native/gpu_platform.cu"]},
+        "nvcc -Wno-deprecated-gpu-targets",
+        ("checked",),
+    ),
+    **dict.fromkeys(FAULTS, _EMULATOR),
+}
+
+
+def _write_if_changed(path, text):
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+def _units(name):
+    """Each source of a build, as seen from OUTPUT, with its compiler command."""
+    units = {
+        f"../../{path.relative_to(ROOT)}": compiler
+        for compiler, patterns in BUILDS[name].steps.items()
+        for pattern in patterns
+        for path in sorted(ROOT.glob(pattern))
+    }
+    if name in FAULTS:
+        fault = FAULTS[name]
+        text = (ROOT / "custom_ops" / fault.file).read_text()
+        assert text.count(fault.right) == 1, f"{fault.file} no longer suits the fault {name}"
+        _write_if_changed(OUTPUT / name / fault.file, text.replace(fault.right, fault.wrong))
+        compiler = units.pop(f"../../{fault.unit}").replace(" -I", f" -I{name} -I", 1)
+        units[f"{name}/{fault.file}" if fault.file.endswith(".cu") else f"../../{fault.unit}"] = (
+            compiler
+        )
+    return units
 
 
 def _ninja_file():
@@ -48,34 +125,43 @@ def _ninja_file():
     ]
     objects = {}  # builds share the files that they compile alike
     for name, build in BUILDS.items():
-        linked = []
-        for compiler, patterns in build.steps.items():
-            for source in sorted(p.relative_to(ROOT) for g in patterns for p in ROOT.glob(g)):
-                if (compiler, source) not in objects:
-                    target = objects[compiler, source] = f"{name}/{source}.o"
-                    lines.append(f"build {target}: compile ../../{source}\n  compiler = {compiler}")
-                linked.append(objects[compiler, source])
-        lines.append(f"build {name}.so: link {' '.join(linked)}\n  linker = {build.link}")
+        units = _units(name).items()
+        for source, compiler in units:
+            if (source, compiler) not in objects:
+                target = objects[source, compiler] = f"{name}/{source.removeprefix('../../')}.o"
+                lines.append(f"build {target}: compile {source}\n  compiler = {compiler}")
+        linked = " ".join(objects[unit] for unit in units)
+        lines.append(f"build {name}.so: link {linked}\n  linker = {build.link}")
     return "\n".join(lines) + "\n"
 
 
-def build(name):
-    """Bring a build up to date and return its library."""
-    OUTPUT.mkdir(parents=True, exist_ok=True)
-    (OUTPUT / "build.ninja").write_text(_ninja_file())
+def build(*names):
+    _write_if_changed(OUTPUT / "build.ninja", _ninja_file())
     ninja = shutil.which("ninja", path=Path(sys.executable).parent) or "ninja"
-    subprocess.run(
-        [ninja, "--quiet", "-j", str(len(os.sched_getaffinity(0))), f"{name}.so"],
-        cwd=OUTPUT,
-        check=True,
-    )
-    return library(name)
+    jobs = len(os.sched_getaffinity(0))
+    targets = [library(name).name for name in names]
+    subprocess.run([ninja, "--quiet", f"-j{jobs}", *targets], cwd=OUTPUT, check=True)
 
 
 def library(name):
     return OUTPUT / f"{name}.so"
 
 
+def environment(name):
+    """What a Python process needs set to load a build.
+
+    Python is not built with AddressSanitizer, so its runtime, and the C++ one that it hooks, must
+    be loaded first.
+    """
+    if "sanitize" not in BUILDS[name].link:
+        return {}
+    runtimes = [
+        subprocess.check_output(["g++", f"-print-file-name={runtime}"], text=True).strip()
+        for runtime in ("libasan.so", "libstdc++.so")
+    ]
+    options = "detect_leaks=0:allocator_may_return_null=1:detect_stack_use_after_return=0"
+    return {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": options}
+
+
 if __name__ == "__main__":
-    for requested in sys.argv[1:]:
-        build(requested)
+    build(*sys.argv[1:])

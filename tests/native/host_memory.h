@@ -13,6 +13,8 @@ namespace safeops::testing {
 // sparse mappings, which take memory only where they are touched.
 class HostMemory {
  public:
+  static constexpr size_t kHuge = size_t{1} << 30;
+
   void* allocate(size_t bytes) {
     if (bytes > size_t{1} << 40) return nullptr;
     if (bytes < kHuge) return memset(malloc(bytes), 0xa5, bytes);
@@ -29,7 +31,6 @@ class HostMemory {
   }
 
  private:
-  static constexpr size_t kHuge = size_t{1} << 30;
   std::map<void*, size_t> mappings_;
 };
 

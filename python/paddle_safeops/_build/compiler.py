@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from . import recipe
+from . import cuda, recipe
 
 
 class BuildError(RuntimeError):
@@ -25,10 +26,12 @@ def compile_library(scratch: Path) -> Path:
                 "Install g++, or set CC and CXX."
             )
     options = {"sources": recipe.sources(), **recipe.load_options()}
+    toolkit = cuda.find_toolkit()
     script = Path(__file__).with_name("run_setuptools.py")
     finished = subprocess.run(
         [sys.executable, "-W", "ignore", str(script), json.dumps(options)],
         cwd=scratch,
+        env={**os.environ, "CUDA_HOME": str(toolkit)} if toolkit else None,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -11,6 +11,8 @@ from typing import Any
 
 import paddle
 
+from . import cuda
+
 MODULE = "safeops"
 LIBRARY = f"{MODULE}.so"
 
@@ -42,7 +44,9 @@ def source_root() -> Path:
 
 def sources() -> list[str]:
     """Return the source files to compile for the installed Paddle."""
-    return [str(path) for path in sorted(source_root().glob("*/*.cc"), reverse=True)]
+    patterns = ["*/*.cu", "*/*.cc"] if cuda.find_toolkit() else ["*/*.cc"]
+    # Roughly the slowest first, which keeps all compilers busy to the end.
+    return [str(p) for pattern in patterns for p in sorted(source_root().glob(pattern))[::-1]]
 
 
 def load_options(name: str = MODULE) -> dict[str, Any]:
@@ -52,12 +56,14 @@ def load_options(name: str = MODULE) -> dict[str, Any]:
     """
     if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
         raise ValueError(f"load_options: name must be a C identifier, got {name!r}")
+    toolkit = cuda.find_toolkit()
+    includes = [source_root(), *(cuda.include_dirs(toolkit) if toolkit else [])]
     return {
         "name": name,
         "extra_cxx_cflags": [*_CXX_FLAGS, f"-DSAFEOPS_MODULE={name}"],
-        "extra_cuda_cflags": [],
-        "extra_ldflags": ["-pthread"],
-        "extra_include_paths": [str(source_root())],
+        "extra_cuda_cflags": [*cuda.NVCC_FLAGS, *cuda.architecture_flags(toolkit)] if toolkit else [],
+        "extra_ldflags": ["-pthread", *(cuda.link_flags(toolkit) if toolkit else [])],
+        "extra_include_paths": [str(path) for path in includes],
     }
 
 
@@ -76,6 +82,7 @@ def binary_key() -> str:
     return _digest(
         [(str(path.relative_to(root)), _digest(path.read_bytes())) for path in files],
         _CXX_FLAGS,
+        cuda.NVCC_FLAGS,
         sysconfig.get_config_var("SOABI"),
         paddle.version.full_version,
         paddle.version.commit,
@@ -88,6 +95,9 @@ def binary_key() -> str:
 def toolchain_key() -> str:
     """Names the compiler and the user's flags, without the time that running it would take."""
     words = [word for command in compiler_commands() for word in shlex.split(command)]
+    toolkit = cuda.find_toolkit()
+    if toolkit:
+        words += [str(toolkit / "bin/nvcc"), os.environ.get(cuda.ARCHITECTURES_VARIABLE, "")]
     programs = [path.stat() for path in map(_find_program, words) if path]
     return _digest(
         words,

@@ -6,16 +6,18 @@ and, from 3.3 on, loads what it has built.
 
 from __future__ import annotations
 
-import copy
 import json
+import multiprocessing
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import setuptools
 from paddle.utils import cpp_extension
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 _MAX_JOBS = 8  # a compiler that reads Paddle's headers takes about a gigabyte
 
@@ -23,30 +25,34 @@ _MAX_JOBS = 8  # a compiler that reads Paddle's headers takes about a gigabyte
 class ParallelBuild(cpp_extension.BuildExtension):  # type: ignore[misc]
     """Compiles files side by side on every Paddle version, and stops at a failed one."""
 
+    _compile_files: Callable[..., list[str]]
+
     def run(self) -> None:
         build_ext.run(self)  # without the Python stub that Paddle 3.3 adds
 
     def build_extension(self, extension: setuptools.Extension) -> None:
-        compile_files = self.compiler.compile
-        jobs = int(os.environ.get("MAX_JOBS") or min(len(os.sched_getaffinity(0)), _MAX_JOBS))
-
-        def compile_one(source: str, options: dict[str, Any]) -> list[str]:
-            objects: list[str] = compile_files([source], **copy.deepcopy(options))
-            if not all(map(os.path.exists, objects)):  # Paddle 3.3 only prints the failure
-                raise SystemExit(f"error: could not compile {source}")
-            return objects
-
-        def compile_all(sources: list[str], **options: Any) -> list[str]:
-            with ThreadPoolExecutor(jobs) as pool:
-                results = pool.map(lambda source: compile_one(source, options), sources)
-                return [path for objects in results for path in objects]
-
-        self.compiler.compile = compile_all
+        ParallelBuild._compile_files = self.compiler.compile
+        self.compiler.compile = self._compile_all
         super().build_extension(extension)
+
+    @staticmethod
+    def _compile_all(sources: list[str], **options: Any) -> list[str]:
+        jobs = int(os.environ.get("MAX_JOBS") or min(len(os.sched_getaffinity(0)), _MAX_JOBS))
+        # Processes, because Paddle switches between g++ and nvcc by changing a shared object.
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
+            return list(pool.map(ParallelBuild._compile_one, sources, [options] * len(sources)))
+
+    @staticmethod
+    def _compile_one(source: str, options: dict[str, Any]) -> str:
+        (path,) = ParallelBuild._compile_files([source], **options)
+        if not os.path.exists(path):  # Paddle 3.3 only prints the failure
+            raise CompileError(f"could not compile {source}")
+        return path
 
 
 def main(recipe: dict[str, Any]) -> None:
-    extension = cpp_extension.CppExtension(
+    with_cuda = any(source.endswith(".cu") for source in recipe["sources"])
+    extension = (cpp_extension.CUDAExtension if with_cuda else cpp_extension.CppExtension)(
         sources=recipe["sources"],
         include_dirs=recipe["extra_include_paths"],
         extra_compile_args={"cxx": recipe["extra_cxx_cflags"], "nvcc": recipe["extra_cuda_cflags"]},
@@ -56,6 +62,8 @@ def main(recipe: dict[str, Any]) -> None:
     # Paddle is always loaded first. A search path into this environment would only mislead a
     # wheel that is installed in another.
     extension.runtime_library_dirs = []
+    if with_cuda:
+        extension.extra_link_args.remove("-lcudart")  # the recipe links the static one
     setuptools.setup(
         name=extension.name,
         ext_modules=[extension],

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import paddle
 
-from . import recipe
+from . import cuda, recipe
 
 PREBUILT = "_prebuilt"
 
@@ -63,7 +63,11 @@ def build_into(directory: Path) -> Path:
     """Compile, and publish the library in one step. The caller has ``directory`` to itself."""
     from .compiler import compile_library
 
-    _say(f"compiling kernels for Paddle {paddle.__version__}, once; this takes a minute or two")
+    with_cuda = cuda.find_toolkit() is not None
+    wait = "several minutes" if with_cuda else "a minute or two"
+    _say(f"compiling kernels for Paddle {paddle.__version__}, once; this takes {wait}")
+    if paddle.is_compiled_with_cuda() and not with_cuda:
+        _say("nvcc was not found, so the ops will take CPU tensors only; CUDA_HOME can point to it")
     for stale in directory.glob("scratch-*"):  # from a build that was killed
         shutil.rmtree(stale, ignore_errors=True)
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=directory) as scratch:

@@ -1,0 +1,148 @@
+"""Times the CUDA kernels beside PyTorch, without Paddle. tests/gpu/run.py starts it.
+
+With --rehearse the emulator and PyTorch's CPU ops stand in on tiny inputs. That checks the results
+and this script, and its times mean nothing.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+
+import torch
+import torchvision
+
+from harness import COPY, OURS, Case, measure
+from native.backend import Array, open_backend
+from support import rpn
+
+REHEARSAL = "--rehearse" in sys.argv
+DEVICE = "cpu" if REHEARSAL else "cuda"
+BACKEND = open_backend("emulator" if REHEARSAL else "gpu")
+
+
+class Results:
+    """What one of our ops left on the device. Freed when dropped, like a tensor."""
+
+    def __init__(self, arrays: list[Any]) -> None:
+        self._arrays = arrays
+
+    def numpy(self) -> list[Any]:
+        arrays, self._arrays = self._arrays, []
+        return [BACKEND.download(array) for array in arrays]
+
+    def __del__(self) -> None:
+        for array in self._arrays:
+            BACKEND.library.safeops_release(array.data)
+
+
+def ours(op: str, tensors: list[torch.Tensor], *arguments: Any) -> Callable[[], Results]:
+    names = [str(x.dtype).removeprefix("torch.") for x in tensors]
+    arrays = [Array.describe(x.data_ptr(), n, x.shape, x.stride()) for x, n in zip(tensors, names)]
+    launch = BACKEND.prepare(op, arrays, *arguments)
+    return lambda: Results(launch())
+
+
+def random(*shape: int, dtype: Any = torch.float32, density: float = 0.5) -> torch.Tensor:
+    sizes = [min(size, 40) for size in shape] if REHEARSAL else shape
+    return (torch.rand(sizes, device=DEVICE) < density).to(dtype)
+
+
+def copy_case(name: str, x: torch.Tensor) -> Case:
+    dense = x.contiguous()
+    contenders = {OURS: ours("contiguous", [x]), "PyTorch": x.contiguous, COPY: dense.clone}
+    return Case(name, contenders)
+
+
+def copies() -> Iterator[Case]:
+    """Target: 85% of the bandwidth of a plain copy."""
+    for dtype in (torch.uint8, torch.float16, torch.float32):
+        yield copy_case(f"transpose 8192 x 8192, {dtype}", random(8192, 8192, dtype=dtype).T)
+    yield copy_case("transpose 8191 x 8193", random(8191, 8193).T)
+    yield copy_case("NCHW to NHWC", random(64, 256, 3136).permute(0, 2, 1))
+    yield copy_case("HWC to CHW", random(8192, 8192, 3, dtype=torch.uint8).permute(2, 0, 1))
+    yield copy_case("aligned crop", random(8192, 8192)[4:-4, 4:-4])
+    yield copy_case("misaligned crop", random(8192, 8192)[1:-1, 1:-2])
+    yield copy_case("broadcast row", random(1, 8192).expand(40 if REHEARSAL else 8192, -1))
+    yield copy_case("broadcast column", random(8192, 1).expand(-1, 40 if REHEARSAL else 8192))
+
+
+def nonzero_case(shape: tuple[int, ...], dtype: Any, density: float) -> Case:
+    x = random(*shape, dtype=dtype, density=density)
+    name = f"{list(shape)}, {dtype}, {density:.0%} set"
+    return Case(name, {OURS: ours("nonzero", [x]), "PyTorch": x.nonzero})
+
+
+def nonzero() -> Iterator[Case]:
+    """Target: 1.5x PyTorch from 16M elements, and no slower below."""
+    for shape in ((1000,), (512, 512), (4096, 4096), (64, 1024, 1024)):
+        for dtype, density in ((torch.bool, 0.01), (torch.float32, 0.01), (torch.float32, 0.5)):
+            yield nonzero_case(shape, dtype, density)
+
+
+def torch_proposals(inputs: list[torch.Tensor], pre: int, post: int) -> list[torch.Tensor]:
+    """Batched topk and decoding, and then torchvision's NMS per image."""
+    scores, deltas, sizes, anchors, variances = inputs
+    flat = scores.permute(0, 2, 3, 1).flatten(1)
+    best, index = flat.topk(min(pre, flat.shape[1]))
+    moves = deltas.permute(0, 2, 3, 1).reshape(len(flat), -1, 4).take_along_dim(index[..., None], 1)
+    moves, corners = moves * variances.view(-1, 4)[index], anchors.view(-1, 4)[index]
+    sides = corners[..., 2:] - corners[..., :2]
+    centres = moves[..., :2] * sides + (corners[..., :2] + sides / 2)
+    halves = moves[..., 2:].clamp(max=math.log(1000 / 16)).exp() * sides / 2
+    boxes = torch.cat([centres - halves, centres + halves], 2)
+    boxes = boxes.minimum(sizes.flip(1).repeat(1, 2)[:, None]).clamp(min=0)
+    # Every box of these inputs passes the size filter, so leaving it out only helps PyTorch.
+    kept = [torchvision.ops.nms(b, s, 0.7)[:post] for b, s in zip(boxes, best)]
+    return [torch.cat([rows[k] for rows, k in zip(t, kept)]) for t in (boxes, best[..., None])]
+
+
+def proposal_case(images: int, pre: int, post: int, clustered: bool) -> Case:
+    size = (10, 12) if REHEARSAL else (200, 336)
+    arrays = rpn.level(images, 3, *size, stride=4, clustered=clustered)
+    inputs = [torch.from_numpy(array).to(DEVICE) for array in arrays]
+    return Case(
+        f"batch {images}, {pre}/{post}, {'clustered' if clustered else 'random'}",
+        {
+            OURS: ours("generate_proposals", inputs, pre, post, 0.7, 0.1, 1.0, False, True),
+            "PyTorch": lambda: torch_proposals(inputs, pre, post),
+        },
+        tolerance=1e-3,
+    )
+
+
+def proposals() -> Iterator[Case]:
+    """Target: 3x PyTorch."""
+    for images, pre, post in ((1, 1000, 1000), (2, 6000, 1000), (8, 2000, 1000), (2, 12000, 2000)):
+        for clustered in (False, True):
+            yield proposal_case(images, pre, post, clustered)
+
+
+def main() -> None:
+    BACKEND.select("forward" if REHEARSAL else "timed")
+    print("Rehearsal: these are not GPU times" if REHEARSAL else torch.cuda.get_device_name())
+    wait = (lambda: None) if REHEARSAL else torch.cuda.synchronize
+    disagreements = []
+    for family in (copies, nonzero, proposals):
+        print(f"\n{family.__name__}. {family.__doc__}\n")
+        print("| Case | ours, us | PyTorch / ours | copy / ours |\n|---|--:|--:|--:|")
+        for case in family():
+            try:
+                times = measure(case, wait)
+            except AssertionError as error:  # the other figures are still worth having
+                disagreements.append(str(error))
+                continue
+            ratios = [
+                f"{times[n] / times[OURS]:.2f}" if n in times else "" for n in ("PyTorch", COPY)
+            ]
+            print(f"| {case.name} | {1e6 * times[OURS]:.1f} | {' | '.join(ratios)} |", flush=True)
+    sys.exit("\n".join(disagreements) or None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+// Collectives of a warp or a one-dimensional block. Every thread must call them.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "core/base.h"
+
+namespace safeops::cuda {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kAllLanes = 0xffffffff;
+
+__device__ __forceinline__ int lane_index() { return threadIdx.x % kWarpSize; }
+__device__ __forceinline__ int warp_index() { return threadIdx.x / kWarpSize; }
+__device__ __forceinline__ unsigned lower_lanes() { return (1u << lane_index()) - 1; }
+
+// Combines within each group of `lanes` neighbours, a power of two. All of them get the result.
+template <class T, class Combine>
+__device__ __forceinline__ T combine_lanes(T value, int lanes, const Combine& combine) {
+  for (int distance = lanes / 2; distance > 0; distance /= 2) {
+    // The plus widens types that have no shuffle of their own.
+    value = combine(value, static_cast<T>(__shfl_xor_sync(kAllLanes, +value, distance)));
+  }
+  return value;
+}
+
+template <class T>
+__device__ __forceinline__ T sum_lanes(T value, int lanes = kWarpSize) {
+  return combine_lanes(value, lanes, [](T a, T b) { return a + b; });
+}
+
+template <class T>
+struct Prefix {
+  T before, total;
+};
+
+// The sum of the values of lower threads, and of all. Also a barrier.
+template <int Threads, class T>
+__device__ __forceinline__ Prefix<T> block_prefix_sum(T value) {
+  constexpr int kWarps = Threads / kWarpSize;
+  __shared__ T warp_totals[kWarps];
+  T running = value;
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const T lower = __shfl_up_sync(kAllLanes, running, distance);
+    if (lane_index() >= distance) running += lower;
+  }
+  __syncthreads();  // the previous call's totals have been read
+  if (lane_index() == kWarpSize - 1) warp_totals[warp_index()] = running;
+  __syncthreads();
+  Prefix<T> prefix{running - value, 0};
+  for (int warp = 0; warp < kWarps; ++warp) {
+    if (warp < warp_index()) prefix.before += warp_totals[warp];
+    prefix.total += warp_totals[warp];
+  }
+  return prefix;
+}
+
+}  // namespace safeops::cuda

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "core/device.h"
+#include "cuda/stream.h"
+
+namespace safeops::cuda {
+
+// Queues all work on one stream of the current device. Only `read` waits for it. Each kernel is
+// defined in the file named after it.
+class CudaDevice : public Device {
+ public:
+  CudaDevice(Memory& memory, cudaStream_t stream) : Device(memory), stream_(stream) {}
+
+  const Stream& stream() const { return stream_; }
+
+  void read(const void* from, void* host, int64_t bytes) override {
+    check(cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, stream_.handle()),
+          "copy to the host");
+    check(cudaStreamSynchronize(stream_.handle()), "finish its work");
+  }
+
+  void zero(void* data, int64_t bytes) override {
+    check(cudaMemsetAsync(data, 0, bytes, stream_.handle()), "clear memory");
+  }
+
+  void run_copy(const CopyPlan& plan) override;
+  void reduce(const ReducePlan& plan) override;
+  void nonzero(const View& x) override;
+  void nonzero_static(const View& x, int64_t fill, const View& rows) override;
+  void convert(const View& from, const View& to) override;
+  void mark_extremes(const View& x, const View& extremes, const View& marks) override;
+  void share_among_marks(const View& marks, const View& values, const View& mark_counts,
+                         const View& shares) override;
+  void accumulate(const View& values, const View& totals) override;
+  void generate_proposals(const ProposalPlan& plan) override;
+
+ private:
+  Stream stream_;
+};
+
+}  // namespace safeops::cuda

@@ -1,0 +1,51 @@
+#include "cuda/device_wide.h"
+
+// Paddle's library holds another version of CUB, whose symbols must not meet ours.
+#define THRUST_CUB_WRAPPED_NAMESPACE safeops_cub
+#include <cub/device/device_merge_sort.cuh>
+#include <cub/device/device_scan.cuh>
+
+namespace safeops::cuda {
+namespace {
+
+namespace cub = ::safeops_cub::cub;
+
+// CUB is called twice: first to learn how much scratch memory it needs.
+template <class Algorithm>
+void run_cub(CudaDevice& device, int64_t count, const char* action, const Algorithm& algorithm) {
+  if (count > INT32_MAX) fail(ErrorKind::kMemory, "cannot ", action, " ", count, " items at once");
+  size_t bytes = 0;
+  check(algorithm(nullptr, bytes, static_cast<int>(count)), action);
+  void* const scratch = device.scratch<char>(greater<int64_t>(bytes, 1));
+  check(algorithm(scratch, bytes, static_cast<int>(count)), action);
+}
+
+struct EntryOrder {
+  template <class Entry>
+  SAFEOPS_HD bool operator()(const Entry& a, const Entry& b) const {
+    return a.list != b.list ? a.list < b.list : a.outranks(b);
+  }
+};
+
+}  // namespace
+
+void inclusive_sum(CudaDevice& device, int64_t* values, int64_t count) {
+  if (count < 2) return;
+  run_cub(device, count, "scan", [&](void* scratch, size_t& bytes, int items) {
+    return cub::DeviceScan::InclusiveSum(scratch, bytes, values, values, items,
+                                         device.stream().handle());
+  });
+}
+
+template <class T>
+void sort_entries(CudaDevice& device, ListEntry<T>* entries, int64_t count) {
+  run_cub(device, count, "sort", [&](void* scratch, size_t& bytes, int items) {
+    return cub::DeviceMergeSort::SortKeys(scratch, bytes, entries, items, EntryOrder{},
+                                          device.stream().handle());
+  });
+}
+
+template void sort_entries(CudaDevice&, ListEntry<float>*, int64_t);
+template void sort_entries(CudaDevice&, ListEntry<double>*, int64_t);
+
+}  // namespace safeops::cuda

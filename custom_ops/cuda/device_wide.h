@@ -1,0 +1,27 @@
+// The only door to CUB. Neither call waits for the device.
+#pragma once
+
+#include "core/rank_key.h"
+#include "cuda/device.h"
+
+namespace safeops::cuda {
+
+// Replaces each value by the sum up to and including it.
+void inclusive_sum(CudaDevice& device, int64_t* values, int64_t count);
+
+// A score's place in one of several lists that are ranked together.
+template <class T>
+struct alignas(16) ListEntry {
+  RankKey<T> key;
+  uint32_t index, list;
+
+  SAFEOPS_HD bool outranks(const ListEntry& other) const {
+    return key < other.key || (key == other.key && index < other.index);
+  }
+};
+
+// Sorts by list, then key, then index. For float and double.
+template <class T>
+void sort_entries(CudaDevice& device, ListEntry<T>* entries, int64_t count);
+
+}  // namespace safeops::cuda

@@ -1,0 +1,27 @@
+"""The CUDA branches of the glue, against the headers of a Paddle whose GPU wheel is not at hand."""
+
+import sysconfig
+from pathlib import Path
+from unittest import mock
+
+import paddle
+import pytest
+
+from paddle_safeops._build import cuda
+from support.processes import ROOT, run
+
+
+@pytest.mark.parametrize("source", sorted(p.name for p in ROOT.glob("custom_ops/paddle/*.cc")))
+def test_compiles_with_cuda_on(source):
+    with mock.patch.object(paddle, "is_compiled_with_cuda", return_value=True):
+        toolkit = cuda.find_toolkit()
+    assert toolkit, "nvcc is needed"
+    headers = Path(paddle.sysconfig.get_include())
+    python = sysconfig.get_path("include")
+    folders = [ROOT / "custom_ops", headers, headers / "third_party", python]
+    run(
+        *("g++", "-std=c++17", "-fsyntax-only", "-w"),
+        *("-DPADDLE_WITH_CUDA", "-DPADDLE_WITH_CUSTOM_KERNEL"),
+        *(f"-I{folder}" for folder in [*folders, *cuda.include_dirs(toolkit)]),
+        ROOT / "custom_ops/paddle" / source,
+    )

@@ -1,0 +1,103 @@
+// Stands in for CUDA's header, so that kernels and launchers compile unchanged for the CPU.
+// Blocks run one after another, and each thread of a block is a fiber.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#define SAFEOPS_TYPED_ACCESS  // so that the alignment sanitizer sees every device access
+#include "core/base.h"
+#include "core/function_ref.h"
+
+#define __host__
+#define __device__
+#define __global__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __shared__ static
+
+struct dim3 {
+  unsigned x, y, z;
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+};
+
+inline dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation, cudaErrorInvalidConfiguration };
+enum cudaMemcpyKind { cudaMemcpyDeviceToHost, cudaMemcpyDefault };
+enum cudaDeviceAttr { cudaDevAttrMaxGridDimX };
+using cudaStream_t = struct CUstream_st*;
+
+cudaError_t cudaGetDevice(int* device);
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
+cudaError_t cudaGetLastError();
+const char* cudaGetErrorString(cudaError_t status);
+cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind, cudaStream_t);
+cudaError_t cudaMemsetAsync(void* data, int byte, size_t bytes, cudaStream_t stream);
+
+namespace emulator {
+
+using Body = safeops::FunctionRef<void()>;
+
+cudaError_t launch(dim3 grid, dim3 block, cudaStream_t stream, Body kernel);
+// Runs host code as one launch, with device memory open to it.
+cudaError_t run_as_kernel(cudaStream_t stream, Body body);
+
+// Waits for the whole warp, and returns what each lane brought.
+const uint64_t* meet_warp(unsigned mask, uint64_t value);
+int lane();
+
+template <class T>
+T value_of_lane(unsigned mask, T value, int source) {
+  uint64_t bits = 0;
+  memcpy(&bits, &value, sizeof value);
+  memcpy(&value, meet_warp(mask, bits) + source, sizeof value);
+  return value;
+}
+
+template <class... Parameters, size_t... I>
+void call(void (*kernel)(Parameters...), void** arguments, std::index_sequence<I...>) {
+  kernel(*static_cast<Parameters*>(arguments[I])...);
+}
+
+}  // namespace emulator
+
+template <class... Parameters>
+cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void** arguments,
+                             size_t, cudaStream_t stream) {
+  static_assert((sizeof(Parameters) + ...) <= 4000, "CUDA 11 takes 4 KiB of parameters");
+  return emulator::launch(grid, block, stream, [&] {
+    emulator::call(kernel, arguments, std::index_sequence_for<Parameters...>{});
+  });
+}
+
+void __syncthreads();
+inline void __syncwarp() { emulator::meet_warp(~0u, 0); }
+unsigned __ballot_sync(unsigned mask, bool vote);
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int distance) {
+  return emulator::value_of_lane(mask, value, emulator::lane() ^ distance);
+}
+
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, int distance) {
+  const int lane = emulator::lane();
+  return emulator::value_of_lane(mask, value, lane >= distance ? lane - distance : lane);
+}
+
+inline int __popc(unsigned word) { return __builtin_popcount(word); }
+inline int __ffs(unsigned word) { return __builtin_ffs(static_cast<int>(word)); }
+
+// Fibers switch only when they wait, so these need no locking.
+template <class T>
+T atomicAdd(T* address, T value) {
+  return std::exchange(*address, *address + value);
+}
+
+template <class T>
+T atomicMax(T* address, T value) {
+  return std::exchange(*address, safeops::greater(*address, value));
+}

@@ -1,0 +1,54 @@
+"""A few elements spread over more than 4 GiB, where 32-bit byte offsets wrap."""
+
+import numpy as np
+import pytest
+
+from native.backend import Array
+from support import reference
+from support.arrays import assert_same, values
+
+#: Element strides for a [5, 40] float32 matrix. The last wraps only as a byte offset.
+STRIDES = [(2**30 + 1, 1), (-(2**30) - 1, 3), (1, 2**25 + 3), (2**28, 1)]
+
+
+def spread_out(ops, array, strides):
+    steps = np.array(strides) * array.itemsize
+    offsets = np.tensordot(steps, np.indices(array.shape), 1)
+    origin = ops.allocate(int(np.ptp(offsets)) + array.itemsize) - int(offsets.min())
+    for offset, element in zip(offsets.flat, array.reshape(-1, 1)):
+        ops.write(origin + int(offset), element)
+    return Array.describe(origin, array.dtype.name, array.shape, strides)
+
+
+@pytest.mark.parametrize("strides", STRIDES)
+def test_copies(ops, strides):
+    x = values((5, 40), "float32")
+    assert_same(ops.contiguous(spread_out(ops, x, strides)), x)
+    assert_same(ops.slice(spread_out(ops, x, strides), [1], [3], [4]), x[:, 3:4])
+
+
+def test_transpose(ops):
+    x = values((20, 40), "float32")
+    assert_same(ops.contiguous(spread_out(ops, x, (1, 2**25 + 3))), x)
+
+
+@pytest.mark.parametrize("strides", STRIDES)
+def test_nonzero(ops, strides):
+    x = values((5, 40), "float32", density=0.5)
+    assert_same(ops.nonzero(spread_out(ops, x, strides)), reference.nonzero(x))
+
+
+@pytest.mark.parametrize("strides", STRIDES)
+@pytest.mark.parametrize("axes", [[0], [1], [0, 1]])
+def test_reductions(ops, strides, axes):
+    x = values((5, 40), "float32")
+    assert_same(
+        ops.reduce_read(spread_out(ops, x, strides), axes, "sum", False), x.sum(tuple(axes))
+    )
+
+
+def test_gradient_of_a_maximum(ops):
+    x = np.random.default_rng(0).permutation(200).reshape(5, 40).astype("float32")
+    far, grad = spread_out(ops, x, STRIDES[0]), np.ones(5, "float32")
+    expected = (x == x.max(1, keepdims=True)).astype("float32")
+    assert_same(ops.gradient("reduce_read", far, grad, [1], "max", False), expected)
