@@ -9,9 +9,12 @@ DETECTION := .venvs/detection
 PYTEST := -m pytest -q
 CXX_FILES = $(shell find custom_ops tests examples -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
+# One at a time, since pip writes metadata into the checkout.
+install_checkout = flock pyproject.toml $(1)/bin/pip install -q -e '.[test]'
+
 export PATH := $(if $(wildcard /usr/lib/ccache),/usr/lib/ccache:)$(PATH)
 
-.PHONY: build demo bench test test-paddle test-native test-nvcc test-detection lint format clean
+.PHONY: build demo bench test test-paddle test-native test-nvcc test-gpu-wheel test-detection lint format clean
 
 build: $(VENV)/ready
 	$(VENV)/bin/python -m paddle_safeops build
@@ -22,7 +25,7 @@ demo: build
 bench: build
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
 
-test: test-paddle test-native
+test: test-paddle $(if $(SKIP_NATIVE),,test-native)
 
 test-paddle: build
 	$(VENV)/bin/python $(PYTEST) $(ARGS)
@@ -33,10 +36,13 @@ test-native: $(TOOLS)/ready
 	$(TOOLS)/bin/python tests/native/run.py emulator
 	$(TOOLS)/bin/python $(PYTEST) tests/test_emulator_bites.py
 
-# All that nvcc can show without a GPU: no warnings, no spills, and a build that Paddle loads.
+# What nvcc shows without a GPU: no warnings and no spills.
 test-nvcc: $(TOOLS)/ready $(VENV)/ready
 	$(TOOLS)/bin/python tests/native/build.py gpu
 	$(VENV)/bin/python $(PYTEST) tests/gpu/test_glue.py
+
+# The newest GPU wheel on PyPI. Where there is a GPU, the same tests also run on it.
+test-gpu-wheel:
 	$(MAKE) test-paddle PADDLE_PACKAGE=paddlepaddle-gpu PADDLE=2.6.2 \
 		ARGS="tests/kernels tests/paddle_api tests/gpu/test_gpu_wheel.py"
 
@@ -59,7 +65,8 @@ clean:
 
 $(VENV)/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install -q $(PADDLE_PACKAGE)==$(PADDLE) -e '.[test]'
+	$(VENV)/bin/pip install -q $(PADDLE_PACKAGE)==$(PADDLE)
+	$(call install_checkout,$(VENV))
 	touch $@
 
 $(TOOLS)/ready: tests/requirements-tools.txt
@@ -70,6 +77,7 @@ $(TOOLS)/ready: tests/requirements-tools.txt
 # paddledet's own requirements no longer resolve, so the ones it imports are listed instead.
 $(DETECTION)/ready: pyproject.toml tests/detection/requirements.txt
 	$(PYTHON) -m venv $(DETECTION)
-	$(DETECTION)/bin/pip install -q -r tests/detection/requirements.txt -e '.[test]'
+	$(DETECTION)/bin/pip install -q -r tests/detection/requirements.txt
+	$(call install_checkout,$(DETECTION))
 	$(DETECTION)/bin/pip install -q --no-deps paddledet==2.6.0
 	touch $@

@@ -17,7 +17,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import torch
 import torchvision
 
-from harness import COPY, OURS, Case, measure
+from harness import COPY, OURS, Case, check, measure
 from native.backend import Array, open_backend
 from support import rpn
 
@@ -133,10 +133,11 @@ def main() -> None:
         print("| Case | ours, us | PyTorch / ours | copy / ours |\n|---|--:|--:|--:|")
         for case in family():
             try:
-                times = measure(case, wait)
-            except AssertionError as error:  # the other figures are still worth having
+                check(case)
+            except AssertionError as error:
+                # Timed all the same. PyTorch rounds exp and IoU differently, which can flip a box.
                 disagreements.append(str(error))
-                continue
+            times = measure(case, wait)
             ratios = [
                 f"{times[n] / times[OURS]:.2f}" if n in times else "" for n in ("PyTorch", COPY)
             ]

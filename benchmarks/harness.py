@@ -37,6 +37,7 @@ def _arrays(result: Any) -> list[Any]:
 
 
 def check(case: Case) -> None:
+    """Raise AssertionError if a peer's result differs from ours."""
     ours = _arrays(case.contenders[OURS]())
     for name, run in case.contenders.items():
         if name in (OURS, COPY):
@@ -61,7 +62,8 @@ def _seconds(run: Callable[[], Any], calls: int, wait: Callable[[], None]) -> fl
 
 def measure(case: Case, wait: Callable[[], None] = lambda: None) -> dict[str, float]:
     """The median seconds per call of each contender. ``wait`` lets a device finish."""
-    check(case)
+    for run in case.contenders.values():  # warms caches and allocators
+        run()
     calls = {
         name: max(1, int(_SHORTEST_SAMPLE / _seconds(run, 1, wait)))
         for name, run in case.contenders.items()

@@ -10,7 +10,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # for suppo
 import paddle
 
 import paddle_safeops as so
-from harness import COPY, OURS, measure
+from harness import COPY, OURS, check, measure
 from workloads import FAMILIES
 
 COLUMNS = [OURS, "Paddle", "NumPy", COPY]
@@ -25,6 +25,7 @@ def main(families: list[str]) -> None:
         print(f"\n| `{family}` | {' | '.join(f'{name}, ms' for name in COLUMNS)} | Paddle / ours |")
         print("|---" + "|--:" * (len(COLUMNS) + 1) + "|")
         for case in FAMILIES[family]():
+            check(case)
             times = measure(case)
             cells = " | ".join(f"{1000 * times[n]:.2f}" if n in times else "" for n in COLUMNS)
             print(f"| {case.name} | {cells} | {times['Paddle'] / times[OURS]:.1f} |", flush=True)

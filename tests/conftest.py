@@ -1,4 +1,4 @@
-"""The `ops` fixture takes and gives NumPy arrays, so that one set of cases serves every back end."""
+"""The `ops` fixture takes and gives NumPy arrays, so that the cases serve every back end."""
 
 import pytest
 

@@ -1,5 +1,6 @@
 // The strided copy. Transposes have their own file; long target rows are written in aligned
 // vectors whatever the source looks like; all else goes word by word.
+#include "cuda/block.cuh"
 #include "cuda/device.h"
 #include "cuda/tile.cuh"
 #include "cuda/transpose.h"
@@ -12,6 +13,7 @@ constexpr int kWordsPerThread = 4;
 constexpr int kVectorsPerThread = 2;
 // In a shorter row, too many of the vectors are partial.
 constexpr int64_t kLongRowBytes = 128;
+constexpr int64_t kMostSiblings = 32;
 
 template <class Unit, class Index>
 __global__ void __launch_bounds__(kThreads)
@@ -67,28 +69,52 @@ struct RowPiece {
   }
 };
 
+// Numbers the pieces of all rows. Sibling rows, such as the planes made from HWC pixels, read the
+// same source bytes, so they take turns of a warp each and all but the first find them in cache.
+template <class Index>
+struct PieceOrder {
+  Divider<Index> per_row, siblings;
+  Index families;  // groups of siblings
+
+  struct Place {
+    Index row, piece;
+    bool exists;
+  };
+
+  int64_t count() const {
+    const int64_t turns = ceil_div(int64_t(families) * per_row.divisor(), kWarpSize);
+    return turns * kWarpSize * siblings.divisor();
+  }
+
+  __device__ Place locate(Index number) const {
+    const auto turn = siblings.divide(number / kWarpSize);
+    const auto family = per_row.divide(turn.quotient * kWarpSize + number % kWarpSize);
+    return {family.quotient * siblings.divisor() + turn.remainder, family.remainder,
+            family.quotient < families};
+  }
+};
+
 template <class Element, class Index, class Offset = std::make_signed_t<Index>>
 __global__ void __launch_bounds__(kThreads, 4)  // or ptxas spills to fit more blocks
     copy_rows(const char* source, char* target,
-              const __grid_constant__ OffsetCalculator<Index, 2> rows, Divider<Index> per_row,
-              Offset row_bytes, Offset source_step, int64_t count) {
-  constexpr int kTile = kThreads * kVectorsPerThread;
-  SAFEOPS_FOR_TASKS(task, ceil_div(count, kTile)) {
-    const Striped tile = Striped::row(kThreads, count - task * kTile);
-    RowPiece<Element, Offset> pieces[kVectorsPerThread];
+              const __grid_constant__ OffsetCalculator<Index, 2> rows, PieceOrder<Index> order,
+              Offset row_bytes, Offset source_step, int64_t tasks) {
+  SAFEOPS_FOR_TASKS(task, tasks) {
+    const auto first = static_cast<Index>(task * kThreads * kVectorsPerThread) + threadIdx.x;
+    RowPiece<Element, Offset> pieces[kVectorsPerThread] = {};
     Bits128 vectors[kVectorsPerThread];
     // All loads are issued before the first store.
     for_each_register<kVectorsPerThread, 1>([&](int x, int) {
-      if (!tile.holds(x, 0)) return;
-      const auto place = per_row.divide(static_cast<Index>(task * kTile) + tile.column(x));
-      const auto row = rows(place.quotient);
+      const auto place = order.locate(first + x * kThreads);
+      if (!place.exists) return;
+      const auto row = rows(place.row);
       char* const target_row = target + row.of[kTarget];
       pieces[x] = {source + row.of[kSource], target_row,
-                   static_cast<Offset>(place.remainder * kVectorBytes) - misalignment(target_row)};
+                   static_cast<Offset>(place.piece * kVectorBytes) - misalignment(target_row)};
       if (pieces[x].is_whole(row_bytes)) vectors[x] = pieces[x].load_whole(row_bytes, source_step);
     });
     for_each_register<kVectorsPerThread, 1>([&](int x, int) {
-      if (!tile.holds(x, 0)) return;
+      if (!pieces[x].target_row) return;
       if (!pieces[x].is_whole(row_bytes)) return pieces[x].copy_partial(row_bytes, source_step);
       store(pieces[x].target_row + pieces[x].begin, vectors[x]);
     });
@@ -127,15 +153,23 @@ void launch_rows(const Stream& stream, const CopyPlan& plan) {
   for (int i = 0; i < rows.rank; ++i) bits |= rows.axes[i].step[kTarget];
   const int64_t slack = bits % kVectorBytes == 0 ? 0 : kVectorBytes - plan.width;
   const int64_t per_row = ceil_div(row_bytes + slack, kVectorBytes);
-  const int64_t count = rows.count() * per_row;
+
+  int64_t siblings = 1;
+  if (const int axis = plan.transposed_axis(); axis >= 0 && rows.axes[axis].size <= kMostSiblings) {
+    siblings = rows.axes[axis].size;
+    rows.append(rows.remove(axis));
+  }
 
   with_index(fits_32_bits(plan.walk) && per_row * kVectorBytes <= INT32_MAX, [&](auto index) {
     using Index = decltype(index);
     using Offset = std::make_signed_t<Index>;
-    stream.launch(copy_rows<Element, Index>, ceil_div(count, kThreads * kVectorsPerThread),
-                  kThreads, plan.source, plan.target, OffsetCalculator<Index, 2>(rows),
-                  Divider<Index>(static_cast<Index>(per_row)), static_cast<Offset>(row_bytes),
-                  static_cast<Offset>(row.step[kSource]), count);
+    const PieceOrder<Index> order{Divider<Index>(static_cast<Index>(per_row)),
+                                  Divider<Index>(static_cast<Index>(siblings)),
+                                  static_cast<Index>(rows.count() / siblings)};
+    const int64_t tasks = ceil_div(order.count(), kThreads * kVectorsPerThread);
+    stream.launch(copy_rows<Element, Index>, tasks, kThreads, plan.source, plan.target,
+                  OffsetCalculator<Index, 2>(rows), order, static_cast<Offset>(row_bytes),
+                  static_cast<Offset>(row.step[kSource]), tasks);
   });
 }
 

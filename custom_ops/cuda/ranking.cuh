@@ -21,7 +21,7 @@ namespace ranking {
 
 constexpr int kThreads = 1024;
 constexpr int kDigitBits = 11, kBins = 1 << kDigitBits;
-constexpr int kLoadsInFlight = 4;
+constexpr int kLoadsInFlight = 8;
 // Up to here, counting who outranks whom takes one launch and less time than a sort.
 constexpr int64_t kLongestCountedList = 16384;
 constexpr int kCountingThreads = 256, kLanesPerEntry = 8;

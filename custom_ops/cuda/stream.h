@@ -32,7 +32,12 @@ class Stream {
     if (tasks == 0) return;
     void* addresses[] = {&arguments...};
     const dim3 blocks(static_cast<unsigned>(lesser<int64_t>(tasks, max_blocks_)));
-    check(cudaLaunchKernel(kernel, blocks, threads, addresses, 0, handle_), "launch a kernel");
+#ifdef __CUDACC__
+    const auto entry = reinterpret_cast<const void*>(kernel);  // CUDA 12.0 cannot deduce its type
+#else
+    const auto entry = kernel;
+#endif
+    check(cudaLaunchKernel(entry, blocks, threads, addresses, 0, handle_), "launch a kernel");
   }
 
  private:

@@ -32,19 +32,19 @@ class CurrentGpu {
 
 class PaddleGpu final : private CurrentGpu, public cuda::CudaDevice {
  public:
-  PaddleGpu(Memory& memory, const Tensor& tensor, int index)
+  PaddleGpu(Memory& memory, const paddle::Tensor& tensor, int index)
       : CurrentGpu(index), CudaDevice(memory, tensor.stream()) {}
 };
 
 }  // namespace
 
-std::unique_ptr<Device> open_gpu(Memory& memory, const Tensor& tensor, int index) {
+std::unique_ptr<Device> open_gpu(Memory& memory, const paddle::Tensor& tensor, int index) {
   return std::make_unique<PaddleGpu>(memory, tensor, index);
 }
 
 #else
 
-std::unique_ptr<Device> open_gpu(Memory&, const Tensor&, int index) {
+std::unique_ptr<Device> open_gpu(Memory&, const paddle::Tensor&, int index) {
   fail(ErrorKind::kDevice, "the tensor is on GPU ", index,
        ", but paddle-safeops was built without ",
        "CUDA because nvcc was not found. Install the CUDA toolkit or set CUDA_HOME, and restart; ",

@@ -1,11 +1,8 @@
 // Python arguments and exceptions, for the eager bindings.
 #pragma once
 
-// With this macro Paddle's pybind header pulls in cuBLAS's, which nothing here needs.
-#undef PADDLE_WITH_CUDA
-#include "paddle/utils/pybind.h"
-
 #include "paddle/call.h"
+#include "paddle/utils/pybind.h"
 
 namespace safeops::glue {
 

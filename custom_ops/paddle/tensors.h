@@ -1,6 +1,10 @@
 // Between Paddle's tensors and core's views.
 #pragma once
 
+// With this macro Paddle's headers pull in those of cuBLAS, cuDNN and more, which a machine with
+// nvcc need not have. It changes no type that the glue uses, and only gpu.cc needs it.
+#undef PADDLE_WITH_CUDA
+
 #include "core/view.h"
 #include "paddle/phi/api/include/tensor.h"
 

@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).resolve().parents[1])
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from native import build
 from native.run import folders, pytest_command
@@ -30,7 +30,7 @@ RACECHECK_CASES = (
 def steps(rehearse):
     """Each step's command and its limit in seconds."""
     backend = "emulator" if rehearse else "gpu"
-    tests = pytest_command(backend, "-p", "no:cacheprovider", *folders(backend))
+    tests = pytest_command(backend, "--maxfail=5", "--tb=short", *folders(backend))
     variant = build.BUILDS[backend].variants[0]
 
     def sanitized(tool, cases):
@@ -48,10 +48,26 @@ def steps(rehearse):
     }
 
 
+def run_logged(command, seconds, log, environment):
+    """Interrupts before it kills, so that pytest still reports the failures that it has seen."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("w") as output:
+        status = subprocess.run(
+            ["timeout", "--signal=INT", "--kill-after=3", str(seconds), *command],
+            cwd=build.ROOT,
+            env=os.environ | environment | {"PYTHONUNBUFFERED": "1"},
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        ).returncode
+    print(log.read_text()[-5000:], flush=True)
+    return status
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help=f"some of: {', '.join(steps(False))}")
     parser.add_argument("--rehearse", action="store_true", help="use the emulator, not a GPU")
+    parser.add_argument("--logs", type=Path, default=build.OUTPUT, help="where to keep the output")
     options = parser.parse_args()
     if set(options.only) - set(steps(False)):
         parser.error(f"unknown step in {options.only}")
@@ -62,16 +78,16 @@ def main():
             continue
         print(f"\n== {name}", flush=True)
         extra = build.environment("emulator") if options.rehearse and name != "build" else {}
-        limited = ["timeout", "-s", "KILL", str(limit * (10 if options.rehearse else 1)), *command]
         start = time.monotonic()
-        status = subprocess.run(limited, cwd=build.ROOT, env=os.environ | extra).returncode
+        seconds = limit * (10 if options.rehearse else 1)
+        status = run_logged(command, seconds, options.logs / f"{name}.log", extra)
         outcomes[name] = status, time.monotonic() - start
         if status and name == "build":
             break
 
     print()
     for name, (status, seconds) in outcomes.items():
-        verdict = {0: "passed", -9: "TIMED OUT", 137: "TIMED OUT"}.get(status, "FAILED")
+        verdict = {0: "passed", 124: "TIMED OUT"}.get(status, "FAILED")
         print(f"{name}: {verdict} in {seconds:.0f} s")
     return any(status for status, _ in outcomes.values())
 

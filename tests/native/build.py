@@ -19,7 +19,10 @@ _SIMULATED = (
     f"{_SANITIZED} -isystem ../../tests/native/simulated_avx512 -Wno-psabi "
     "'-D__builtin_cpu_supports(x)=1'"
 )
-_EMULATED = f"{_SANITIZED} -I../../tests/native/emulator -include cuda_runtime.h -fno-strict-aliasing -x c++"
+_EMULATED = (
+    f"{_SANITIZED} -I../../tests/native/emulator -include cuda_runtime.h "
+    "-fno-strict-aliasing -x c++"
+)
 _NVCC = (
     f"nvcc {_COMMON} -O3 -fmad=false -lineinfo -Xcompiler=-fPIC,-Wall,-Wextra -Werror=all-warnings "
     "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=[sm_90,compute_90] "

@@ -2,6 +2,7 @@
 // op. The "timed" one reuses buffers and does not wait, as a framework's allocator would.
 #include "native/platform.h"
 
+#include <cstdio>
 #include <map>
 
 #include "cuda/device.h"
@@ -37,7 +38,13 @@ std::unique_ptr<Device> open_device(Memory& memory) {
 void* allocate(int64_t bytes) {
   if (const auto reused = spare.extract(bytes)) return reused.mapped();
   void* data = nullptr;
-  if (bytes == 0 || cudaMalloc(&data, bytes) != cudaSuccess) return cudaGetLastError(), nullptr;
+  if (bytes == 0) return nullptr;
+  if (const cudaError_t status = cudaMalloc(&data, bytes); status != cudaSuccess) {
+    if (cudaGetLastError() != cudaErrorMemoryAllocation) {
+      fprintf(stderr, "the GPU has failed earlier: %s\n", cudaGetErrorString(status));
+    }
+    return nullptr;
+  }
   sizes[data] = bytes;
   if (!timed && cudaMemsetAsync(data, 0xa5, bytes, stream()) != cudaSuccess) return nullptr;
   return data;
