@@ -97,7 +97,10 @@ def torch_proposals(inputs: list[torch.Tensor], pre: int, post: int) -> list[tor
     halves = moves[..., 2:].clamp(max=math.log(1000 / 16)).exp() * sides / 2
     boxes = torch.cat([centres - halves, centres + halves], 2)
     boxes = boxes.minimum(sizes.flip(1).repeat(1, 2)[:, None]).clamp(min=0)
-    # Every box of these inputs passes the size filter, so leaving it out only helps PyTorch.
+    # A box that is too small becomes a copy of the best one, which NMS then drops. That spares
+    # PyTorch the wait for the device that filtering would take.
+    fits = (boxes[..., 2:] - boxes[..., :2] >= 1).all(2, keepdim=True)
+    boxes = boxes.where(fits, boxes[:, :1])
     kept = [torchvision.ops.nms(b, s, 0.7)[:post] for b, s in zip(boxes, best)]
     return [torch.cat([rows[k] for rows, k in zip(t, kept)]) for t in (boxes, best[..., None])]
 

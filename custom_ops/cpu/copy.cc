@@ -13,6 +13,9 @@ constexpr int64_t kRowPieceBytes = 128 << 10;
 // Measured: a transpose wants source runs long enough for the hardware prefetcher to follow.
 constexpr int64_t kTransposeSourceBytes = 1024, kTransposeTargetBytes = 256;
 
+// Measured: from these sizes on, stores that bypass the cache are faster.
+constexpr int64_t kStreamedBytes = 24 << 20, kStreamedRowBytes = 2048;
+
 using TileKernel = void (*)(const Tile&);
 
 struct Tiling {
@@ -102,6 +105,10 @@ void copy(const CopyPlan& original, int workers) {
   const Tiling tiling = with_width(plan.width, [&](auto width) {
     constexpr int kWidth = decltype(width)::value;
     if (transposed >= 0) return transposing<kWidth>(rows, columns);
+    if (dense_rows && columns.size * kWidth >= kStreamedRowBytes &&
+        original.walk.count() * original.width >= kStreamedBytes) {
+      return along_rows(vectorized<stream_rows>, kWidth, columns.size);
+    }
     return along_rows(dense_rows ? vectorized<copy_rows> : row_kernel<kWidth>(columns), kWidth,
                       columns.size);
   });

@@ -40,6 +40,29 @@ inline void copy_rows(Tile tile) {
   }
 }
 
+// The same for long rows of a target that is too large to stay in cache. Writing past the cache
+// saves reading each line that is about to be overwritten.
+inline void stream_rows(Tile tile) {
+#ifdef __x86_64__
+  constexpr int64_t kLine = 64;
+  const int64_t bytes = tile.columns.size * tile.columns.step[kTarget];
+  for (int64_t row = 0; row < tile.rows.size; ++row) {
+    const char* const source = tile.source_row(row);
+    char* const target = tile.target_row(row);
+    const int64_t head = lesser(bytes, -reinterpret_cast<intptr_t>(target) & (kLine - 1));
+    const int64_t tail = bytes - (bytes - head) % kLine;
+    memcpy(target, source, head);
+    for (int64_t at = head; at < tail; at += kLaneBytes) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(target + at), load_lane(source + at));
+    }
+    memcpy(target + tail, source + tail, bytes - tail);
+  }
+  _mm_sfence();  // these stores are not otherwise ordered before the end of the task
+#else
+  copy_rows(tile);
+#endif
+}
+
 // Any steps at all.
 template <int Width>
 void copy_elements(Tile tile) {

@@ -72,6 +72,11 @@ def test_large_enough_for_threads(ops, view):
     check_contiguous(ops, VIEWS[view](values((2, 70_001), "float32")))
 
 
+def test_crop_larger_than_the_cache(ops):
+    # Each row ends a few bytes into a new piece, and starts at another alignment.
+    check_contiguous(ops, values((193, 2**17 + 9), "uint8")[:, 1:-3])
+
+
 def test_slices_follow_python(ops):
     x = arange(5)
     bounds = [-(2**63), -6, -5, -2, -1, 0, 2, 4, 5, 2**63 - 1]
