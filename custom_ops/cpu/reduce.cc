@@ -18,6 +18,8 @@ constexpr int64_t kShortAxis = 16;
 // With fewer tasks than this, the reduced axes are cut into parts of at least kMinPartElements.
 constexpr int64_t kEnoughTasks = 64;
 constexpr int64_t kMinPartElements = 32 << 10;
+// Bounds the scratch memory, and the serial last step, of one group of results.
+constexpr int64_t kMaxPartials = 64 << 10;
 
 // One task: positions [begin, end) of the reduced axes, for `columns.size` neighbouring results.
 struct Task {
@@ -152,7 +154,7 @@ void CpuDevice::reduce(const ReducePlan& plan) {
   const bool rereads = along_runs && !plan.reduces_innermost();
   const int64_t fitting_parts = ceil_div(length, ceil_div(kMinPartElements, width));
   const int64_t wanted_parts =
-      rereads || groups == 1 ? 4096 / ceil_div(width, 16) : kEnoughTasks / groups;
+      rereads || groups == 1 ? kMaxPartials / greater(width, kShortAxis) : kEnoughTasks / groups;
   const int64_t part_length = ceil_div(length, std::clamp<int64_t>(wanted_parts, 1, fitting_parts));
   const int64_t parts = ceil_div(length, part_length);
   const int64_t pitch_bytes = width * kernels.total_width;
@@ -169,7 +171,7 @@ void CpuDevice::reduce(const ReducePlan& plan) {
          plan.output + cursor.offset(1) + first * columns.step[1]);
   };
 
-  const int workers = workers_for(plan.kept.count() * length * 4);
+  const int workers = workers_for(plan.kept.count() * length * width_of(plan.dtype));
   parallel_for(groups * parts, workers, [&](int64_t begin, int64_t end, int) {
     alignas(64) char totals[kMaxColumns * sizeof(uint64_t)];
     for (int64_t i = begin; i < end; ++i) {

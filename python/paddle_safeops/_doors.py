@@ -9,6 +9,7 @@ from typing import Any, TypeVar, Union
 
 import numpy as np
 import paddle
+from paddle.base.data_feeder import convert_dtype
 from paddle.base.layer_helper import LayerHelper
 from paddle.utils.cpp_extension.extension_utils import parse_op_info
 
@@ -83,11 +84,13 @@ class IntegerLists:
                     f"{self._op}: {argument} must have a known length, "
                     f"got a tensor of shape {value.shape}"
                 )
-            return self._refer_to(value, length)
+            return self._refer_to(argument, value, length)
         if not isinstance(value, (list, tuple)):
             return self.constants(argument, value)
         return ",".join(
-            self._refer_to(entry, 1) if is_tensor(entry) else self.constants(argument, [entry])
+            self._refer_to(argument, entry, 1)
+            if is_tensor(entry)
+            else self.constants(argument, [entry])
             for entry in value
         )
 
@@ -95,9 +98,12 @@ class IntegerLists:
     def tensors(self) -> list[Any] | None:
         return self._tensors or None
 
-    def _refer_to(self, value: Any, length: int) -> str:
+    def _refer_to(self, argument: str, value: Any, length: int) -> str:
         if length == 0:
             return ""
+        dtype = convert_dtype(value.dtype)
+        if "int" not in dtype or value.dtype == paddle.bfloat16:  # which Paddle calls uint16
+            raise TypeError(f"{self._op}: {argument} must hold integers, got {value.dtype}")
         self._tensors.append(value)
         return f"?{length}"
 

@@ -28,13 +28,12 @@ def slice(input: Tensor, axes: Integers, starts: Integers, ends: Integers) -> Te
     Bounds may be integers of any size, tensors, or lists that mix both.
     """
     if not _doors.is_eager():
-        return _registered(
-            "slice", _doors.tensor("slice", "input", input), axes, starts, ends, None
-        )
+        x = _doors.tensor("slice", "input", input)
+        return _registered("slice", x, axes, starts, ends, _unit_strides(axes))
     result = native.slice(input, axes, starts, ends)
     if not needs_gradient(input):
         return result
-    return _record(input, result, axes, starts, ends, [1] * len(native.integers("", "", axes)))
+    return _record("slice", input, result, axes, starts, ends, _unit_strides(axes))
 
 
 @public_op
@@ -50,13 +49,19 @@ def strided_slice(
 
     Bounds and strides may be integers of any size, tensors, or lists that mix both.
     """
+    op = "strided_slice"
     if not _doors.is_eager():
-        op = "strided_slice"
-        if strides is None:
-            raise TypeError(f"{op}: strides must be a sequence of integers or a Tensor, got None")
         return _registered(op, _doors.tensor(op, "x", x), axes, starts, ends, strides)
     result = native.strided_slice(x, axes, starts, ends, strides)
-    return _record(x, result, axes, starts, ends, strides) if needs_gradient(x) else result
+    return _record(op, x, result, axes, starts, ends, strides) if needs_gradient(x) else result
+
+
+def _count_axes(op: str, axes: Integers) -> int:
+    return len(native.integers(op, "axes", _doors.known_now(op, "axes", axes)))
+
+
+def _unit_strides(axes: Integers) -> list[int]:
+    return [1] * _count_axes("slice", axes)
 
 
 def _same_values(x: Tensor) -> Tensor:
@@ -64,9 +69,9 @@ def _same_values(x: Tensor) -> Tensor:
     return native.slice(x, (), (), ())
 
 
-def _record(x: Tensor, result: Tensor, *slices: Integers) -> Tensor:
+def _record(op: str, x: Tensor, result: Tensor, *slices: Integers) -> Tensor:
     # The caller may change its lists and tensors before the backward pass.
-    frozen = [native.integers("", "", values) for values in slices]
+    frozen = [native.integers(op, "bounds", values) for values in slices]
     shape = x.shape
     return record_linear(
         x,
@@ -77,14 +82,14 @@ def _record(x: Tensor, result: Tensor, *slices: Integers) -> Tensor:
 
 
 def _registered(
-    op: str, x: Tensor, axes: Integers, starts: Integers, ends: Integers, strides: Integers | None
+    op: str, x: Tensor, axes: Integers, starts: Integers, ends: Integers, strides: Integers
 ) -> Tensor:
     lists = _doors.IntegerLists(op)
-    count = len(native.integers(op, "axes", _doors.known_now(op, "axes", axes)))
+    count = _count_axes(op, axes)
     attributes = [
         lists.constants("axes", axes),
         lists.encode("starts", starts, count),
         lists.encode("ends", ends, count),
-        lists.encode("strides", [1] * count if strides is None else strides, count),
+        lists.encode("strides", strides, count),
     ]
     return _doors.call(op, x, lists.tensors, *attributes)

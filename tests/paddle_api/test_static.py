@@ -195,14 +195,48 @@ def test_errors_while_building_a_graph(graph):
         so.reduce_read(x, op="max")
     with pytest.raises(TypeError, match="nonzero_static: size must be constant"):
         so.nonzero_static(x, size)
+    with pytest.raises(TypeError, match="slice: starts must hold integers"):
+        so.slice(x, [0], [graph("start", [], "float32")], [1])
     assert "safeops" not in str(paddle.static.default_main_program())
 
 
-def test_errors_while_running_a_graph():
-    def read(x, bound):
-        return so.strided_read(x, [3], [1], bound)
+@pytest.mark.parametrize(
+    ("read", "message"),
+    [
+        (lambda x, bound: so.strided_read(x, [3], [1], bound), "must stay inside"),
+        (lambda x, bound: so.strided_slice(x, [0], [0], [1], [bound - 9]), "must not be zero"),
+        (lambda x, bound: so.broadcast_read(x, [2, 2]), "does not broadcast"),
+        (lambda x, bound: so.reduce_read(so.slice(x, [0], [bound], [3]), 0, "max"), "at least one"),
+    ],
+)
+def test_errors_while_running_a_graph(read, message):
+    static = paddle.jit.to_static(Model(read), SPECS, full_graph=True)
+    with pytest.raises(ValueError, match=message):
+        static(paddle.ones([3, 3]), T(9))
+    good = paddle.ones([2, 2]), T(1)
+    assert_same(static(*good).numpy(), read(*good).numpy())
 
-    static = paddle.jit.to_static(read, SPECS, full_graph=True)
-    with pytest.raises(ValueError, match="must stay inside the 4 elements"):
-        static(paddle.ones([2, 2]), T(2))
-    assert static(paddle.ones([2, 2]), T(1)).tolist() == [1, 1, 1]
+
+def test_inputs_without_elements():
+    def reads(x, bound):
+        return (
+            so.nonzero(x),
+            so.nonzero_static(x, 1),
+            so.slice(x, [1], [bound], [9]),
+            so.reduce_read(x),
+        )
+
+    static = paddle.jit.to_static(reads, SPECS, full_graph=True)
+    results = static(T(np.zeros((0, 3), "float32")), T(1))
+    expected = np.zeros((0, 2), "int64"), [[-1, -1]], np.zeros((0, 2), "float32"), np.float32(0)
+    assert_all_same(results, expected)
+
+
+def test_out():
+    def rows(x, bound):
+        out = paddle.zeros([1, 2], "int64")
+        so.nonzero(x, out=out)
+        return out
+
+    static = paddle.jit.to_static(rows, SPECS, full_graph=True)
+    assert static(paddle.eye(3), T(0)).tolist() == [[0, 0], [1, 1], [2, 2]]
