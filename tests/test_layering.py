@@ -20,3 +20,9 @@ def test_includes(layer):
             else:
                 foreign = "paddle|py" if layer == "cuda" else "paddle|py|cuda|cub"
                 assert not re.match(foreign, header, re.I), f"{path} includes {header}"
+
+
+def test_sources_have_distinct_file_names():
+    """Paddle 2.6 puts all object files in one folder."""
+    names = [path.name for path in ROOT.glob("custom_ops/*/*") if path.suffix in (".cc", ".cu")]
+    assert len(names) == len(set(names)) > 0

@@ -31,7 +31,7 @@ def _dense_tensor(array):
         return paddle.to_tensor(array.view(np.uint16))
     if name not in _VIEWED_DTYPES:
         return paddle.to_tensor(array)
-    if getattr(paddle, name, paddle.bfloat16) == paddle.bfloat16:  # as paddle.uint16 is
+    if name == "uint16" or not hasattr(paddle, name):  # asked for uint16, Paddle makes bfloat16
         pytest.skip(f"this Paddle has no {name}")
     return paddle.to_tensor(array.view(f"i{array.itemsize}")).view(getattr(paddle, name))
 
