@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # for support.rpn

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import timeit
+import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
 from collections.abc import Callable
 from typing import Any
 

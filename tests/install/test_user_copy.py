@@ -8,6 +8,7 @@ from support.processes import run
 
 SCRIPT = """
 import os, sys
+import zlib  # loaded after Paddle 2.6.2, it crashes
 import paddle
 from paddle.utils import cpp_extension
 
