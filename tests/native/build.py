@@ -114,9 +114,9 @@ def _units(name):
         assert text.count(fault.right) == 1, f"{fault.file} no longer suits the fault {name}"
         _write_if_changed(OUTPUT / name / fault.file, text.replace(fault.right, fault.wrong))
         compiler = units.pop(f"../../{fault.unit}").replace(" -I", f" -I{name} -I", 1)
-        units[f"{name}/{fault.file}" if fault.file.endswith(".cu") else f"../../{fault.unit}"] = (
-            compiler
-        )
+        source = f"{name}/{fault.file}" if fault.file.endswith(".cu") else f"../../{fault.unit}"
+        # First, because the linker keeps the first copy of an inline function that it meets.
+        units = {source: compiler} | units
     return units
 
 
