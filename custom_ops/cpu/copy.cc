@@ -13,7 +13,7 @@ constexpr int64_t kRowPieceBytes = 128 << 10;
 // Measured: a transpose wants source runs long enough for the hardware prefetcher to follow.
 constexpr int64_t kTransposeSourceBytes = 1024, kTransposeTargetBytes = 256;
 
-// Measured: from these sizes on, stores that bypass the cache are faster.
+// A target this large does not stay in cache, and rows this long are nearly all whole lines.
 constexpr int64_t kStreamedBytes = 24 << 20, kStreamedRowBytes = 2048;
 
 using TileKernel = void (*)(const Tile&);
