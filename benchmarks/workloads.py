@@ -9,8 +9,8 @@ import numpy as np
 import paddle
 
 import paddle_safeops as so
+import proposal_cases
 from harness import COPY, OURS, Case
-from support import rpn
 
 RNG = np.random.default_rng(0)
 
@@ -61,24 +61,4 @@ def contiguous() -> Iterator[Case]:
     yield _copy_case("step 2", [4096, 4096], "float32", lambda x: x[:, ::2])
 
 
-def _proposal_case(images: int, pre: int, post: int, clustered: bool) -> Case:
-    arrays = rpn.level(images, 3, 200, 336, stride=4, clustered=clustered)
-    arguments: list[Any] = [*map(paddle.to_tensor, arrays), pre, post, 0.7, 0.1, 1.0, False, True]
-    return Case(
-        f"batch {images}, {pre}/{post}, {'clustered' if clustered else 'random'} scores",
-        {
-            OURS: lambda: so.generate_proposals(*arguments),
-            "Paddle": lambda: paddle.vision.ops.generate_proposals(*arguments),
-        },
-        tolerance=1e-4,
-    )
-
-
-def generate_proposals() -> Iterator[Case]:
-    yield _proposal_case(1, 1000, 1000, False)
-    yield _proposal_case(2, 6000, 1000, False)
-    yield _proposal_case(2, 6000, 1000, True)
-    yield _proposal_case(8, 2000, 1000, True)
-
-
-FAMILIES = {family.__name__: family for family in (nonzero, contiguous, generate_proposals)}
+FAMILIES = {"nonzero": nonzero, "contiguous": contiguous, **proposal_cases.FAMILIES}

@@ -1,5 +1,8 @@
 // The eager door. Unlike a registered op, a function here receives views as they are, and costs a
 // fraction of the time to call. The Python side adds autograd.
+//
+// The larger families are defined in headers, because each file that includes Paddle's Python
+// headers adds several seconds to every user's build.
 #include "paddle/python.h"
 
 #include "core/gradients.h"
@@ -7,7 +10,7 @@
 #include "cpu/isa.h"
 #include "cpu/parallel.h"
 #include "paddle/inference_error.h"
-#include "paddle/proposals.h"
+#include "paddle/proposal_bindings.h"
 
 // Python finds a module by the name of its init function, which must match cpp_extension.load's.
 #ifndef SAFEOPS_MODULE
@@ -20,22 +23,6 @@
 
 namespace safeops::glue {
 namespace {
-
-using py::handle;
-
-// Defines a function whose errors carry its name.
-template <class Result, class... Arguments>
-void define(py::module_& module, const char* name, Result (*function)(Arguments...)) {
-  module.def(name, [name, function](Arguments... arguments) {
-    return as_python_op(name, [&] { return function(arguments...); });
-  });
-}
-
-// Runs an op of one tensor and one result. The copy of `x` keeps it alive without the GIL.
-template <class Op, class... Arguments>
-Tensor run_unlocked(Op op, Tensor x, const Arguments&... arguments) {
-  return without_gil([&] { return std::move(run(op, x, arguments...)[0]); });
-}
 
 Tensor sliced(const Tensor& x, const char* argument, const Slices& slices) {
   const Layout layout = slice_layout(view_of(x, argument).layout(), slices);
@@ -151,23 +138,6 @@ void define_reads(py::module_& module) {
       });
   define(module, "reduce_read_grad", reduce_derivative<reduce_read_grad>);
   define(module, "reduce_read_tangent", reduce_derivative<reduce_read_tangent>);
-}
-
-void define_proposals(py::module_& module) {
-  define(
-      module, "generate_proposals",
-      +[](handle scores, handle deltas, handle image_sizes, handle anchors, handle variances,
-          int64_t pre_nms_top_n, int64_t post_nms_top_n, float nms_thresh, float min_size,
-          float eta, bool pixel_offset, bool pad_empty) {
-        const Tensor in[] = {to_tensor(scores, "scores"), to_tensor(deltas, "bbox_deltas"),
-                             to_tensor(image_sizes, "img_size"), to_tensor(anchors, "anchors"),
-                             to_tensor(variances, "variances")};
-        return without_gil([&] {
-          return run_generate_proposals(
-              in[0], in[1], in[2], in[3], in[4],
-              {pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty});
-        });
-      });
 }
 
 // The argument rules of the eager door, for Python to apply on the way to the other one.

@@ -6,6 +6,8 @@
 
 namespace safeops::glue {
 
+using py::handle;
+
 // Call from a catch block.
 [[noreturn]] void rethrow_for_python(const char* op);
 
@@ -22,6 +24,20 @@ template <class Body>
 auto without_gil(const Body& body) {
   const py::gil_scoped_release released;
   return body();
+}
+
+// Defines a function whose errors carry its name.
+template <class Result, class... Arguments>
+void define(py::module_& module, const char* name, Result (*function)(Arguments...)) {
+  module.def(name, [name, function](Arguments... arguments) {
+    return as_python_op(name, [&] { return function(arguments...); });
+  });
+}
+
+// Runs an op of one tensor and one result. The copy of `x` keeps it alive without the GIL.
+template <class Op, class... Arguments>
+Tensor run_unlocked(Op op, Tensor x, const Arguments&... arguments) {
+  return without_gil([&] { return std::move(run(op, x, arguments...)[0]); });
 }
 
 [[noreturn]] void fail_type(const char* argument, const char* expected, py::handle got);
