@@ -40,14 +40,23 @@ Layout to_window(handle shape, handle strides, handle offset) {
           to_integer(offset, "offset")};
 }
 
-Reduction to_reduction(handle axes, handle op, bool keepdim) {
+// None stands for every axis.
+Dims to_axes(handle axis, const Tensor& x) {
+  if (PyLong_CheckExact(axis.ptr())) return {to_integer(axis, "axis")};
+  if (!axis.is_none()) return to_integers(axis, "axis");
+  Dims all;
+  for (int rank = view_of(x, "x").rank(); all.size() < rank;) all.push_back(all.size());
+  return all;
+}
+
+Reduction to_reduction(const Tensor& x, handle axis, handle op, bool keepdim) {
   if (!py::isinstance<py::str>(op)) fail_type("op", "a str", op);
-  return {to_integers(axes, "axis"), parse_reduce_op(op.cast<std::string>()), keepdim};
+  return {to_axes(axis, x), parse_reduce_op(op.cast<std::string>()), keepdim};
 }
 
 template <decltype(reduce_read_grad) Derivative>
 Tensor reduce_derivative(Tensor grad, Tensor x, handle axes, handle op, bool keepdim) {
-  const Reduction reduction = to_reduction(axes, op, keepdim);
+  const Reduction reduction = to_reduction(x, axes, op, keepdim);
   return without_gil(
       [&] { return run_on_pair(Derivative, grad, "the gradient", x, "x", reduction)[0]; });
 }
@@ -86,7 +95,7 @@ void define_slices(py::module_& module) {
       module, "contiguous", +[](handle x) {
         const Tensor& tensor = to_tensor(x, "x");
         const View view = view_of(tensor, "x");
-        if (view.is_dense() && (view.empty() || x.attr("is_contiguous")().cast<bool>())) {
+        if (view.is_dense() && (view.empty() || paddle_calls_contiguous(tensor))) {
           return py::reinterpret_borrow<py::object>(x);
         }
         return py::cast(run_unlocked(safeops::contiguous, tensor));
@@ -133,8 +142,9 @@ void define_reads(py::module_& module) {
         return run_unlocked(broadcast_read_grad, grad, to_integers(x_shape, "shape"));
       });
   define(
-      module, "reduce_read", +[](handle x, handle axes, handle op, bool keepdim) {
-        return run_unlocked(reduce_read, to_tensor(x, "x"), to_reduction(axes, op, keepdim));
+      module, "reduce_read", +[](handle x, handle axis, handle op, bool keepdim) {
+        const Tensor& tensor = to_tensor(x, "x");
+        return run_unlocked(reduce_read, tensor, to_reduction(tensor, axis, op, keepdim));
       });
   define(module, "reduce_read_grad", reduce_derivative<reduce_read_grad>);
   define(module, "reduce_read_tangent", reduce_derivative<reduce_read_tangent>);

@@ -39,15 +39,14 @@ phi::DenseTensor& dense(const Tensor& tensor) {
 Dims to_dims(const phi::DDim& dims) { return {dims.Get(), dims.Get() + greater(dims.size(), 0)}; }
 
 void set_layout(const Tensor& tensor, DataType dtype, const Layout& layout, size_t byte_offset) {
-  phi::DenseTensorMeta meta = dense(tensor).meta();
+  // In place, because set_meta recomputes the strides and costs a tenth of a small op.
+  auto& meta = const_cast<phi::DenseTensorMeta&>(dense(tensor).meta());
   meta.dtype = dtype;
   meta.dims = phi::DDim(layout.shape.begin(), layout.rank());
   // Paddle calls a tensor contiguous only if even the strides that cannot matter are its own.
   meta.strides = layout.is_dense() ? phi::DenseTensorMeta::calc_strides(meta.dims)
                                    : phi::DDim(layout.strides.begin(), layout.rank());
   meta.offset = byte_offset;
-  dense(tensor).set_meta(meta);
-  dense(tensor).set_strides(meta.strides);
 }
 
 }  // namespace
@@ -111,12 +110,18 @@ Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place&
 }
 
 Tensor make_view(const Tensor& base, const Layout& layout) {
-  Tensor view = paddle::experimental::empty({1}, DataType::UINT8, phi::CPUPlace());
+  // Slicing is the cheapest way to have Paddle construct a DenseTensor. The blank is never freed,
+  // since its allocator may be gone by the time that static objects are destroyed.
+  static const Tensor& blank =
+      *new Tensor(paddle::experimental::empty({1}, DataType::UINT8, phi::CPUPlace()));
+  Tensor view = blank.slice(0, 1);
   dense(view) = dense(base);
   set_layout(view, base.dtype(), layout,
              dense(base).meta().offset + layout.offset * phi::SizeOf(base.dtype()));
   return view;
 }
+
+bool paddle_calls_contiguous(const Tensor& tensor) { return dense(tensor).meta().is_contiguous(); }
 
 bool paddle_reads_views() {
   const bool* flag = &paddle_flags::FLAGS_use_stride_kernel;

@@ -26,6 +26,9 @@ Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place&
 // first element of `base`.
 Tensor make_view(const Tensor& base, const Layout& layout);
 
+// Stricter than View::is_dense: Paddle also looks at the strides of axes of size 1.
+bool paddle_calls_contiguous(const Tensor& tensor);
+
 // Paddle's kernels ignore strides when FLAGS_use_stride_kernel is off.
 bool paddle_reads_views();
 

@@ -60,13 +60,20 @@ def nonzero_static(x: Tensor, size: Integer, fill_value: Integer = -1) -> Tensor
     The result's shape is known in advance, so a GPU is never synchronised.
     """
     op = "nonzero_static"
-    fill = native.integer(op, "fill_value", _doors.known_now(op, "fill_value", fill_value))
-    if isinstance(fill_value, numbers.Integral) and fill != int(fill_value):
-        raise ValueError(f"{op}: fill_value must fit in int64, got {fill_value}")
+    fill = _to_int64(op, "fill_value", fill_value)
     if _doors.is_eager():
         return native.nonzero_static(x, size, fill)
     rows = native.integer(op, "size", _doors.known_now(op, "size", size))
     return _doors.call(op, _doors.constant(op, "x", x), rows, fill)
+
+
+def _to_int64(op: str, argument: str, value: Integer) -> int:
+    if type(value) is int and -(2**63) <= value < 2**63:
+        return value
+    saturated: int = native.integer(op, argument, _doors.known_now(op, argument, value))
+    if isinstance(value, numbers.Integral) and saturated != int(value):
+        raise ValueError(f"{op}: {argument} must fit in int64, got {value}")
+    return saturated
 
 
 def _columns(rows: Tensor) -> tuple[Tensor, ...]:

@@ -81,18 +81,18 @@ def reduce_read(
     that tie for a maximum or minimum share its gradient equally.
     """
     name = "reduce_read"
-    _doors.tensor(name, "x", x)
-    if not isinstance(op, str):
-        raise TypeError(f"{name}: op must be a str, got {type(op).__name__}")
-    axes = _axes(axis, x.ndim)
     if not _doors.is_eager():
-        encoded = _doors.IntegerLists(name).constants("axis", axes)
+        _doors.tensor(name, "x", x)
+        if not isinstance(op, str):
+            raise TypeError(f"{name}: op must be a str, got {type(op).__name__}")
+        encoded = _doors.IntegerLists(name).constants("axis", _axes(axis, x))
         return _doors.call(name, x, encoded, op, bool(keepdim))
 
-    result = native.reduce_read(x, axes, op, bool(keepdim))
+    is_plain = axis is None or type(axis) is int  # the binding reads these in less time
+    result = native.reduce_read(x, axis if is_plain else _axes(axis, x), op, bool(keepdim))
     if not needs_gradient(x):
         return result
-    reduction = native.integers(name, "axis", axes), op, bool(keepdim)
+    reduction = native.integers(name, "axis", _axes(axis, x)), op, bool(keepdim)
     version = x.inplace_version
 
     def unchanged_x() -> Tensor:
@@ -108,9 +108,9 @@ def reduce_read(
     )
 
 
-def _axes(axis: Integer | Integers | None, rank: int) -> Integers:
+def _axes(axis: Integer | Integers | None, x: Tensor) -> Integers:
     if axis is None:
-        return range(rank)
+        return range(x.ndim)
     if isinstance(axis, (list, tuple, range, Tensor)):
         return axis
     return axis.reshape(-1) if isinstance(axis, np.ndarray) else [axis]
