@@ -2,7 +2,10 @@
 // above it, from validation to the choice of kernels, is written once.
 #pragma once
 
+#include <memory>
+
 #include "core/copy_plan.h"
+#include "core/picks.h"
 #include "core/reduction.h"
 
 namespace safeops {
@@ -42,7 +45,7 @@ class Device {
     return View::dense(memory_.result(dtype, shape, bytes_of(dtype, shape)), dtype, shape);
   }
 
-  // These four take empty views too.
+  // These take empty views too.
   void copy(const View& from, const View& to) {
     if (!to.empty()) run_copy(CopyPlan(from, to));
   }
@@ -65,6 +68,15 @@ class Device {
   // The view, or a copy of it if its elements straddle their natural alignment.
   View aligned(const View& view) { return view.is_aligned() ? view : scratch_copy(view); }
 
+  // A copy with a cast, to an aligned view.
+  void cast(const View& from, const View& to);
+
+  // A copy in scratch memory, cast to `dtype`, that repeats where the view does.
+  View staged(const View& view, DType dtype);
+
+  // Dense host memory, which must last until the op returns, as a view for this device.
+  virtual View upload(const View& host) = 0;
+
   // Waits for the device's earlier work.
   virtual void read(const void* from, void* host, int64_t bytes) = 0;
   virtual void zero(void* data, int64_t bytes) = 0;
@@ -76,8 +88,15 @@ class Device {
   // Fills `rows`, which is [size, rank]. `x` may be empty.
   virtual void nonzero_static(const View& x, int64_t fill, const View& rows) = 0;
 
-  // The functors of core/elementwise.h, over aligned views of float dtypes.
+  // The sums of the offsets that `count` positions of each lookup give.
+  virtual std::unique_ptr<Picks> pick(std::vector<Lookup> lookups, int64_t count) = 0;
+  // The offsets of those of `places` at which a mask of as many elements is set.
+  virtual std::unique_ptr<Picks> pick(const View& mask, const Walk<1>& places) = 0;
+
+  // The casts of core/casts.h, between aligned views.
   virtual void convert(const View& from, const View& to) = 0;
+
+  // The functors of core/elementwise.h, over aligned views of float dtypes.
   virtual void mark_extremes(const View& x, const View& extremes, const View& marks) = 0;
   virtual void share_among_marks(const View& marks, const View& values, const View& mark_counts,
                                  const View& shares) = 0;

@@ -26,11 +26,4 @@ struct ShareAmongMarks {
   }
 };
 
-template <class From, class To>
-struct Convert {
-  SAFEOPS_HD void operator()(char* const (&at)[2]) const {
-    store(at[1], convert<To>(load<From>(at[0])));
-  }
-};
-
 }  // namespace safeops

@@ -3,7 +3,6 @@
 #include "core/window.h"
 
 namespace safeops {
-namespace {
 
 void require_gradient(const View& grad, const Dims& shape) {
   require(grad.shape == shape, "the gradient must have shape ", shape, ", got ", grad.shape);
@@ -15,15 +14,6 @@ void require_float(const View& grad) {
   }
 }
 
-// The real (0) or imaginary (1) parts of a complex view. A real view is its own part 0.
-View part(const View& view, int index) {
-  if (!is_complex(view.dtype)) return view;
-  View parts{view.data + index * view.width() / 2, part_of(view.dtype), view.shape, view.strides};
-  for (int axis = 0; axis < view.rank(); ++axis) parts.strides[axis] *= 2;
-  return parts;
-}
-
-// Adds each of `values` to the element of the dense `sums` that `window` pairs it with.
 void scatter_add(Device& device, const View& values, const Layout& window, const View& sums) {
   if (!window.may_overlap_itself()) return device.copy(values, device.zeroed(sums).at(window));
 
@@ -36,6 +26,15 @@ void scatter_add(Device& device, const View& values, const Layout& window, const
     device.convert(totals, part(sums, index));
   }
 }
+
+void sum_repeats(Device& device, const View& values, const View& sums) {
+  require_float(values);
+  require_broadcastable(sums.shape, values.shape, "x");
+  const Reduction sum{repeated_axes(sums.shape, values.shape)};
+  reduce_into(device, values, sum, sums.at(Layout::dense(sum.result_shape(values.shape))));
+}
+
+namespace {
 
 // Writes `values` divided by the number of ties where x reaches its extreme, and 0 elsewhere.
 void share_among_extremes(Device& device, const View& input, const Reduction& reduction,
@@ -72,11 +71,7 @@ void strided_read_grad(Device& device, const View& grad, const Dims& x_shape,
 }
 
 void broadcast_read_grad(Device& device, const View& grad, const Dims& x_shape) {
-  require_float(grad);
-  require_broadcastable(x_shape, grad.shape, "x");
-  const Reduction sum{repeated_axes(x_shape, grad.shape)};
-  const View result = device.result(grad.dtype, x_shape);
-  reduce_into(device, grad, sum, result.at(Layout::dense(sum.result_shape(grad.shape))));
+  sum_repeats(device, grad, device.result(grad.dtype, x_shape));
 }
 
 void reduce_read_grad(Device& device, const View& grad, const View& x, const Reduction& reduction) {

@@ -16,4 +16,16 @@ void reduce_read_grad(Device& device, const View& grad, const View& x, const Red
 void reduce_read_tangent(Device& device, const View& change, const View& x,
                          const Reduction& reduction);
 
+// The steps that other adjoints share with these.
+
+void require_gradient(const View& grad, const Dims& shape);
+void require_float(const View& grad);
+
+// Overwrites the dense `sums` with zeros, plus each of `values` at the place that `window` gives
+// it.
+void scatter_add(Device& device, const View& values, const Layout& window, const View& sums);
+
+// Sums `values` over the axes along which the dense `sums` broadcasts to it.
+void sum_repeats(Device& device, const View& values, const View& sums);
+
 }  // namespace safeops

@@ -59,6 +59,14 @@ bool Layout::fits_in(int64_t length) const {
   return lowest >= 0 && highest < length;
 }
 
+Extent Layout::extent() const {
+  Extent extent{offset, offset};
+  for (int axis = 0; axis < rank(); ++axis) {
+    (strides[axis] < 0 ? extent.lowest : extent.highest) += (shape[axis] - 1) * strides[axis];
+  }
+  return extent;
+}
+
 bool Layout::may_overlap_itself() const {
   if (shape.contains(0)) return false;
   // No two elements meet if each axis steps over all that the finer axes reach together.
@@ -73,6 +81,32 @@ bool Layout::may_overlap_itself() const {
     if (magnitude(strides[axis]) <= finer_reach) return true;
   }
   return false;
+}
+
+bool may_share_memory(const View& a, const View& b) {
+  if (a.empty() || b.empty()) return false;
+  const auto bytes_of = [](const View& view) {
+    const auto origin = reinterpret_cast<intptr_t>(view.data);
+    const Extent extent = view.layout().extent();
+    return Extent{origin + extent.lowest * view.width(),
+                  origin + (extent.highest + 1) * view.width() - 1};
+  };
+  const Extent first = bytes_of(a), second = bytes_of(b);
+  return first.lowest <= second.highest && second.lowest <= first.highest;
+}
+
+View part(const View& view, int index) {
+  if (!is_complex(view.dtype)) return view;
+  View parts{view.data + index * view.width() / 2, part_of(view.dtype), view.shape, view.strides};
+  for (int axis = 0; axis < view.rank(); ++axis) parts.strides[axis] *= 2;
+  return parts;
+}
+
+View as_parts(const View& view) {
+  View parts = part(view, 0);
+  parts.shape.push_back(2);
+  parts.strides.push_back(1);
+  return parts;
 }
 
 }  // namespace safeops

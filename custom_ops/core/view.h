@@ -7,6 +7,10 @@
 
 namespace safeops {
 
+struct Extent {
+  int64_t lowest, highest;
+};
+
 // Where a tensor's elements lie, in elements from some origin. Strides may be negative or zero.
 struct Layout {
   Dims shape;
@@ -22,6 +26,9 @@ struct Layout {
 
   // Whether every element lies in [0, length). Safe for any sizes and strides.
   bool fits_in(int64_t length) const;
+
+  // The places of the first and the last element in memory, for a layout that fits somewhere.
+  Extent extent() const;
 
   // False only if every element certainly has a place of its own.
   bool may_overlap_itself() const;
@@ -54,10 +61,25 @@ struct View {
   bool is_dense() const { return layout().is_dense(); }
   bool is_aligned() const { return reinterpret_cast<uintptr_t>(data) % width() == 0; }
 
+  // Axes [first, end) alone, with the others at position 0.
+  View axes(int first, int end) const {
+    return at({{shape.begin() + first, shape.begin() + end},
+               {strides.begin() + first, strides.begin() + end}});
+  }
+
   // The elements that `layout` picks, with this view's first element as the origin.
   View at(const Layout& layout) const {
     return {data + layout.offset * width(), dtype, layout.shape, layout.strides};
   }
 };
+
+// False only if the two certainly have no byte in common.
+bool may_share_memory(const View& a, const View& b);
+
+// The real (0) or imaginary (1) parts of a complex view. A real view is its own part 0.
+View part(const View& view, int index);
+
+// A complex view as a real one with a last axis of size 2.
+View as_parts(const View& view);
 
 }  // namespace safeops

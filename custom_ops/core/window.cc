@@ -26,6 +26,18 @@ void require_broadcastable(const Dims& from, const Dims& to, const char* argumen
   require(fits, argument, " of shape ", from, " does not broadcast to shape ", to);
 }
 
+Dims common_shape(const Dims& a, const Dims& b, const char* arguments) {
+  Dims shape = a.size() >= b.size() ? a : b;
+  const Dims& other = a.size() >= b.size() ? b : a;
+  for (int i = 0; i < other.size(); ++i) {
+    int64_t& size = shape[shape.size() - other.size() + i];
+    if (size == 1 || (size == kUnknown && other[i] != 1)) size = other[i];
+    require(other[i] == size || other[i] == 1 || other[i] == kUnknown, arguments,
+            " must broadcast to one shape, got ", a, " and ", b);
+  }
+  return shape;
+}
+
 View broadcast(const View& input, const Dims& shape, const char* argument) {
   element_count(shape);  // a real shape has no kUnknown
   require_broadcastable(input.shape, shape, argument);
@@ -35,6 +47,21 @@ View broadcast(const View& input, const Dims& shape, const char* argument) {
     if (input.shape[axis] != 1) output.strides[added + axis] = input.strides[axis];
   }
   return output;
+}
+
+View without_repeats(View view) {
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.strides[axis] == 0) view.shape[axis] = lesser<int64_t>(view.shape[axis], 1);
+  }
+  return view;
+}
+
+void keep_last_of_repeats(View& source, View& target) {
+  for (int axis = 0; axis < target.rank(); ++axis) {
+    if (target.strides[axis] != 0) continue;
+    source.data += (source.shape[axis] - 1) * source.byte_stride(axis);
+    source.shape[axis] = target.shape[axis] = 1;
+  }
 }
 
 Dims repeated_axes(const Dims& from, const Dims& to) {

@@ -9,12 +9,15 @@ class CpuDevice final : public Device {
  public:
   using Device::Device;
 
+  View upload(const View& host) override { return host; }
   void read(const void* from, void* host, int64_t bytes) override;
   void zero(void* data, int64_t bytes) override;
   void run_copy(const CopyPlan& plan) override;
   void reduce(const ReducePlan& plan) override;
   void nonzero(const View& x) override;
   void nonzero_static(const View& x, int64_t fill, const View& rows) override;
+  std::unique_ptr<Picks> pick(std::vector<Lookup> lookups, int64_t count) override;
+  std::unique_ptr<Picks> pick(const View& mask, const Walk<1>& places) override;
   void convert(const View& from, const View& to) override;
   void mark_extremes(const View& x, const View& extremes, const View& marks) override;
   void share_among_marks(const View& marks, const View& values, const View& mark_counts,

@@ -1,5 +1,6 @@
 #include "core/elementwise.h"
 
+#include "core/casts.h"
 #include "core/reducers.h"
 #include "cpu/cursor.h"
 #include "cpu/device.h"
@@ -42,10 +43,16 @@ struct Accumulate {
 }  // namespace
 
 void CpuDevice::convert(const View& from, const View& to) {
-  with_float_type(from.dtype, [&](auto source) {
-    with_float_type(to.dtype, [&](auto target) {
-      using Functor = Convert<typename decltype(source)::Type, typename decltype(target)::Type>;
-      for_each_element<Functor>(workers_for_elements(to), from, to);
+  constexpr int64_t kPiece = 256;
+  const Runs<2> runs(walk_over(from, to));
+  const int64_t source_step = runs.inner.step[kSource], target_step = runs.inner.step[kTarget];
+  parallel_for(to.count(), workers_for_elements(to), [&](int64_t begin, int64_t end, int) {
+    runs.for_each(begin, end, [&](const int64_t* offsets, int64_t count) {
+      for (int64_t i = 0; i < count; i += kPiece) {
+        cast_run<kPiece>(from.dtype, from.data + offsets[kSource] + i * source_step, source_step,
+                         to.dtype, to.data + offsets[kTarget] + i * target_step, target_step,
+                         lesser(kPiece, count - i));
+      }
     });
   });
 }

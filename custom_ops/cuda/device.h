@@ -13,6 +13,16 @@ class CudaDevice : public Device {
 
   const Stream& stream() const { return stream_; }
 
+  // CUDA has staged pageable memory by the time the call returns.
+  View upload(const View& host) override {
+    if (host.empty()) return host;
+    const View copy = scratch(host.dtype, host.shape);
+    check(cudaMemcpyAsync(copy.data, host.data, host.count() * host.width(), cudaMemcpyDefault,
+                          stream_.handle()),
+          "copy from the host");
+    return copy;
+  }
+
   void read(const void* from, void* host, int64_t bytes) override {
     check(cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, stream_.handle()),
           "copy to the host");
@@ -27,6 +37,8 @@ class CudaDevice : public Device {
   void reduce(const ReducePlan& plan) override;
   void nonzero(const View& x) override;
   void nonzero_static(const View& x, int64_t fill, const View& rows) override;
+  std::unique_ptr<Picks> pick(std::vector<Lookup> lookups, int64_t count) override;
+  std::unique_ptr<Picks> pick(const View& mask, const Walk<1>& places) override;
   void convert(const View& from, const View& to) override;
   void mark_extremes(const View& x, const View& extremes, const View& marks) override;
   void share_among_marks(const View& marks, const View& values, const View& mark_counts,

@@ -1,5 +1,6 @@
 #include "core/elementwise.h"
 
+#include "core/casts.h"
 #include "core/offsets.h"
 #include "core/reducers.h"
 #include "cuda/device.h"
@@ -16,29 +17,38 @@ struct Origins {
 
 template <class Functor, class Index, int N>
 __global__ void __launch_bounds__(kThreads)
-    apply(Origins<N> origins, const __grid_constant__ OffsetCalculator<Index, N> calculator,
-          int64_t count) {
+    apply(Functor functor, Origins<N> origins,
+          const __grid_constant__ OffsetCalculator<Index, N> calculator, int64_t count) {
   SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads)) {
     const int64_t position = task * kThreads + threadIdx.x;
     if (position >= count) return;
     const auto offsets = calculator(static_cast<Index>(position));
     char* at[N];
     for (int k = 0; k < N; ++k) at[k] = origins.of[k] + offsets.of[k];
-    Functor{}(at);
+    functor(at);
   }
 }
 
 template <class Functor, class... Views>
-void for_each_element(const Stream& stream, const Views&... views) {
+void for_each_element(const Stream& stream, Functor functor, const Views&... views) {
   constexpr int N = sizeof...(Views);
   const Walk<N> walk = walk_over(views...);
   const Origins<N> origins{{views.data...}};
   with_index(fits_32_bits(walk), [&](auto index) {
     using Index = decltype(index);
-    stream.launch(apply<Functor, Index, N>, ceil_div(walk.count(), kThreads), kThreads, origins,
-                  OffsetCalculator<Index, N>(walk), walk.count());
+    stream.launch(apply<Functor, Index, N>, ceil_div(walk.count(), kThreads), kThreads, functor,
+                  origins, OffsetCalculator<Index, N>(walk), walk.count());
   });
 }
+
+// All threads take the same branches, so one kernel serves every pair of dtypes.
+struct Cast {
+  DType from, to;
+
+  __device__ void operator()(char* const (&at)[2]) const {
+    cast_run<1>(from, at[kSource], 0, to, at[kTarget], 0, 1);
+  }
+};
 
 // The order of the additions varies from run to run. The wide total hides that, except in float64.
 template <class T>
@@ -52,17 +62,12 @@ struct Accumulate {
 }  // namespace
 
 void CudaDevice::convert(const View& from, const View& to) {
-  with_float_type(from.dtype, [&](auto source) {
-    using From = typename decltype(source)::Type;
-    with_float_type(to.dtype, [&](auto target) {
-      for_each_element<Convert<From, typename decltype(target)::Type>>(stream_, from, to);
-    });
-  });
+  for_each_element(stream_, Cast{from.dtype, to.dtype}, from, to);
 }
 
 void CudaDevice::mark_extremes(const View& x, const View& extremes, const View& marks) {
   with_float_type(x.dtype, [&](auto element) {
-    for_each_element<MarkExtreme<typename decltype(element)::Type>>(stream_, x, extremes, marks);
+    for_each_element(stream_, MarkExtreme<typename decltype(element)::Type>{}, x, extremes, marks);
   });
 }
 
@@ -70,13 +75,13 @@ void CudaDevice::share_among_marks(const View& marks, const View& values, const 
                                    const View& shares) {
   with_float_type(values.dtype, [&](auto element) {
     using Functor = ShareAmongMarks<typename decltype(element)::Type>;
-    for_each_element<Functor>(stream_, marks, values, mark_counts, shares);
+    for_each_element(stream_, Functor{}, marks, values, mark_counts, shares);
   });
 }
 
 void CudaDevice::accumulate(const View& values, const View& totals) {
   with_float_type(values.dtype, [&](auto element) {
-    for_each_element<Accumulate<typename decltype(element)::Type>>(stream_, values, totals);
+    for_each_element(stream_, Accumulate<typename decltype(element)::Type>{}, values, totals);
   });
 }
 

@@ -9,6 +9,7 @@
 #include "core/nonzero.h"
 #include "cpu/isa.h"
 #include "cpu/parallel.h"
+#include "paddle/index_bindings.h"
 #include "paddle/inference_error.h"
 #include "paddle/proposal_bindings.h"
 
@@ -192,6 +193,7 @@ PYBIND11_MODULE(SAFEOPS_MODULE, module) {
   define_nonzero(eager);
   define_slices(eager);
   define_reads(eager);
+  define_indexing(eager);
   define_proposals(eager);
   define_arguments(eager);
   define_settings(eager);

@@ -4,8 +4,10 @@ from ._requirements import require_paddle as _require_paddle
 
 _require_paddle()
 
+from ._as_strided import as_strided
 from ._build.compiler import BuildError
 from ._build.recipe import load_options, sources
+from ._indexing import getitem, masked_select, setitem
 from ._library import load
 from ._library import load_if_built as _load_if_built
 from ._nonzero import argwhere, nonzero, nonzero_static
@@ -25,19 +27,23 @@ __version__ = "0.1.0"
 __all__ = [
     "BuildError",
     "argwhere",
+    "as_strided",
     "broadcast_read",
     "contiguous",
     "generate_proposals",
     "get_instruction_set",
     "get_num_threads",
+    "getitem",
     "instruction_sets",
     "load",
     "load_options",
+    "masked_select",
     "nonzero",
     "nonzero_static",
     "reduce_read",
     "set_instruction_set",
     "set_num_threads",
+    "setitem",
     "slice",
     "sources",
     "strided_read",

@@ -22,7 +22,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 #: Whether a call takes the eager bindings. The tests replace it to drive the other door.
 is_eager: Callable[[], bool] = paddle.in_dynamic_mode
 
-_TENSOR_TYPES = (paddle.Tensor, paddle.static.Variable, getattr(paddle.pir, "Value", paddle.Tensor))
+_PIR_VALUE = paddle.pir.Value
+_TENSOR_TYPES = (paddle.Tensor, paddle.static.Variable, _PIR_VALUE)
 _MARKED_TYPE_ERROR = re.compile(r"TypeError: (.*?)(?: \(at |$)", re.MULTILINE)
 
 # Paddle 2.6's bytecode tracer loses the defaults of keyword-only arguments in frames it rewrites.
@@ -108,9 +109,28 @@ class IntegerLists:
         return f"?{length}"
 
 
+def loses_gradient(x: Any) -> bool:
+    """Paddle 3 takes a 0-D input for an absent one while it builds a backward graph."""
+    return isinstance(x, _PIR_VALUE) and x.ndim == 0 and not x.stop_gradient
+
+
+def all_or_no_gradients(*inputs: Any) -> list[Any]:
+    """Paddle 2.6 cannot build a gradient op of which only some results are wanted."""
+    aliases = list(inputs)
+    if not all(each.stop_gradient for each in inputs):
+        for number, each in enumerate(inputs):
+            if each.stop_gradient and type(each) is paddle.static.Variable:
+                aliases[number] = each.detach()
+                aliases[number].stop_gradient = False
+    return aliases
+
+
 def call(op: str, *arguments: Any) -> Any:
     """Run or record ``safeops_<op>`` on its inputs and then its attributes, in their order."""
     load()
+    if loses_gradient(arguments[0]):
+        # Ops with a gradient only repeat such a tensor. setitem, which does more, brings none here.
+        return paddle.expand_as(arguments[0], call(op, arguments[0].detach(), *arguments[1:]))
     outputs = (_run if paddle.in_dynamic_mode() else _record)(f"safeops_{op}", arguments)
     return outputs[0] if len(outputs) == 1 else outputs
 

@@ -29,7 +29,7 @@ _NVCC = (
     "-Xptxas=--warn-on-spills"
 )
 
-_SHARED = ["custom_ops/core/*.cc", "tests/native/interface.cc", "tests/native/ops.cc"]
+_SHARED = ["custom_ops/core/*.cc", "tests/native/interface.cc", "tests/native/*ops.cc"]
 _CPU = ["custom_ops/cpu/*.cc", "tests/native/cpu_platform.cc"]
 _CUDA = ["custom_ops/cuda/*.cu", "tests/native/primitive_ops.cu"]
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from native.backend import Array
-from support import reference
+from support import index_reference, reference
 from support.arrays import assert_same, values
+from support.index_backends import NativeIndexing
 
 #: Element strides for a [5, 40] float32 matrix. The last wraps only as a byte offset.
 STRIDES = [(2**30 + 1, 1), (-(2**30) - 1, 3), (1, 2**25 + 3), (2**28, 1)]
@@ -52,3 +53,21 @@ def test_gradient_of_a_maximum(ops):
     far, grad = spread_out(ops, x, STRIDES[0]), np.ones(5, "float32")
     expected = (x == x.max(1, keepdims=True)).astype("float32")
     assert_same(ops.gradient("reduce_read", far, grad, [1], "max", False), expected)
+
+
+@pytest.mark.parametrize("strides", STRIDES)
+@pytest.mark.parametrize(
+    "index",
+    [
+        np.array([4, 0, 3]),
+        (slice(None), np.array([39, 3], "int32")),
+        np.arange(200).reshape(5, 40) % 3 == 1,
+        np.arange(5) > 2,
+    ],
+)
+def test_gather_and_scatter(ops, strides, index):
+    x, indexing = values((5, 40), "float32"), NativeIndexing(ops)
+    assert_same(indexing.getitem(spread_out(ops, x, strides), index), x[index])
+    far, value = spread_out(ops, x, strides), values(x[index].shape, "float32", seed=1)
+    indexing.write(far, index, value)
+    assert_same(ops.contiguous(far), index_reference.setitem(x, index, value))

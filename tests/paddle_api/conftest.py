@@ -14,3 +14,11 @@ def place(request):
 def door(request):
     with through(request.param):
         yield request.param
+
+
+@pytest.fixture
+def graph():
+    paddle.enable_static()
+    with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
+        yield paddle.static.data
+    paddle.disable_static()

@@ -2,6 +2,7 @@
 
 import ctypes
 
+import numpy as np
 import paddle
 import pytest
 
@@ -35,3 +36,23 @@ def test_reads(x, door):
     assert so.contiguous(so.slice(x, [1], [3], [4])).tolist() == [[1], [0], [0], [0], [3]]
     assert so.strided_read(x, [2], [-(3 * COLUMNS - 1)], ROWS * COLUMNS - 1).tolist() == [4, 2]
     assert so.reduce_read(x, 1).tolist() == [1, 0, 2, 0, 7]
+
+
+def test_indexing_reads(x, door):
+    assert so.getitem(x, (slice(None), paddle.to_tensor([3]))).tolist() == [[1], [0], [0], [0], [3]]
+    assert so.getitem(x, ([4, 2], paddle.to_tensor([-1, 0], "int32"))).tolist() == [4, 2]
+    assert so.getitem(x, ([False] * 4 + [True], slice(3, 4))).tolist() == [[3]]
+    flat = so.as_strided(x, [ROWS * COLUMNS], [1]) if door == "eager" else x.reshape([-1])
+    assert so.getitem(flat, [4 * COLUMNS + 3, 3]).tolist() == [3, 1]
+
+
+def test_indexing_writes(place):
+    x = paddle.empty([5, 2**28], "float32")  # only its byte offsets pass 2^32
+    so.setitem(x, (slice(None), paddle.to_tensor([3])), np.arange(5).reshape(5, 1))
+    so.setitem(x, (4, slice(4, 6)), [7, 8])
+    so.setitem(x, ([False] * 4 + [True], 6), 9)
+    so.setitem(x, ([4], [7]), 10)
+    assert so.strided_read(x, [5], [2**28], 3).tolist() == [0, 1, 2, 3, 4]
+    assert so.strided_read(x, [4], [1], 2**30 + 4).tolist() == [7, 8, 9, 10]
+    assert so.contiguous(so.as_strided(x, [2], [2], 2**32 + 16)).tolist() == [7, 9]
+    assert so.getitem(x, (slice(None), paddle.to_tensor([3]))).tolist() == [[0], [1], [2], [3], [4]]

@@ -9,6 +9,7 @@ import paddle_safeops as so
 from support import reference, rpn
 from support.arrays import assert_same, values
 from support.processes import run_python
+from support.static import Model, assert_all_same, infer
 
 T = paddle.to_tensor
 SPECS = [InputSpec([None, None], "float32", "x"), InputSpec([], "int64", "bound")]
@@ -51,36 +52,6 @@ def expected_of_every_op(x, bound):
         x.max(0, keepdims=True),
         (x > 0).sum(),
     ]
-
-
-def assert_all_same(results, expected):
-    assert len(results) == len(expected)
-    for result, wanted in zip(results, expected):
-        assert_same(result if isinstance(result, np.ndarray) else result.numpy(), wanted)
-
-
-def infer(prefix, *batches):
-    suffix = ".json" if prefix.with_suffix(".json").exists() else ".pdmodel"
-    config = paddle.inference.Config(f"{prefix}{suffix}", f"{prefix}.pdiparams")
-    config.disable_glog_info()
-    predictor = paddle.inference.create_predictor(config)
-    for inputs in batches:
-        for name, array in zip(predictor.get_input_names(), inputs):
-            predictor.get_input_handle(name).copy_from_cpu(np.asarray(array))
-        predictor.run()
-        yield [predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()]
-
-
-class Model(paddle.nn.Layer):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-        self.scale = self.create_parameter(
-            [], default_initializer=paddle.nn.initializer.Constant(1)
-        )
-
-    def forward(self, x, bound):
-        return self.function(x * self.scale, bound)
 
 
 @pytest.mark.parametrize("full_graph", [True, False])
@@ -158,12 +129,25 @@ def test_proposals(tmp_path):
             assert_all_same(results, expected)
 
 
-@pytest.fixture
-def graph():
-    paddle.enable_static()
-    with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
-        yield paddle.static.data
-    paddle.disable_static()
+@pytest.mark.parametrize(
+    ("function", "value", "gradient"),
+    [
+        (so.contiguous, 2, 1),
+        (lambda x: so.slice(x, [], [], []), 2, 1),
+        (lambda x: so.reduce_read(x, op="max"), 2, 1),
+        (lambda x: so.broadcast_read(x, [3]), 6, 3),
+        (lambda x: so.strided_read(x, [2, 2], [0, 0]), 8, 4),
+        (lambda x: so.getitem(x, None), 2, 1),
+        (lambda x: so.masked_select(x, paddle.arange(3) > 0), 4, 2),
+        (lambda x: so.setitem(x, ..., x * 3), 6, 3),
+        (lambda x: so.setitem(x, False, 7), 2, 1),
+    ],
+)
+def test_gradient_of_a_0d_tensor(function, value, gradient):
+    x = T(2.0, stop_gradient=False)
+    result = paddle.jit.to_static(Model(lambda x, _: function(x).sum()), full_graph=True)(x, T(0))
+    result.backward()
+    assert (result.item(), x.grad.item()) == (value, gradient)
 
 
 def test_inferred_shapes_and_dtypes(graph):

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/device.h"
+
+namespace safeops {
+
+DType parse_dtype(std::string_view name);
+
+// Produces the tensor whose row-major, little-endian bytes `hex` spells.
+void constant(Device& device, std::string_view dtype, const Dims& shape, std::string_view hex);
+
+}  // namespace safeops

@@ -1,0 +1,75 @@
+// An index, as in x[...], and what it selects. This is arithmetic on shapes: it reads no array.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/view.h"
+
+namespace safeops {
+
+class Index {
+ public:
+  enum class Kind { kInteger, kSlice, kNewAxis, kEllipsis, kFlag, kArray };
+
+  struct Entry {
+    Kind kind;
+    int64_t start, end, step;  // an integer or a flag is in `start`
+    bool known;                // false for one that a static graph learns at run time
+  };
+
+  using Bound = std::optional<int64_t>;
+
+  Index() {}  // leaves the unused entries uninitialised
+
+  void add(Kind kind, int64_t value = 0, bool known = true) { append({kind, value, 0, 0, known}); }
+  void add_slice(Bound start, Bound end, Bound step, bool known = true);
+  // Integers are positions on one axis. Bools are a mask over as many axes as they have.
+  void add_array(const View& array);
+
+  const Entry* begin() const { return entries_; }
+  const Entry* end() const { return entries_ + size_; }
+
+  std::vector<View> arrays;  // one for each kArray
+
+ private:
+  static constexpr int kMaxEntries = 32;
+
+  void append(const Entry& entry);
+
+  Entry entries_[kMaxEntries];
+  int size_ = 0;
+};
+
+// What is left of x after integers and slices, and the arrays that pick from it. The result has the
+// axes of `rest`, with the picked ones, which are the arrays' broadcast shape, at `outer_rank`.
+struct Selection {
+  struct Term {
+    View array;
+    int axis;  // the first axis of x that it indexes
+  };
+
+  Layout rest;
+  int outer_rank = -1;
+  std::vector<Term> terms;
+  Dims flags_shape;  // True acts as an array of shape [1], and False as one of shape [0]
+
+  // Whether `rest` is the whole answer.
+  bool is_view() const { return outer_rank < 0; }
+
+  Dims result_shape(const Dims& picked) const;
+};
+
+// Sizes may be kUnknown, in x and in the arrays.
+Selection select(const Layout& x, const Index& index);
+
+// The shape of x[index] as far as a static graph knows it.
+Dims inferred_shape(const Dims& x, const Index& index);
+
+// A value's shape without the leading axes of size 1 that its target lacks. Throws unless that
+// broadcasts to the target.
+Dims assigned_shape(const Dims& value, const Dims& target);
+
+[[noreturn]] void fail_out_of_range(int64_t position, int axis, int64_t size);
+
+}  // namespace safeops

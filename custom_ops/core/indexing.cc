@@ -1,0 +1,75 @@
+#include "core/indexing.h"
+
+#include "core/picker.h"
+#include "core/reads.h"
+#include "core/window.h"
+
+namespace safeops {
+namespace {
+
+// The value as it will be written: in the dtype of `target`, apart from it, and of shape `shape`.
+View prepared(Device& device, const View& value, const Dims& shape, const View& target) {
+  const int dropped = value.rank() - assigned_shape(value.shape, shape).size();
+  const View source = value.axes(dropped, value.rank());
+  const bool usable =
+      shape.contains(0) || (source.dtype == target.dtype && !may_share_memory(source, target));
+  return broadcast(usable ? source : device.staged(source, target.dtype), shape, "value");
+}
+
+void assign(Device& device, View target, const View& value) {
+  const bool same_shape = value.shape == target.shape;
+  if (same_shape && value.dtype == target.dtype && value.data == target.data &&
+      value.strides == target.strides) {
+    return;  // as in x[i] += 1
+  }
+  if (same_shape && value.dtype != target.dtype && !target.empty() && value.is_aligned() &&
+      target.is_aligned() && !target.layout().may_overlap_itself() &&
+      !may_share_memory(value, target)) {
+    return device.convert(value, target);
+  }
+  View source = prepared(device, value, target.shape, target);
+  if (target.empty()) return;
+  keep_last_of_repeats(source, target);
+  device.copy(source, target);
+}
+
+}  // namespace
+
+void getitem(Device& device, const View& x, const Index& index) {
+  const Selection selection = select(x.layout(), index);
+  if (selection.is_view()) return contiguous(device, x.at(selection.rest));
+  Picker picker(device, x, selection);
+  picker.move(Move::kGather, device.result(x.dtype, picker.shape()));
+}
+
+void setitem(Device& device, const View& x, const Index& index, const View& value) {
+  const Selection selection = select(x.layout(), index);
+  if (selection.is_view()) return assign(device, x.at(selection.rest), value);
+  Picker picker(device, x, selection);
+  if (value.count() == 1) return picker.fill(prepared(device, value, {}, x));
+  picker.move(Move::kScatter, prepared(device, value, picker.shape(), x));
+}
+
+void setitem_copy(Device& device, const View& x, const Index& index, const View& value) {
+  const View result = device.result(x.dtype, x.shape);
+  device.copy(x, result);
+  setitem(device, result, index, value);
+}
+
+void require_mask(DType dtype) {
+  if (dtype != DType::kBool) fail(ErrorKind::kType, "mask must be bool, got ", dtype);
+}
+
+Index mask_index(const Dims& x_shape, const View& mask) {
+  require_mask(mask.dtype);
+  Index index;
+  index.add_array(broadcast(mask, common_shape(x_shape, mask.shape, "x and mask")));
+  return index;
+}
+
+void masked_select(Device& device, const View& x, const View& mask) {
+  const Index index = mask_index(x.shape, mask);
+  getitem(device, broadcast(x, index.arrays[0].shape), index);
+}
+
+}  // namespace safeops

@@ -1,0 +1,25 @@
+// The indexing ops.
+#pragma once
+
+#include "core/device.h"
+#include "core/index.h"
+
+namespace safeops {
+
+// Produces x[index] as a dense result, even where it could be a view.
+void getitem(Device& device, const View& x, const Index& index);
+
+// x[index] = value, in place. `value` is broadcast and cast, and may overlap x.
+void setitem(Device& device, const View& x, const Index& index, const View& value);
+
+// Produces a copy of x with that write.
+void setitem_copy(Device& device, const View& x, const Index& index, const View& value);
+
+void masked_select(Device& device, const View& x, const View& mask);
+
+void require_mask(DType dtype);
+
+// The mask of masked_select as an index, broadcast to the shape that it shares with x.
+Index mask_index(const Dims& x_shape, const View& mask);
+
+}  // namespace safeops

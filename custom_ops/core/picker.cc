@@ -1,0 +1,129 @@
+#include "core/picker.h"
+
+#include "core/indexing.h"
+#include "core/window.h"
+
+namespace safeops {
+namespace {
+
+bool is_mask(const Selection::Term& term) { return term.array.dtype == DType::kBool; }
+
+}  // namespace
+
+void Lookup::fail_at(Device& device, int64_t pick) const {
+  const char* address = positions.data;
+  for (int i = positions.rank() - 1; i >= 0; pick /= positions.shape[i--]) {
+    address += pick % positions.shape[i] * positions.byte_stride(i);
+  }
+  char bytes[8];
+  device.read(address, bytes, positions.width());
+  fail_out_of_range(positions.width() == 4 ? load<int32_t>(bytes) : load<int64_t>(bytes), axis,
+                    along.size);
+}
+
+Picker::Picker(Device& device, const View& x, const Selection& selection)
+    : device_(device), x_(x), selection_(selection), picked_(selection.flags_shape) {
+  const auto& terms = selection.terms;
+  if (terms.size() == 1 && is_mask(terms[0]) && !picked_.contains(0)) {
+    picks_ = pick_mask(terms[0]);
+    picked_ = {picks_ ? kUnknown : 0};
+    selection.result_shape(picked_);  // checks the rank
+    return;
+  }
+  std::vector<Lookup> lookups;
+  for (const Selection::Term& term : terms) {
+    is_mask(term) ? add_mask_lookups(term, lookups) : add_lookup(term.array, term.axis, lookups);
+  }
+  element_count(shape());  // checks the rank and the size
+  if (picked_.contains(0)) return;
+  for (Lookup& lookup : lookups) lookup.positions = broadcast(lookup.positions, picked_);
+  picks_ = device.pick(std::move(lookups), element_count(picked_));
+}
+
+std::unique_ptr<Picks> Picker::pick_mask(const Selection::Term& term) {
+  if (term.array.empty()) return nullptr;
+  const View masked = x_.axes(term.axis, term.axis + term.array.rank());
+  return device_.pick(term.array, walk_over(masked));
+}
+
+// Beside other arrays, a mask stands for the coordinates of its set elements.
+void Picker::add_mask_lookups(const Selection::Term& term, std::vector<Lookup>& lookups) {
+  const std::unique_ptr<Picks> picks = pick_mask(term);
+  const Dims shape{picks ? picks->count() : 0};
+  picked_ = common_shape(picked_, shape, "the arrays in index");
+  const int rank = term.array.rank();
+  if (shape[0] == 0 || rank == 0) return;
+  const View rows = device_.scratch(DType::kInt64, {shape[0], rank});
+  device_.nonzero_static(term.array, 0, rows);
+  for (int i = 0; i < rank; ++i) add_lookup(rows.at({shape, {rank}, i}), term.axis + i, lookups);
+}
+
+void Picker::add_lookup(const View& positions, int axis, std::vector<Lookup>& lookups) {
+  picked_ = common_shape(picked_, positions.shape, "the arrays in index");
+  if (positions.empty()) return;
+  const DType dtype = positions.dtype == DType::kInt32 ? DType::kInt32 : DType::kInt64;
+  // A write to x must not change the positions that it has still to read.
+  const bool usable =
+      positions.dtype == dtype && positions.is_aligned() && !may_share_memory(positions, x_);
+  lookups.push_back({usable ? positions : device_.staged(positions, dtype),
+                     {x_.shape[axis], x_.byte_stride(axis)},
+                     axis});
+}
+
+Dims Picker::shape() {
+  if (picked_.contains(kUnknown)) picked_ = {picks_->count()};
+  return selection_.result_shape(picked_);
+}
+
+// The elements of the first pick.
+View Picker::block_of(const View& listed) const {
+  View block{listed.data, listed.dtype, selection_.rest.shape, selection_.rest.shape};
+  for (int axis = 0; axis < block.rank(); ++axis) {
+    block.strides[axis] =
+        listed.strides[axis < selection_.outer_rank ? axis : axis + picked_.size()];
+  }
+  return block;
+}
+
+void Picker::move(Move move, const View& listed) {
+  if (picked_.contains(0)) return;
+  if (listed.empty()) return picks_->check();
+  const int first = selection_.outer_rank, end = first + picked_.size();
+  const Walk<1> along_picks = walk_over(listed.axes(first, end));
+  if (along_picks.rank <= 1) return run(move, block_of(listed), along_picks.innermost().step[0]);
+
+  // Kernels take one step per pick, so a value that repeats on only some picked axes is spelled
+  // out.
+  View compact = without_repeats(listed);
+  for (int axis = first; axis < end; ++axis) compact.shape[axis] = listed.shape[axis];
+  this->move(move, broadcast(device_.scratch_copy(compact), listed.shape));
+}
+
+void Picker::fill(const View& element) {
+  if (!picked_.contains(0)) run(Move::kScatter, broadcast(element, selection_.rest.shape), 0);
+}
+
+void Picker::run(Move move, const View& block, int64_t listed_step) {
+  if (x_.empty() || block.empty()) return picks_->check();
+  MovePlan plan{move, x_.at(selection_.rest), block, selection_.outer_rank, listed_step, false};
+  if (move == Move::kScatter) {
+    keep_last_of_repeats(plan.listed, plan.indexed);
+    plan.blocks_overlap = x_.layout().may_overlap_itself();
+  } else if (move == Move::kAdd && is_complex(x_.dtype)) {
+    plan.indexed = as_parts(plan.indexed);
+    plan.listed = as_parts(plan.listed);
+  }
+  picks_->move(plan);
+}
+
+void Picker::clear_overwritten(const View& listed) {
+  if (listed.empty()) return;
+  uint8_t* const flags = picks_->overwritten();
+  if (!flags) return;
+  Index index;
+  for (int axis = 0; axis < selection_.outer_rank; ++axis) index.add_slice({}, {}, {});
+  index.add_array(View::dense(flags, DType::kBool, picked_));
+  setitem(device_, listed, index, device_.zeroed(device_.scratch(listed.dtype, {})));
+}
+
+}  // namespace safeops

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/device.h"
+#include "core/index.h"
+
+namespace safeops {
+
+// A selection that has arrays or flags, made ready to move elements of one view.
+class Picker {
+ public:
+  Picker(Device& device, const View& x, const Selection& selection);
+
+  // Of x[index]. For a mask, this waits for the device.
+  Dims shape();
+
+  // Moves between x and a view of that shape, which may repeat elements but not overlap x.
+  void move(Move move, const View& listed);
+
+  // Scatters one element, without waiting for the device to count a mask.
+  void fill(const View& element);
+
+  // Zeros those parts of a dense view of that shape which a scatter would overwrite.
+  void clear_overwritten(const View& listed);
+
+ private:
+  std::unique_ptr<Picks> pick_mask(const Selection::Term& term);
+  void add_mask_lookups(const Selection::Term& term, std::vector<Lookup>& lookups);
+  void add_lookup(const View& positions, int axis, std::vector<Lookup>& lookups);
+  View block_of(const View& listed) const;
+  void run(Move move, const View& block, int64_t listed_step);
+
+  Device& device_;
+  const View x_;
+  const Selection& selection_;
+  Dims picked_;                   // [kUnknown] until a lone mask is counted
+  std::unique_ptr<Picks> picks_;  // null if there are none
+};
+
+}  // namespace safeops

@@ -1,0 +1,194 @@
+#include "cpu/moves.h"
+
+#include "cpu/cursor.h"
+#include "cpu/device.h"
+#include "cpu/parallel.h"
+
+namespace safeops::cpu {
+namespace {
+
+using Job = Mover::Job;
+using Kernel = void (*)(Job, PickBatch);
+
+// From this size on, the copy kernel's vector loops repay its set-up.
+constexpr int64_t kCopiedBlockBytes = 4 << 10;
+constexpr int64_t kPrefetchedBytes = 2 << 10, kMostPrefetchedPicks = 32;
+
+// Ways to move one row. `from` and `to` are the operands that its source and target are.
+template <int Width>
+struct OneWord {
+  static void move(const Job&, const char* source, int, char* target, int) {
+    memcpy(target, source, Width);
+  }
+};
+
+// Unit to 2 * Unit bytes, as two moves that may overlap.
+template <int Unit>
+struct TwoWords {
+  static void move(const Job& job, const char* source, int, char* target, int) {
+    memcpy(target, source, Unit);
+    memcpy(target + job.row.size - Unit, source + job.row.size - Unit, Unit);
+  }
+};
+
+struct DenseRow {
+  static void move(const Job& job, const char* source, int, char* target, int) {
+    memcpy(target, source, job.row.size);
+  }
+};
+
+template <int Width>
+struct StridedRow {
+  static void move(const Job& job, const char* source, int from, char* target, int to) {
+    for (int64_t i = 0; i < job.row.size; ++i) {
+      memcpy(target + i * job.row.step[to], source + i * job.row.step[from], Width);
+    }
+  }
+};
+
+template <int Width>
+struct FilledRow {
+  static void move(const Job& job, const char* source, int, char* target, int) {
+    const auto value = load<Word<Width>>(source);
+    for (int64_t i = 0; i < job.row.size; ++i) store(target + i * Width, value);
+  }
+};
+
+template <class T>
+struct AddedRow {
+  static void move(const Job& job, const char* source, int from, char* target, int to) {
+    const auto add = [&](int64_t source_step, int64_t target_step) {
+      for (int64_t i = 0; i < job.row.size; ++i) {
+        char* const total = target + i * target_step;
+        store(total, load<T>(total) + load<T>(source + i * source_step));
+      }
+    };
+    const bool dense = job.row.step[from] == sizeof(T) && job.row.step[to] == sizeof(T);
+    dense ? add(sizeof(T), sizeof(T)) : add(job.row.step[from], job.row.step[to]);
+  }
+};
+
+struct CopiedBlock {
+  static void move(const Job& job, const char* source, int, char* target, int) {
+    CopyPlan plan = *job.copy;
+    plan.source = source;
+    plan.target = target;
+    copy(plan, job.copy_workers);
+  }
+};
+
+template <bool kGathers, class Row>
+void move_batch(Job job, PickBatch batch) {
+  char* const listed = job.listed + batch.first * job.listed_step;
+  const auto move = [&](int64_t block, int64_t i, int64_t number) {
+    char* const in_x = job.indexed + block * job.blocks.step[kIndexed] + batch.offsets[i];
+    char* const in_list = listed + block * job.blocks.step[kListed] + number * job.listed_step;
+    kGathers ? Row::move(job, in_x, kIndexed, in_list, kListed)
+             : Row::move(job, in_list, kListed, in_x, kIndexed);
+  };
+  const auto number = [&](int64_t i) { return !kGathers && batch.numbers ? batch.numbers[i] : i; };
+
+  // The longer loop goes innermost when there are too few picks to pay for theirs.
+  if (batch.count < 8 && job.blocks.size > batch.count) {
+    for (int64_t i = 0; i < batch.count; ++i) {
+      for (int64_t block = 0; block < job.blocks.size; ++block) move(block, i, number(i));
+    }
+    return;
+  }
+  for (int64_t block = 0; block < job.blocks.size; ++block) {
+    const char* const origin = job.indexed + block * job.blocks.step[kIndexed];
+    int64_t i = 0;
+    for (; i < batch.count - job.prefetch_distance; ++i) {
+      __builtin_prefetch(origin + batch.offsets[i + job.prefetch_distance]);
+      move(block, i, number(i));
+    }
+    for (; i < batch.count; ++i) move(block, i, number(i));
+  }
+}
+
+template <bool kGathers>
+Kernel dense_kernel(int64_t bytes) {
+  if (bytes <= 16 && (bytes & (bytes - 1)) == 0) {
+    return with_width(static_cast<int>(bytes), [](auto width) -> Kernel {
+      return move_batch<kGathers, OneWord<decltype(width)::value>>;
+    });
+  }
+  if (bytes < 4) return move_batch<kGathers, TwoWords<2>>;
+  if (bytes < 8) return move_batch<kGathers, TwoWords<4>>;
+  if (bytes < 16) return move_batch<kGathers, TwoWords<8>>;
+  if (bytes <= 32) return move_batch<kGathers, TwoWords<16>>;
+  if (bytes <= 64) return move_batch<kGathers, TwoWords<32>>;
+  return move_batch<kGathers, DenseRow>;
+}
+
+Kernel strided_kernel(bool gathers, const Axis<2>& row, int width) {
+  return with_width(width, [&](auto constant) -> Kernel {
+    constexpr int kWidth = decltype(constant)::value;
+    if (gathers) return move_batch<true, StridedRow<kWidth>>;
+    const bool fills = row.step[kListed] == 0 && row.step[kIndexed] == kWidth;
+    return fills ? move_batch<false, FilledRow<kWidth>> : move_batch<false, StridedRow<kWidth>>;
+  });
+}
+
+CopyPlan block_copy(const MovePlan& plan) {
+  const View indexed = plan.inner(plan.indexed), listed = plan.inner(plan.listed);
+  return plan.move == Move::kGather ? CopyPlan(indexed, listed) : CopyPlan(listed, indexed);
+}
+
+}  // namespace
+
+Mover::Mover(const MovePlan& plan, bool scattered)
+    : outer_(plan.outer_walk()),
+      job_{plan.indexed.data, plan.listed.data, plan.listed_step, 0, {}, {}, &block_copy_, 1},
+      block_copy_(block_copy(plan)) {
+  const int width = plan.indexed.width();
+  const bool gathers = plan.move == Move::kGather;
+  Walk<2> inner = plan.inner_walk();
+  block_bytes_ = inner.count() * width;
+  Axis<2>& row = job_.row = inner.remove_innermost();
+  const bool dense = row.size == 1 || (row.step[kIndexed] == width && row.step[kListed] == width);
+  const int copy_workers = workers_for(2 * block_bytes_);
+
+  if (plan.move != Move::kAdd && block_bytes_ >= kCopiedBlockBytes &&
+      (!dense || inner.rank > 0 || copy_workers > 1)) {
+    kernel_ = gathers ? move_batch<true, CopiedBlock> : move_batch<false, CopiedBlock>;
+    job_.copy_workers = copy_workers;
+    // The plan may start each reversed axis from its other end.
+    job_.indexed = gathers ? const_cast<char*>(block_copy_.source) : block_copy_.target;
+    job_.listed = gathers ? block_copy_.target : const_cast<char*>(block_copy_.source);
+  } else {
+    // The kernels move one row, so a block's other axes join the outer ones.
+    for (int i = 0; i < inner.rank; ++i) outer_.append(inner.axes[i]);
+    block_bytes_ = row.size * width;
+    if (plan.move == Move::kAdd) {
+      kernel_ =
+          width == 4 ? move_batch<false, AddedRow<float>> : move_batch<false, AddedRow<double>>;
+    } else if (dense) {
+      row = {block_bytes_, {1, 1}};
+      kernel_ = gathers ? dense_kernel<true>(row.size) : dense_kernel<false>(row.size);
+    } else {
+      kernel_ = strided_kernel(gathers, row, width);
+    }
+  }
+  job_.prefetch_distance = scattered
+                               ? lesser(kPrefetchedBytes / block_bytes_ + 1, kMostPrefetchedPicks)
+                               : PickBatch::kCapacity;
+}
+
+void Mover::run(const PickBatch& batch, int64_t first_block, int64_t end_block) const {
+  Job job = job_;
+  if (outer_.rank == 0) {
+    job.blocks.size = 1;
+    return kernel_(job, batch);
+  }
+  const Runs<2> runs(outer_);
+  job.blocks = runs.inner;
+  runs.for_each(first_block, end_block, [&](const int64_t* offsets, int64_t count) {
+    job.indexed = job_.indexed + offsets[kIndexed];
+    job.listed = job_.listed + offsets[kListed];
+    job.blocks.size = count;
+    kernel_(job, batch);
+  });
+}
+
+}  // namespace safeops::cpu

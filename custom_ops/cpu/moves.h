@@ -1,0 +1,50 @@
+// The inner loops of gather and scatter.
+#pragma once
+
+#include "core/copy_plan.h"
+#include "core/picks.h"
+
+namespace safeops::cpu {
+
+// Consecutive picks, or those of them that one worker owns.
+struct PickBatch {
+  static constexpr int64_t kCapacity = 1024;
+
+  int64_t first, count;
+  const int64_t* offsets;
+  const uint16_t* numbers;  // of the picks, from `first`; null if none is left out
+};
+
+// Runs a plan for one batch of picks and a range of blocks at a time. A block is one pick's
+// elements at one position of the outer axes.
+class Mover {
+ public:
+  // `scattered` says that the picks come in no order, so that prefetching pays.
+  Mover(const MovePlan& plan, bool scattered);
+
+  int64_t blocks_per_pick() const { return outer_.count(); }
+  int64_t bytes_per_block() const { return block_bytes_; }
+
+  // Whether a block is so large that it should be shared among threads itself.
+  bool shares_blocks() const { return job_.copy_workers > 1; }
+
+  void run(const PickBatch& batch, int64_t first_block, int64_t end_block) const;
+
+  struct Job {
+    char* indexed;
+    char* listed;
+    int64_t listed_step, prefetch_distance;
+    Axis<2> blocks, row;
+    const CopyPlan* copy;
+    int copy_workers;
+  };
+
+ private:
+  Walk<2> outer_;
+  Job job_;
+  void (*kernel_)(Job, PickBatch);
+  CopyPlan block_copy_;
+  int64_t block_bytes_;
+};
+
+}  // namespace safeops::cpu

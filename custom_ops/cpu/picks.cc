@@ -1,0 +1,254 @@
+// Picks on the CPU. Their offsets are made a batch at a time, in cache, and never stored.
+#include <atomic>
+
+#include "core/last_picks.h"
+#include "core/offsets.h"
+#include "core/window.h"
+#include "cpu/bitmask.h"
+#include "cpu/cursor.h"
+#include "cpu/device.h"
+#include "cpu/moves.h"
+#include "cpu/parallel.h"
+
+namespace safeops::cpu {
+namespace {
+
+using BatchBody = FunctionRef<void(const PickBatch&)>;
+
+constexpr int64_t kBatch = PickBatch::kCapacity;
+// What a scattered access costs, in bytes of copying.
+constexpr int64_t kPickCost = 32;
+// Each owner of a scatter reads all the picks, so many owners gain little.
+constexpr int kMostOwners = 8;
+
+// The picks of a batch whose places belong to one of `owners`. Whole pages have one owner.
+PickBatch owned_part(const PickBatch& batch, int owner, int owners, int64_t* offsets,
+                     uint16_t* numbers) {
+  int64_t count = 0;
+  for (int64_t i = 0; i < batch.count; ++i) {
+    const uint32_t hash = static_cast<uint32_t>(batch.offsets[i] >> 12) * 0x9e3779b9u;
+    offsets[count] = batch.offsets[i];
+    numbers[count] = static_cast<uint16_t>(i);
+    count += static_cast<int>(uint64_t{hash} * owners >> 32) == owner;
+  }
+  return {batch.first, count, offsets, numbers};
+}
+
+class BatchedPicks : public Picks {
+ protected:
+  // Calls body for the picks in [begin, end), in order.
+  virtual void for_each(int64_t begin, int64_t end, BatchBody body) = 0;
+
+  void run(const MovePlan& plan, bool may_repeat) {
+    const Mover mover(plan, may_repeat);
+    const int64_t picks = count(), blocks = mover.blocks_per_pick();
+    if (picks == 0) return;
+    const bool writes = plan.move != Move::kGather;
+    const double cost = 1.0 * picks * blocks * (2 * mover.bytes_per_block() + kPickCost);
+    const int workers = mover.shares_blocks() || plan.blocks_overlap
+                            ? 1
+                            : workers_for(static_cast<int64_t>(lesser(cost, 0x1p62)));
+
+    // A few blocks at a time, so that they stay in cache from one batch or pick to the next.
+    const int64_t tile = greater<int64_t>(16, kBatch / picks);
+    const auto move = [&](int64_t first_pick, int64_t end_pick, int64_t begin, int64_t end) {
+      for (; begin < end; begin += tile) {
+        for_each(first_pick, end_pick, [&](const PickBatch& batch) {
+          mover.run(batch, begin, lesser(begin + tile, end));
+        });
+      }
+    };
+
+    // Picks that repeat a place must write in order, and so on one thread.
+    const bool ordered = writes && may_repeat;
+    if (workers == 1 || blocks >= (ordered ? workers : lesser<int64_t>(picks, 64 * workers))) {
+      parallel_for(blocks, workers,
+                   [&](int64_t begin, int64_t end, int) { move(0, picks, begin, end); });
+    } else if (!ordered) {
+      parallel_for(picks, workers,
+                   [&](int64_t begin, int64_t end, int) { move(begin, end, 0, blocks); });
+    } else {
+      const int owners = lesser(workers, kMostOwners);
+      parallel_for(owners, owners, [&](int64_t owner, int64_t end, int) {
+        int64_t offsets[kBatch];
+        uint16_t numbers[kBatch];
+        for (; owner < end; ++owner) {
+          for_each(0, picks, [&](const PickBatch& batch) {
+            mover.run(owned_part(batch, static_cast<int>(owner), owners, offsets, numbers), 0,
+                      blocks);
+          });
+        }
+      });
+    }
+  }
+};
+
+class LookupPicks final : public BatchedPicks {
+ public:
+  LookupPicks(Device& device, std::vector<Lookup> lookups, int64_t count)
+      : device_(device), lookups_(std::move(lookups)), count_(count) {
+    runs_.reserve(lookups_.size());
+    for (const Lookup& lookup : lookups_) runs_.emplace_back(walk_over(lookup.positions));
+  }
+
+  int64_t count() override { return count_; }
+
+  void check() override {
+    for (Lookup lookup : lookups_) {
+      lookup.positions = without_repeats(lookup.positions);
+      const Runs<1> runs(walk_over(lookup.positions));
+      const int64_t count = lookup.positions.count();
+      std::atomic<int64_t> first_bad{count};
+      parallel_for(count, workers_for(8 * count), [&](int64_t begin, int64_t end, int) {
+        const int64_t bad = find_out_of_range(lookup, runs, begin, end);
+        for (int64_t seen = first_bad; bad < lesser(end, seen);) {
+          if (first_bad.compare_exchange_weak(seen, bad)) break;
+        }
+      });
+      if (first_bad < count) lookup.fail_at(device_, first_bad);
+    }
+  }
+
+  void move(const MovePlan& plan) override {
+    // A failed gather spoils only its own result, so it can check as it goes.
+    if (plan.move != Move::kGather) check();
+    run(plan, true);
+    if (!skipped_) return;
+    check();
+    fail(ErrorKind::kIndex, "an array in index was changed while it was read");
+  }
+
+  uint8_t* overwritten() override {
+    int64_t* const offsets = device_.scratch<int64_t>(count_);
+    device_.zero(offsets, count_ * sizeof(int64_t));
+    for_each(0, count_, [&](const PickBatch& batch) {
+      std::copy_n(batch.offsets, batch.count, offsets + batch.first);
+    });
+    const LastPicks last(device_, offsets, count_);
+    for (int64_t pick = count_ - 1; pick >= 0; --pick) {  // backwards, so that none is displaced
+      last.insert(pick, [](LastPicks::Slot* slot, LastPicks::Slot value) {
+        return std::exchange(*slot, greater(*slot, value));
+      });
+    }
+    uint8_t* const flags = device_.scratch<uint8_t>(count_);
+    for (int64_t pick = 0; pick < count_; ++pick) flags[pick] = last.is_overwritten(pick);
+    return flags;
+  }
+
+ private:
+  // Calls body(number, position) for a lookup's positions in [begin, end), numbered from 0.
+  template <class Body>
+  static void for_each_position(const Lookup& lookup, const Runs<1>& runs, int64_t begin,
+                                int64_t end, const Body& body) {
+    int64_t done = 0;
+    runs.for_each(begin, end, [&](const int64_t* offset, int64_t count) {
+      const char* const first = lookup.positions.data + *offset;
+      const int64_t step = runs.inner.step[0];
+      if (lookup.positions.dtype == DType::kInt32) {
+        for (int64_t i = 0; i < count; ++i) body(done + i, load<int32_t>(first + i * step));
+      } else {
+        for (int64_t i = 0; i < count; ++i) body(done + i, load<int64_t>(first + i * step));
+      }
+      done += count;
+    });
+  }
+
+  // The first such position, or `end`.
+  static int64_t find_out_of_range(const Lookup& lookup, const Runs<1>& runs, int64_t begin,
+                                   int64_t end) {
+    const IndexedAxis along = lookup.along;
+    int64_t found = end;
+    for_each_position(lookup, runs, begin, end, [&](int64_t i, int64_t position) {
+      bool in_range = true;
+      along.offset_of(position, in_range);
+      if (__builtin_expect(!in_range, 0) && found == end) found = begin + i;
+    });
+    return found;
+  }
+
+  // Each position is read once and checked again, since another thread may change it at any time.
+  void for_each(int64_t begin, int64_t end, BatchBody body) override {
+    int64_t offsets[kBatch];
+    for (; begin < end; begin += kBatch) {
+      const int64_t count = lesser(kBatch, end - begin);
+      bool in_range = true;
+      offsets[0] = 0;  // for the one pick of an index that has only flags
+      for (size_t k = 0; k < lookups_.size(); ++k) {
+        const IndexedAxis along = lookups_[k].along;
+        for_each_position(lookups_[k], runs_[k], begin, begin + count, [&](int64_t i, int64_t at) {
+          offsets[i] = static_cast<int64_t>(along.offset_of(at, in_range) + (k ? offsets[i] : 0));
+        });
+      }
+      if (!in_range) return skipped_.store(true, std::memory_order_relaxed);
+      body({begin, count, offsets, nullptr});
+    }
+  }
+
+  Device& device_;
+  const std::vector<Lookup> lookups_;
+  std::vector<Runs<1>> runs_;
+  const int64_t count_;
+  std::atomic<bool> skipped_{false};
+};
+
+class MaskPicks final : public BatchedPicks {
+ public:
+  MaskPicks(Device& device, const View& mask, const Walk<1>& places)
+      : mask_(device, mask), places_(places), calculator_(places) {}
+
+  int64_t count() override { return mask_.count(); }
+  void move(const MovePlan& plan) override { run(plan, false); }
+
+ private:
+  int64_t block_of(int64_t pick) const {
+    int64_t low = 0;
+    for (int64_t high = mask_.blocks(); high - low > 1;) {
+      const int64_t middle = (low + high) / 2;
+      (mask_.block(middle).rank <= pick ? low : high) = middle;
+    }
+    return low;
+  }
+
+  void locate(int64_t origin, const uint16_t* bits, int64_t count, int64_t* offsets) const {
+    if (places_.rank > 1) {
+      for (int64_t i = 0; i < count; ++i) offsets[i] = calculator_(origin + bits[i]).of[0];
+    } else {
+      const int64_t step = places_.innermost().step[0];
+      for (int64_t i = 0; i < count; ++i) offsets[i] = (origin + bits[i]) * step;
+    }
+  }
+
+  void for_each(int64_t begin, int64_t end, BatchBody body) override {
+    int64_t offsets[kBatch];
+    for (int64_t index = block_of(begin); index < mask_.blocks(); ++index) {
+      const Bitmask::Block block = mask_.block(index);
+      if (block.rank >= end) return;
+      dispatch<Isa::kAvx2>([&](auto) {
+        for_each_batch(
+            block, end, [&](int64_t origin, const uint16_t* bits, int64_t count, int64_t rank) {
+              for (int64_t i = greater<int64_t>(begin - rank, 0); i < count; i += kBatch) {
+                const int64_t size = lesser(kBatch, count - i);
+                locate(origin, bits + i, size, offsets);
+                body({rank + i, size, offsets, nullptr});
+              }
+            });
+      });
+    }
+  }
+
+  const Bitmask mask_;
+  const Walk<1> places_;
+  const OffsetCalculator<uint64_t> calculator_;
+};
+
+}  // namespace
+
+std::unique_ptr<Picks> CpuDevice::pick(std::vector<Lookup> lookups, int64_t count) {
+  return std::make_unique<LookupPicks>(*this, std::move(lookups), count);
+}
+
+std::unique_ptr<Picks> CpuDevice::pick(const View& mask, const Walk<1>& places) {
+  return std::make_unique<MaskPicks>(*this, mask, places);
+}
+
+}  // namespace safeops::cpu

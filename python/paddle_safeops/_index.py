@@ -1,0 +1,210 @@
+"""Brings indices and values into the few forms that the two doors take."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from . import _doors
+from ._library import native
+
+#: Entries are int, bool, slice, None, Ellipsis, a tensor, or a C-ordered array in a memoryview.
+Index = tuple[Any, ...]
+
+_MAX_RANK = 9
+_SEQUENCES = (list, tuple)
+_PLAIN = frozenset({int, bool, float})
+_READABLE = {"bool", "uint8", "int32", "int64", "float32", "float64", "complex64", "complex128"}
+
+
+def dtype_name(x: Any) -> str:
+    name = str(x.dtype).rpartition(".")[2].lower()
+    return {"bf16": "bfloat16"}.get(name, name.replace("fp", "float"))  # Paddle 2.6's names
+
+
+def has_gradients(x: Any) -> bool:
+    """Whether the dtype is one that gradients flow through."""
+    return "int" not in dtype_name(x) and dtype_name(x) != "bool"
+
+
+def normalize(op: str, index: Any) -> Index:
+    entries = index if isinstance(index, tuple) else (index,)
+    return tuple(_normalize_entry(op, entry) for entry in entries)
+
+
+def freeze(op: str, index: Any) -> Index:
+    """A normalised index that the caller cannot change before the backward pass."""
+    return tuple(_freeze_entry(op, entry) for entry in normalize(op, index))
+
+
+def to_value(op: str, value: Any, target: str) -> Any:
+    """A tensor, or an array in a memoryview, that casts to ``target`` as ``value`` does."""
+    if _doors.is_tensor(value):
+        return value
+    if _holds_tensor(value):
+        return _stack(op, value)
+    array = _to_array(op, "value", value)
+    if not isinstance(value, (np.ndarray, np.generic)):
+        if array.dtype.kind == "c" and not target.startswith(("complex", "bool")):
+            raise TypeError(f"{op}: value must be real for a tensor of dtype {target}, got complex")
+        # NumPy may have rounded large integers to floats, or kept them as objects.
+        if array.dtype.kind == "O" or (array.dtype.kind == "f" and (abs(array) >= 2**53).any()):
+            array = _exact_array(op, value, target)
+    if array.dtype.name not in _READABLE or not array.dtype.isnative:
+        array = array.astype(_readable_dtype(op, array.dtype, target))
+    return _wrap(array)
+
+
+def encode(op: str, x: Any, index: Any) -> tuple[list[Any], str]:
+    """The tensors and the text of an index, in the format of custom_ops/core/index_text.h."""
+    tensors = []
+
+    def refer_to(tensor: Any, allow_mask: bool) -> str:
+        tensors.append(_doors.constant(op, "index", tensor))
+        if allow_mask and dtype_name(tensor) == "bool":
+            return "mask"
+        if "int" not in dtype_name(tensor) and not (allow_mask and 0 in tensor.shape):
+            raise TypeError(f"{op}: a tensor in index must hold integers, got {dtype_name(tensor)}")
+        return "?"
+
+    def spell_bound(bound: Any) -> str:
+        if _doors.is_tensor(bound):
+            return refer_to(bound, allow_mask=False)
+        return "" if bound is None else str(_to_bound(op, bound))
+
+    def spell(entry: Any) -> str:
+        if isinstance(entry, slice):
+            return ":".join(map(spell_bound, (entry.start, entry.stop, entry.step)))
+        if isinstance(entry, memoryview) or _doors.is_tensor(entry):
+            return refer_to(as_tensor(x, entry), allow_mask=True)
+        if type(entry) is int:
+            return str(native.integer(op, "index", entry))
+        return "..." if entry is ... else str(entry)
+
+    text = ",".join(map(spell, normalize(op, index)))
+    return tensors or [as_tensor(x, _wrap(np.zeros(1, "int32")))], text
+
+
+def as_tensor(like: Any, operand: Any) -> Any:
+    """A normalised array as an input for a registered op."""
+    if not isinstance(operand, memoryview):
+        return operand
+    array = np.asarray(operand)
+    attributes = array.dtype.name, ",".join(map(str, array.shape)), array.tobytes().hex()
+    constant = _doors.call("constant", _doors.constant("constant", "x", like), *attributes)
+    constant.stop_gradient = True
+    return constant
+
+
+def copy_of(x: Tensor) -> Tensor:
+    return native.broadcast_read(x, x.shape)
+
+
+def _normalize_entry(op: str, entry: Any) -> Any:
+    if entry is None or entry is ... or isinstance(entry, (bool, slice)) or _doors.is_tensor(entry):
+        return entry
+    if isinstance(entry, np.bool_):
+        return bool(entry)
+    if not isinstance(entry, np.ndarray) and hasattr(entry, "__index__"):
+        return int(operator.index(entry))
+    if _holds_tensor(entry):
+        return _stack(op, entry)
+    array = _to_array(op, "index", entry)
+    if array.dtype.kind not in "biu" and array.size:
+        if array.dtype.kind == "O" and all(isinstance(e, numbers.Integral) for e in array.flat):
+            raise IndexError(f"{op}: index {max(array.flat, key=abs)} is out of range for any axis")
+        got = type(entry).__name__ + (f" of {array.dtype}" if array.ndim else "")
+        raise TypeError(
+            f"{op}: index must hold integers, slices, None, ..., bools, "
+            f"or arrays of integers or bools, got {got}"
+        )
+    if array.ndim == 0:
+        return array.item()
+    if array.dtype == np.uint64:  # which must not wrap into a position from the end
+        array = np.minimum(array, np.uint64(2**63 - 1))
+    return _wrap(
+        array if array.dtype in (np.bool_, np.int32) else array.astype("int64", copy=False)
+    )
+
+
+def _freeze_entry(op: str, entry: Any) -> Any:
+    if isinstance(entry, slice):
+        bounds = entry.start, entry.stop, entry.step
+        return slice(*(None if bound is None else _to_bound(op, bound) for bound in bounds))
+    if isinstance(entry, memoryview):
+        return memoryview(np.array(entry))  # type: ignore[arg-type]
+    return copy_of(entry) if isinstance(entry, Tensor) else entry
+
+
+def _to_bound(op: str, bound: Any) -> int:
+    return int(bound if isinstance(bound, bool) else native.integer(op, "a slice", bound))
+
+
+def _to_array(op: str, argument: str, value: Any) -> np.ndarray[Any, Any]:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{op}: {argument} must be a regular array: {error}") from None
+    if array.ndim > _MAX_RANK:
+        raise ValueError(f"{op}: {argument} must have at most {_MAX_RANK} axes, got {array.ndim}")
+    return array
+
+
+def _wrap(array: np.ndarray[Any, Any]) -> memoryview:
+    # The dtype goes by name, because NumPy has two int64 types with different buffer formats.
+    return np.asarray(array, order="C").view(array.dtype.name).data
+
+
+def _readable_dtype(op: str, dtype: np.dtype[Any], target: str) -> str:
+    if dtype.kind in "iu":
+        return "float64" if dtype.name == "uint64" and "int" not in target else "int64"
+    if dtype.kind == "c":
+        return "complex128"
+    if "float" not in dtype.name:  # by name, for bfloat16 and float8
+        raise TypeError(f"{op}: value must hold numbers, got {dtype}")
+    return "float64"
+
+
+def _exact_array(op: str, value: Any, target: str) -> np.ndarray[Any, Any]:
+    objects = np.array(value, object)
+    for element in objects.flat:
+        if not isinstance(element, (numbers.Real, np.bool_)):
+            raise TypeError(f"{op}: value must hold numbers, got {type(element).__name__}")
+    if "int" in target and any(isinstance(e, numbers.Integral) for e in objects.flat):
+        wrapped = [int(e) % 2**64 if abs(e) < math.inf else 2**63 for e in objects.flat]
+        return np.array(wrapped, np.uint64).reshape(objects.shape)
+    try:
+        return objects.astype(np.float64)
+    except OverflowError:
+        raise ValueError(f"{op}: value must fit in a float, got a larger integer") from None
+
+
+def _holds_tensor(value: Any, depth: int = 0) -> bool:
+    if not isinstance(value, _SEQUENCES):
+        return _doors.is_tensor(value)
+    if depth > _MAX_RANK or _PLAIN.issuperset(map(type, value)):  # a list may hold itself
+        return False
+    return any(_holds_tensor(element, depth + 1) for element in value)
+
+
+def _stack(op: str, nested: Any) -> Any:
+    """Nested lists with tensors in them as one tensor, through which gradients flow."""
+    if _doors.is_tensor(nested):
+        return nested
+    if not _holds_tensor(nested):
+        return paddle.to_tensor(_to_array(op, "a list", nested))
+    parts = [_stack(op, element) for element in nested]
+    if len({tuple(part.shape) for part in parts}) > 1:
+        shapes = [list(part.shape) for part in parts]
+        raise ValueError(f"{op}: the entries of a list must have one shape, got {shapes}")
+    names = {dtype_name(part) for part in parts}
+    if len(names) > 1:
+        common = np.result_type(*(name.replace("bfloat16", "float32") for name in names))
+        parts = [part.astype(common.name) for part in parts]
+    return paddle.stack(parts)

@@ -1,0 +1,36 @@
+"""What the tests of static graphs and saved models share."""
+
+import numpy as np
+import paddle
+
+from support.arrays import assert_same
+
+
+def assert_all_same(results, expected):
+    assert len(results) == len(expected)
+    for result, wanted in zip(results, expected):
+        assert_same(result if isinstance(result, np.ndarray) else result.numpy(), wanted)
+
+
+def infer(prefix, *batches):
+    suffix = ".json" if prefix.with_suffix(".json").exists() else ".pdmodel"
+    config = paddle.inference.Config(f"{prefix}{suffix}", f"{prefix}.pdiparams")
+    config.disable_glog_info()
+    predictor = paddle.inference.create_predictor(config)
+    for inputs in batches:
+        for name, array in zip(predictor.get_input_names(), inputs):
+            predictor.get_input_handle(name).copy_from_cpu(np.asarray(array))
+        predictor.run()
+        yield [predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()]
+
+
+class Model(paddle.nn.Layer):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+        self.scale = self.create_parameter(
+            [], default_initializer=paddle.nn.initializer.Constant(1)
+        )
+
+    def forward(self, x, other):
+        return self.function(x * self.scale, other)
