@@ -2,6 +2,8 @@
 // all keep the same boxes. `pixel` is 1 where a side counts both of its end pixels, else 0.
 #pragma once
 
+#include <limits>
+
 #include "core/exp.h"
 
 namespace safeops {
@@ -47,26 +49,33 @@ SAFEOPS_HD T area(const Box<T>& box, T pixel) {
   return (box.x2 - box.x1 + pixel) * (box.y2 - box.y1 + pixel);
 }
 
-// Boxes that do not touch have 0. Free of branches, so that loops over it vectorise. A box is
-// suppressed when this is above a threshold, which NaN never is.
+// Boxes that do not touch share nothing. Free of branches, so that loops over it vectorise. A box
+// is suppressed when this is above a threshold, which NaN, and so 0 / 0, never is.
 template <class T>
 SAFEOPS_HD T intersection_over_union(const Box<T>& a, T a_area, const Box<T>& b, T b_area,
                                      T pixel) {
   const T width = lesser(a.x2, b.x2) - greater(a.x1, b.x1);
   const T height = lesser(a.y2, b.y2) - greater(a.y1, b.y1);
-  const T shared = (width + pixel) * (height + pixel);
   const bool touch = (width >= 0) & (height >= 0);
 #ifdef __CUDA_ARCH__
-  if (!touch) return 0;  // most pairs, and a GPU's exact division is a long routine
+  if (!touch && a_area + b_area > 0) return 0;  // most pairs, and exact division is a long routine
 #endif
-  const T ratio = shared / (a_area + b_area - shared);
-  return touch ? ratio : 0;
+  const T shared = touch ? (width + pixel) * (height + pixel) : 0;
+  return shared / (a_area + b_area - shared);
 }
 
-// The NMS threshold after one more box has been kept.
+// How greedy NMS decides.
 template <class T>
-SAFEOPS_HD T adapt_threshold(T threshold, T eta) {
-  return eta < 1 && threshold > T(0.5) ? threshold * eta : threshold;
-}
+struct NmsRule {
+  T threshold;  // infinity keeps every box
+  T eta = 1, pixel = 0;
+
+  bool compares() const { return threshold < std::numeric_limits<T>::infinity(); }
+
+  // What becomes of the current threshold when one more box is kept.
+  SAFEOPS_HD T adapt(T current) const {
+    return eta < 1 && current > T(0.5) ? current * eta : current;
+  }
+};
 
 }  // namespace safeops

@@ -10,6 +10,9 @@
 
 namespace safeops {
 
+struct CollectPlan;
+struct DistributePlan;
+struct NmsPlan;
 struct ProposalPlan;
 
 // The host framework's allocator, for the length of one op. Kernels allocate nothing themselves.
@@ -107,6 +110,10 @@ class Device {
 
   // Produces rois, scores and counts.
   virtual void generate_proposals(const ProposalPlan& plan) = 0;
+  // Each produces the results that its plan describes.
+  virtual void distribute_proposals(const DistributePlan& plan) = 0;
+  virtual void collect_proposals(const CollectPlan& plan) = 0;
+  virtual void nms(const NmsPlan& plan) = 0;
 
  private:
   static int64_t bytes_of(DType dtype, const Dims& shape) {

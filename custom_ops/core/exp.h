@@ -4,6 +4,8 @@
 
 namespace safeops {
 
+inline constexpr double kLog2E = 0x1.71547652b82fep+0;
+
 // e^x for x <= 700, to about one unit in the last place of a double. The C library and CUDA round
 // exp differently, and one bit in a box can change which boxes NMS keeps; this uses only
 // operations that IEEE 754 defines exactly. Compile it without floating-point contraction.
@@ -11,7 +13,6 @@ SAFEOPS_HD double reproducible_exp(double x) {
   if (!(x > -700)) return x != x ? x : 0;
 
   // x = n ln 2 + r. The high part of ln 2 has few enough bits for its product with n to be exact.
-  constexpr double kLog2E = 0x1.71547652b82fep+0;
   constexpr double kLn2High = 0x1.62e42feep-1, kLn2Low = 0x1.a39ef35793c76p-33;
   constexpr double kRounder = 0x1.8p52;
   const double n = (x * kLog2E + kRounder) - kRounder;

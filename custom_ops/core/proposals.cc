@@ -5,11 +5,12 @@
 namespace safeops {
 namespace {
 
-DType arithmetic_dtype(DType dtype, const char* argument) {
-  if (!is_float(dtype)) {
-    fail(ErrorKind::kType, argument, " must be float16, bfloat16, float32 or float64, got ", dtype);
-  }
-  return dtype == DType::kFloat64 ? dtype : DType::kFloat32;
+// A limit of 0 or less is none.
+int64_t at_most(int64_t count, int64_t limit) { return limit > 0 ? lesser(count, limit) : count; }
+
+bool has_empty_input(const ProposalInputs& in) {
+  return in.scores.empty() || in.deltas.empty() || in.image_sizes.empty() || in.anchors.empty() ||
+         in.variances.empty();
 }
 
 void validate_shapes(const ProposalInputs& in) {
@@ -34,40 +35,39 @@ void validate_shapes(const ProposalInputs& in) {
   require_row_per_candidate("variances", in.variances);
 }
 
+DType dtype_of(const ProposalInputs& in) {
+  return proposal_dtype(in.scores.dtype, in.deltas.dtype, in.image_sizes.dtype, in.anchors.dtype,
+                        in.variances.dtype);
+}
+
 Matrix rows_of_four(Device& device, const View& table) {
-  if (table.rank() == 2 && table.shape[1] == 4) return Matrix::of(device.aligned(table));
-  return Matrix::of(device.dense(table).at(Layout::dense({table.count() / 4, 4})));
+  if (table.rank() == 2 && table.shape[1] == 4) return Matrix::of(device, table);
+  return Matrix::of(device, device.dense(table).at(Layout::dense({table.count() / 4, 4})));
 }
 
-View dense_as(Device& device, const View& view, DType dtype) {
-  if (view.dtype == dtype) return device.dense(view);
-  const View converted = device.scratch(dtype, view.shape);
-  device.convert(device.aligned(view), converted);
-  return converted;
-}
-
-ProposalLevel plan_level(Device& device, const ProposalInputs& in, const ProposalOptions& options,
-                         DType dtype) {
+ProposalLevel plan_level(Device& device, const ProposalInputs& in, bool has_variances,
+                         const ProposalOptions& options, int64_t post_nms_top_n) {
   const int64_t height = in.scores.shape[2], width = in.scores.shape[3];
   ProposalLevel level;
   level.anchors_per_cell = in.scores.shape[1];
   level.cells = height * width;
-  level.scores = dense_as(device, in.scores, dtype).data;
+  level.scores = dense_as(device, in.scores, dtype_of(in)).data;
 
   // Deltas stay where they are, channels last for example, if their cells form one run.
   const bool one_run = height == 1 || in.deltas.strides[2] == width * in.deltas.strides[3];
   const View deltas = one_run ? device.aligned(in.deltas) : device.scratch_copy(in.deltas);
-  level.deltas = {deltas.data, deltas.dtype, deltas.byte_stride(1), deltas.byte_stride(3)};
+  level.deltas = {deltas.data, deltas.dtype, deltas.byte_stride(3), deltas.byte_stride(1)};
   level.deltas_image_step = deltas.byte_stride(0);
   level.anchors = rows_of_four(device, in.anchors);
-  level.variances = rows_of_four(device, in.variances);
+  level.variances = has_variances ? rows_of_four(device, in.variances) : Matrix{};
 
-  const auto at_most = [](int64_t count, int64_t limit) {
-    return limit > 0 ? lesser(count, limit) : count;
-  };
   level.pre_nms_limit = at_most(level.candidates(), options.pre_nms_top_n);
-  level.limit = at_most(level.pre_nms_limit, options.nms_thresh > 0 ? options.post_nms_top_n : 0);
+  level.limit = at_most(level.pre_nms_limit, options.nms_thresh > 0 ? post_nms_top_n : 0);
   return level;
+}
+
+void give_no_proposals(Device& device, DType dtype, const View& scores) {
+  device.zeroed(ProposalResults(device, dtype, 0, scores.rank() > 0 ? scores.shape[0] : 0).counts);
 }
 
 }  // namespace
@@ -80,34 +80,64 @@ void ProposalOptions::validate() const {
 
 DType proposal_dtype(DType scores, DType deltas, DType image_sizes, DType anchors,
                      DType variances) {
-  const DType dtype = arithmetic_dtype(scores, "scores");
-  const auto require_same = [&](const char* argument, DType other) {
-    if (arithmetic_dtype(other, argument) == dtype) return;
-    fail(ErrorKind::kType, argument, " must be float64 if and only if scores is, got ", other,
-         " beside ", scores);
-  };
-  require_same("bbox_deltas", deltas);
-  require_same("anchors", anchors);
-  require_same("variances", variances);
+  require_same_arithmetic(deltas, "bbox_deltas", scores, "scores");
+  require_same_arithmetic(anchors, "anchors", scores, "scores");
+  require_same_arithmetic(variances, "variances", scores, "scores");
   if (!is_real(image_sizes)) {
     fail(ErrorKind::kType, "img_size must have an integer or float dtype, got ", image_sizes);
   }
-  return dtype;
+  return arithmetic_dtype(scores, "scores");
 }
 
 void generate_proposals(Device& device, const ProposalInputs& in, const ProposalOptions& options) {
-  const DType dtype = proposal_dtype(in.scores.dtype, in.deltas.dtype, in.image_sizes.dtype,
-                                     in.anchors.dtype, in.variances.dtype);
+  const DType dtype = dtype_of(in);
   options.validate();
-  const int64_t images = in.scores.rank() > 0 ? in.scores.shape[0] : 0;
-  if (in.scores.empty() || in.deltas.empty() || in.image_sizes.empty() || in.anchors.empty() ||
-      in.variances.empty()) {
-    device.zeroed(ProposalResults(device, dtype, 0, images).counts);
-    return;
-  }
+  if (has_empty_input(in)) return give_no_proposals(device, dtype, in.scores);
   validate_shapes(in);
-  device.generate_proposals({dtype, images, Matrix::of(device.aligned(in.image_sizes)),
-                             plan_level(device, in, options, dtype), options});
+  const ProposalLevel level = plan_level(device, in, true, options, options.post_nms_top_n);
+  device.generate_proposals({dtype, in.scores.shape[0], Matrix::of(device, in.image_sizes), &level,
+                             1, level.limit, false, options});
+}
+
+void generate_fpn_proposals(Device& device, const PyramidInputs& in, const ProposalOptions& options,
+                            bool topk_after_collect) {
+  const size_t count = in.scores.size();
+  const bool has_variances = !in.variances.empty();
+  require_levels(in.deltas.size(), "bbox_deltas", count, "scores");
+  require_levels(in.anchors.size(), "anchors", count, "scores");
+  if (has_variances) require_levels(in.variances.size(), "variances", count, "scores");
+  options.validate();
+
+  std::vector<ProposalInputs> filled;
+  check_levels(count, [&](size_t i) {
+    // In place of missing variances the anchors pass every check.
+    const ProposalInputs level{in.scores[i], in.deltas[i], in.image_sizes, in.anchors[i],
+                               (has_variances ? in.variances : in.anchors)[i]};
+    dtype_of(level);
+    require_same_arithmetic(level.scores.dtype, "scores", in.scores[0].dtype, "the first level");
+    if (has_empty_input(level)) return;
+    validate_shapes(level);
+    filled.push_back(level);
+  });
+  const DType dtype = arithmetic_dtype(in.scores[0].dtype, "scores");
+  if (filled.empty()) return give_no_proposals(device, dtype, in.scores[0]);
+
+  const int64_t wanted = options.post_nms_top_n;
+  std::vector<ProposalLevel> levels;
+  int64_t most = 0;
+  for (const ProposalInputs& inputs : filled) {
+    ProposalLevel& level = levels.emplace_back(
+        plan_level(device, inputs, has_variances, options, topk_after_collect ? 0 : wanted));
+    // One box more than is wanted shows that there are too many.
+    if (wanted > 0 && level.limit > wanted) level.limit = wanted + 1;
+    most += level.limit;
+  }
+  const int64_t limit = at_most(most, wanted);
+  require(limit <= INT32_MAX, "post_nms_top_n must leave under 2^31 boxes per image, since counts ",
+          "are int32, got ", wanted);
+  device.generate_proposals({dtype, in.image_sizes.shape[0], Matrix::of(device, in.image_sizes),
+                             levels.data(), static_cast<int64_t>(levels.size()), limit,
+                             most > limit, options});
 }
 
 }  // namespace safeops

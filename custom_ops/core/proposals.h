@@ -1,13 +1,22 @@
-// generate_proposals: validation, and the step from one anchor to one box.
+// generate_proposals and generate_fpn_proposals: validation, and the step from one anchor to one
+// box. The first is the second with one level.
 #pragma once
 
-#include "core/boxes.h"
-#include "core/device.h"
+#include <vector>
+
+#include "core/box_inputs.h"
 
 namespace safeops {
 
 struct ProposalInputs {
   View scores, deltas, image_sizes, anchors, variances;
+};
+
+// One entry per level in each list. Without any variances they are all 1.
+struct PyramidInputs {
+  std::vector<View> scores, deltas;
+  View image_sizes;
+  std::vector<View> anchors, variances;
 };
 
 struct ProposalOptions {
@@ -16,6 +25,12 @@ struct ProposalOptions {
   bool pixel_offset, pad_empty;
 
   void validate() const;
+
+  template <class T>
+  NmsRule<T> nms_rule() const {
+    return {nms_thresh > 0 ? nms_thresh : std::numeric_limits<T>::infinity(), eta,
+            static_cast<T>(pixel_offset)};
+  }
 };
 
 // The dtype in which boxes are computed and returned. Throws if the inputs disagree on it.
@@ -24,37 +39,19 @@ DType proposal_dtype(DType scores, DType deltas, DType image_sizes, DType anchor
 void generate_proposals(Device& device, const ProposalInputs& inputs,
                         const ProposalOptions& options);
 
-// An aligned, strided matrix of real numbers. Few entries are ever read, so its dtype is looked at
-// per read, which costs less than converting the tensor or compiling for each mix of dtypes.
-struct Matrix {
-  const char* data;
-  DType dtype;
-  int64_t row_step, column_step;  // in bytes
-
-  static Matrix of(const View& view) {
-    return {view.data, view.dtype, view.byte_stride(0), view.byte_stride(1)};
-  }
-
-  template <class T>
-  SAFEOPS_HD T at(int64_t row, int64_t column) const {
-    const char* address = data + row * row_step + column * column_step;
-    if (dtype == (sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64)) return load<T>(address);
-    return with_real_type(dtype, [address](auto element) {
-      return convert<T>(load<typename decltype(element)::Type>(address));
-    });
-  }
-};
+void generate_fpn_proposals(Device& device, const PyramidInputs& inputs,
+                            const ProposalOptions& options, bool topk_after_collect);
 
 // One feature map. Candidate number cell * anchors_per_cell + a has score [image, a, cell].
 struct ProposalLevel {
   int64_t anchors_per_cell, cells;
   const char* scores;  // dense, in the plan's dtype
-  Matrix deltas;       // of image 0, [4 * anchors_per_cell, cells]
+  Matrix deltas;       // of image 0, [cells, 4 * anchors_per_cell]
   int64_t deltas_image_step;
   Matrix anchors, variances;  // [candidates, 4]
 
-  int64_t pre_nms_limit;  // how many of the best scores are decoded
-  int64_t limit;          // the most boxes that one image can keep
+  int64_t pre_nms_limit;  // how many of the best scores may be decoded
+  int64_t limit;          // the most boxes that one image can use
 
   SAFEOPS_HD int64_t candidates() const { return anchors_per_cell * cells; }
 
@@ -62,40 +59,67 @@ struct ProposalLevel {
   SAFEOPS_HD const T* scores_of(int64_t image) const {
     return reinterpret_cast<const T*>(scores) + image * candidates();
   }
+
+  // The [cells, 4] deltas of one image and one of a cell's anchors.
+  SAFEOPS_HD Matrix deltas_of(int64_t image, int64_t anchor) const {
+    Matrix part = deltas;
+    part.data += image * deltas_image_step + 4 * anchor * deltas.column_step;
+    return part;
+  }
 };
 
+// An image gets its levels' boxes one level after another, or, if those are more than `limit`, the
+// best that many by falling score.
 struct ProposalPlan {
   DType dtype;
   int64_t images;
   Matrix image_sizes;
-  ProposalLevel level;
+  const ProposalLevel* levels;  // in host memory; none is empty
+  int64_t level_count;
+  int64_t limit;
+  bool may_exceed_limit;
   ProposalOptions options;
 };
 
-// The box of one candidate, clamped to its image. Returns whether it passes the size filter.
+// What decoding one candidate reads. Deltas and variances are in the order x, y, width, height.
 template <class T>
-SAFEOPS_HD bool decode_proposal(const ProposalPlan& plan, int64_t image, int64_t cell,
-                                int64_t anchor, Box<T>& box) {
-  const ProposalLevel& level = plan.level;
-  const int64_t candidate = cell * level.anchors_per_cell + anchor;
-  const T pixel = plan.options.pixel_offset;
-  const T min_size = greater(plan.options.min_size, 1.0f);
-  Matrix deltas = level.deltas;
-  deltas.data += image * level.deltas_image_step;
+struct Candidate {
+  Box<T> anchor, deltas, variances;
+  T score;
 
-  Interval<T> sides[2];
-  bool fits = true;
-  SAFEOPS_UNROLL
-  for (int k = 0; k < 2; ++k) {  // x, then y
-    sides[k] = decode_side<T>(
-        {level.anchors.at<T>(candidate, k), level.anchors.at<T>(candidate, k + 2)},
-        level.variances.at<T>(candidate, k) * deltas.at<T>(4 * anchor + k, cell),
-        level.variances.at<T>(candidate, k + 2) * deltas.at<T>(4 * anchor + k + 2, cell), pixel);
-    fits &= fit_side(sides[k], plan.image_sizes.at<T>(image, 1 - k), min_size, pixel);
+  static SAFEOPS_HD Candidate read(const ProposalLevel& level, int64_t image, uint32_t index) {
+    const auto anchors = static_cast<uint32_t>(level.anchors_per_cell);
+    const int64_t cell = index / anchors, anchor = index % anchors;
+    return {level.anchors.box_at<T>(index), level.deltas_of(image, anchor).template box_at<T>(cell),
+            level.variances.data ? level.variances.box_at<T>(index) : Box<T>{1, 1, 1, 1},
+            level.scores_of<T>(image)[anchor * level.cells + cell]};
   }
-  box = {sides[0].low, sides[1].low, sides[0].high, sides[1].high};
-  return fits;
-}
+};
+
+// Turns the candidates of one image into boxes.
+template <class T>
+class Decoder {
+ public:
+  SAFEOPS_HD Decoder(const ProposalPlan& plan, int64_t image)
+      : width_(plan.image_sizes.at<T>(image, 1)),
+        height_(plan.image_sizes.at<T>(image, 0)),
+        min_size_(greater(plan.options.min_size, 1.0f)),
+        pixel_(plan.options.pixel_offset) {}
+
+  // Clamps the box to the image, and returns whether it passes the size filter.
+  SAFEOPS_HD bool decode(const Candidate<T>& candidate, Box<T>& box) const {
+    const Box<T>&a = candidate.anchor, &d = candidate.deltas, &v = candidate.variances;
+    Interval<T> x = decode_side<T>({a.x1, a.x2}, v.x1 * d.x1, v.x2 * d.x2, pixel_);
+    Interval<T> y = decode_side<T>({a.y1, a.y2}, v.y1 * d.y1, v.y2 * d.y2, pixel_);
+    const bool wide = fit_side(x, width_, min_size_, pixel_);
+    const bool tall = fit_side(y, height_, min_size_, pixel_);
+    box = {x.low, y.low, x.high, y.high};
+    return wide && tall;
+  }
+
+ private:
+  T width_, height_, min_size_, pixel_;
+};
 
 // The three results of a proposal op, in their order.
 struct ProposalResults {

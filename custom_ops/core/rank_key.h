@@ -21,4 +21,11 @@ SAFEOPS_HD RankKey<T> rank_key(T score) {
   return bits > kSign ? bits : ~bits & ~kSign;
 }
 
+// The score that has this key.
+template <class T>
+SAFEOPS_HD T score_of_key(RankKey<T> key) {
+  constexpr RankKey<T> kSign = RankKey<T>{1} << (8 * sizeof(T) - 1);
+  return bit_cast<T>(key >= kSign ? key : ~key & ~kSign);
+}
+
 }  // namespace safeops

@@ -24,6 +24,9 @@ class CpuDevice final : public Device {
                          const View& shares) override;
   void accumulate(const View& values, const View& totals) override;
   void generate_proposals(const ProposalPlan& plan) override;
+  void distribute_proposals(const DistributePlan& plan) override;
+  void collect_proposals(const CollectPlan& plan) override;
+  void nms(const NmsPlan& plan) override;
 };
 
 // The copy kernel, for other kernels that already run on a worker.

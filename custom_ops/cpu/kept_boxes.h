@@ -1,60 +1,73 @@
-// The state of greedy NMS.
+// Greedy NMS.
 #pragma once
-
-#include <limits>
 
 #include "core/boxes.h"
 #include "core/device.h"
 
 namespace safeops::cpu {
 
-// The boxes kept so far, in groups laid out by coordinate, so that one candidate is tested against
-// a whole group with vector instructions. Memory grows linearly, unlike a pairwise mask.
+// The boxes kept so far. For float and double.
+//
+// Two boxes with a high IoU have close centres. So boxes are filed by centre in a grid, and a
+// candidate meets only those of the cells within its reach, a vector at a time. The grid is rebuilt
+// to fit the boxes as they grow in number, like a hash table. Memory grows linearly.
 template <class T>
 class KeptBoxes {
  public:
-  KeptBoxes(Device& device, int64_t capacity)
-      : groups_(device.scratch<Group>(ceil_div(capacity, kGroupSize))) {}
+  static constexpr int kMaxOffer = 64;
 
-  void clear() { size_ = 0; }
+  KeptBoxes(Device& device, int64_t capacity, const NmsRule<T>& rule);
 
-  void add(const Box<T>& box, T box_area) {
-    Group& group = groups_[size_ / kGroupSize];
-    const int64_t slot = size_++ % kGroupSize;
-    if (slot == 0) {
-      // A NaN area never suppresses, so a partly filled group needs no special case.
-      group = {};
-      std::fill_n(group.area, kGroupSize, std::numeric_limits<T>::quiet_NaN());
-    }
-    group.x1[slot] = box.x1;
-    group.y1[slot] = box.y1;
-    group.x2[slot] = box.x2;
-    group.y2[slot] = box.y2;
-    group.area[slot] = box_area;
-  }
+  void clear();
 
-  bool suppresses(const Box<T> box, T box_area, T pixel, T threshold) const {
-    const Group* const end = groups_ + ceil_div(size_, kGroupSize);
-    for (const Group* group = groups_; group != end; ++group) {
-      Word<sizeof(T)> any = 0;
-      for (int i = 0; i < kGroupSize; ++i) {
-        const Box<T> kept{group->x1[i], group->y1[i], group->x2[i], group->y2[i]};
-        any |= intersection_over_union(box, box_area, kept, group->area[i], pixel) > threshold;
-      }
-      if (any) return true;
-    }
-    return false;
-  }
+  // Keeps, in turn, each of the boxes that no kept one suppresses, until it is full. Bit i of the
+  // result says whether boxes[i] was kept.
+  uint64_t offer(const Box<T>* boxes, int64_t count);
+
+  int64_t size() const { return size_; }
+  bool full() const { return size_ == capacity_; }
+  const Box<T>* boxes() const { return boxes_; }
 
  private:
-  static constexpr int kGroupSize = 64;
+  static constexpr int kGroupSize = 16;
 
   struct Group {
     T x1[kGroupSize], y1[kGroupSize], x2[kGroupSize], y2[kGroupSize], area[kGroupSize];
   };
 
+  // Group i is the first of cell i. Those after the last cell's continue cells that are full.
+  struct Link {
+    uint32_t next;        // 0 for none
+    uint32_t last, used;  // of a cell: its last group, and the boxes in that
+  };
+
+  struct Axis {
+    T origin = 0, cells_per_unit = 0;
+    int cells = 1;
+    T longest = 0;  // side of any kept box
+
+    int cell_of(T centre) const;
+    Interval<int> cells_in_reach(T low, T high, T pixel, T reach_per_side) const;
+  };
+
+  static int64_t most_groups(int64_t capacity);
+  void set_threshold(T threshold);
+  bool suppresses(const Box<T>& box) const;
+  void open_group();
+  void file(const Box<T>& box);
+  void fit_grid();
+  void refile();
+
+  NmsRule<T> rule_;
+  int64_t capacity_;
+  Box<T>* boxes_;
   Group* groups_;
-  int64_t size_ = 0;
+  Link* links_;
+
+  int64_t size_, refit_size_;
+  uint32_t group_count_;
+  T threshold_, reach_per_side_;
+  Axis x_, y_;
 };
 
 }  // namespace safeops::cpu

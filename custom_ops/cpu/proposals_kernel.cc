@@ -1,9 +1,7 @@
-// generate_proposals: candidates are ranked, decoded and tested one batch at a time, so work stops
-// as soon as an image has its boxes.
+// generate_proposals and generate_fpn_proposals. Each level of an image is a stream of boxes by
+// falling score, which sorts, decodes and suppresses one batch at a time. The image merges its
+// streams and stops when it is full, so candidates that cannot reach the output are never touched.
 #include "core/proposals.h"
-
-#include <vector>
-
 #include "cpu/device.h"
 #include "cpu/kept_boxes.h"
 #include "cpu/parallel.h"
@@ -12,98 +10,177 @@
 namespace safeops::cpu {
 namespace {
 
-// Decoding a batch before NMS looks at it lets its cache misses overlap.
-constexpr int64_t kBatch = 64;
+// Reading a batch before decoding it lets its cache misses overlap.
+constexpr int64_t kBatch = 32;
 
-// One worker's memory.
+template <class T>
+class LevelStream {
+ public:
+  LevelStream(Device& device, const ProposalPlan& plan, const ProposalLevel& level)
+      : plan_(plan),
+        level_(level),
+        ranking_(device, level.anchors_per_cell, level.cells, level.pre_nms_limit),
+        kept_(device, level.limit, plan.options.nms_rule<T>()),
+        scores_(device.scratch<T>(level.limit)) {}
+
+  // Does the work that does not depend on other levels.
+  void start(int64_t image) {
+    image_ = image;
+    ranking_.select(level_.scores_of<T>(image));
+    kept_.clear();
+    decoded_ = 0;
+    if (!has(0) && plan_.options.pad_empty) {
+      const Box<T> nothing{};
+      kept_.offer(&nothing, 1);
+      scores_[0] = 0;
+    }
+    if (!plan_.may_exceed_limit) has(level_.limit);
+  }
+
+  // Works until the level has a box at this place, or cannot have one.
+  bool has(int64_t place) {
+    while (place >= size() && !kept_.full() && decoded_ < ranking_.size()) advance();
+    return place < size();
+  }
+
+  int64_t size() const { return kept_.size(); }
+  const Box<T>* boxes() const { return kept_.boxes(); }
+  const T* scores() const { return scores_; }
+
+ private:
+  __attribute__((noinline)) void advance() {
+    const int64_t count = lesser(kBatch, ranking_.size() - decoded_);
+    const auto* const entries = ranking_.read(decoded_, count);
+    decoded_ += count;
+    Candidate<T> candidates[kBatch];
+    for (int64_t i = 0; i < count; ++i) {
+      candidates[i] = Candidate<T>::read(level_, image_, entries[i].index);
+    }
+
+    const Decoder<T> decoder(plan_, image_);
+    Box<T> boxes[kBatch];
+    T scores[kBatch];
+    int64_t fitting = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      scores[fitting] = candidates[i].score;
+      fitting += decoder.decode(candidates[i], boxes[fitting]);
+    }
+
+    T* out = scores_ + size();
+    for (uint64_t bits = kept_.offer(boxes, fitting); bits != 0; bits &= bits - 1) {
+      *out++ = scores[__builtin_ctzll(bits)];
+    }
+  }
+
+  const ProposalPlan& plan_;
+  const ProposalLevel& level_;
+  Ranking<T> ranking_;
+  KeptBoxes<T> kept_;
+  T* scores_;
+  int64_t image_ = 0, decoded_ = 0;
+};
+
+// The memory for one image at a time.
 template <class T>
 class Proposer {
  public:
   Proposer(Device& device, const ProposalPlan& plan)
-      : plan_(plan), ranking_(device, plan.level.candidates()), kept_(device, plan.level.limit) {}
-
-  // Writes up to level.limit boxes and scores, and returns how many.
-  int64_t propose(int64_t image, Box<T>* boxes, T* scores) {
-    const ProposalLevel& level = plan_.level;
-    ranking_.select(level.scores_of<T>(image), level.anchors_per_cell, level.cells,
-                    level.pre_nms_limit);
-    kept_.clear();
-    const T pixel = plan_.options.pixel_offset, eta = plan_.options.eta;
-    const bool uses_nms = plan_.options.nms_thresh > 0;
-    T threshold = plan_.options.nms_thresh;
-
-    int64_t count = 0;
-    for (int64_t first = 0; first < ranking_.size() && count < level.limit; first += kBatch) {
-      const int64_t decoded = decode(image, first, lesser(kBatch, ranking_.size() - first));
-      dispatch([&](auto) {
-        for (int64_t i = 0; i < decoded && count < level.limit; ++i) {
-          const Box<T> box = batch_boxes_[i];
-          if (uses_nms) {
-            if (kept_.suppresses(box, area(box, pixel), pixel, threshold)) continue;
-            kept_.add(box, area(box, pixel));
-            threshold = adapt_threshold(threshold, eta);
-          }
-          boxes[count] = box;
-          scores[count++] = batch_scores_[i];
-        }
-      });
+      : plan_(plan), heads_(device.scratch<Head>(plan.level_count)) {
+    streams_.reserve(plan.level_count);
+    for (int64_t i = 0; i < plan.level_count; ++i) {
+      streams_.emplace_back(device, plan, plan.levels[i]);
     }
-    if (count == 0 && plan_.options.pad_empty) {
-      boxes[count] = {};
-      scores[count++] = 0;
+  }
+
+  void start(int64_t image, int64_t level) { streams_[level].start(image); }
+
+  // Once every level has started: writes up to plan.limit boxes and scores, and returns how many.
+  int64_t finish(Box<T>* boxes, T* scores) {
+    if (plan_.may_exceed_limit && merge(boxes, scores)) return plan_.limit;
+    int64_t count = 0;
+    for (const LevelStream<T>& stream : streams_) {
+      std::copy_n(stream.boxes(), stream.size(), boxes + count);
+      std::copy_n(stream.scores(), stream.size(), scores + count);
+      count += stream.size();
     }
     return count;
   }
 
  private:
-  // Fills the batch with those of `count` ranked candidates that pass the size filter.
-  int64_t decode(int64_t image, int64_t first, int64_t count) {
-    const ProposalLevel& level = plan_.level;
-    const auto* entries = ranking_.read(first, count);
-    const auto anchors = static_cast<uint32_t>(level.anchors_per_cell);
-    int64_t decoded = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t cell = entries[i].index / anchors, anchor = entries[i].index % anchors;
-      batch_scores_[decoded] = level.scores_of<T>(image)[anchor * level.cells + cell];
-      decoded += decode_proposal(plan_, image, cell, anchor, batch_boxes_[decoded]);
+  // A stream's next box.
+  struct Head {
+    int64_t place;
+    RankKey<T> key;  // that of NaN at the end of the stream
+  };
+
+  Head head_of(int64_t level, int64_t place) {
+    LevelStream<T>& stream = streams_[level];
+    if (!stream.has(place)) return {place, kNanKey<T>};
+    // A score that another thread has made NaN since it was ranked must not end the stream.
+    return {place, lesser<RankKey<T>>(rank_key(stream.scores()[place]), kNanKey<T> - 1)};
+  }
+
+  // Writes the best boxes. Returns false, with every stream at its end, if none is left over.
+  bool merge(Box<T>* boxes, T* scores) {
+    const int64_t levels = plan_.level_count;
+    for (int64_t level = 0; level < levels; ++level) heads_[level] = head_of(level, 0);
+    for (int64_t count = 0;; ++count) {
+      int64_t best = 0;
+      RankKey<T> best_key = heads_[0].key;
+      for (int64_t level = 1; level < levels; ++level) {
+        best = heads_[level].key < best_key ? level : best;
+        best_key = lesser(best_key, heads_[level].key);
+      }
+      if (best_key == kNanKey<T>) return false;
+      if (count == plan_.limit) return true;
+      const int64_t place = heads_[best].place;
+      boxes[count] = streams_[best].boxes()[place];
+      scores[count] = streams_[best].scores()[place];
+      heads_[best] = head_of(best, place + 1);
     }
-    return decoded;
   }
 
   const ProposalPlan& plan_;
-  Ranking<T> ranking_;
-  KeptBoxes<T> kept_;
-  Box<T> batch_boxes_[kBatch];
-  T batch_scores_[kBatch];
+  std::vector<LevelStream<T>> streams_;
+  Head* heads_;
 };
 
 template <class T>
 void generate(Device& device, const ProposalPlan& plan) {
-  const int64_t limit = plan.level.limit;
-  Box<T>* const boxes = device.scratch<Box<T>>(plan.images * limit);
-  T* const scores = device.scratch<T>(plan.images * limit);
-  int64_t* const counts = device.scratch<int64_t>(plan.images);
+  const int64_t images = plan.images, levels = plan.level_count, limit = plan.limit;
+  Box<T>* const boxes = device.scratch<Box<T>>(images * limit);
+  T* const scores = device.scratch<T>(images * limit);
+  int64_t* const counts = device.scratch<int64_t>(images);
 
   // Keeping one box takes about as long as copying a kilobyte.
-  const int64_t cost = plan.level.candidates() * sizeof(T) + limit * 1024;
-  const int workers =
-      static_cast<int>(lesser<int64_t>(plan.images, workers_for(plan.images * cost)));
+  int64_t cost = limit * 1024;
+  for (int64_t i = 0; i < levels; ++i) cost += plan.levels[i].candidates() * sizeof(T);
+  const int workers = workers_for(images * cost);
   std::vector<Proposer<T>> proposers;
-  proposers.reserve(workers);
-  for (int i = 0; i < workers; ++i) proposers.emplace_back(device, plan);
-  parallel_for(plan.images, workers, [&](int64_t begin, int64_t end, int worker) {
+  for (int64_t i = 0; i < lesser<int64_t>(images, workers); ++i)
+    proposers.emplace_back(device, plan);
+
+  // With threads to spare, each image has its own memory and its levels start side by side.
+  const bool by_level = images < workers;
+  if (by_level) {
+    parallel_for(images * levels, workers, [&](int64_t begin, int64_t end, int) {
+      for (int64_t i = begin; i < end; ++i) proposers[i % images].start(i % images, i / images);
+    });
+  }
+  parallel_for(images, workers, [&](int64_t begin, int64_t end, int worker) {
     for (int64_t image = begin; image < end; ++image) {
-      counts[image] =
-          proposers[worker].propose(image, boxes + image * limit, scores + image * limit);
+      Proposer<T>& proposer = proposers[by_level ? image : worker];
+      for (int64_t level = 0; level < levels && !by_level; ++level) proposer.start(image, level);
+      counts[image] = proposer.finish(boxes + image * limit, scores + image * limit);
     }
   });
 
   int64_t rows = 0;
-  for (int64_t image = 0; image < plan.images; ++image) rows += counts[image];
-  const ProposalResults results(device, plan.dtype, rows, plan.images);
+  for (int64_t image = 0; image < images; ++image) rows += counts[image];
+  const ProposalResults results(device, plan.dtype, rows, images);
   auto* out_boxes = reinterpret_cast<Box<T>*>(results.rois.data);
   auto* out_scores = reinterpret_cast<T*>(results.scores.data);
-  for (int64_t image = 0; image < plan.images; ++image) {
+  for (int64_t image = 0; image < images; ++image) {
     out_boxes = std::copy_n(boxes + image * limit, counts[image], out_boxes);
     out_scores = std::copy_n(scores + image * limit, counts[image], out_scores);
     reinterpret_cast<int32_t*>(results.counts.data)[image] = static_cast<int32_t>(counts[image]);

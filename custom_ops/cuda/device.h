@@ -45,6 +45,9 @@ class CudaDevice : public Device {
                          const View& shares) override;
   void accumulate(const View& values, const View& totals) override;
   void generate_proposals(const ProposalPlan& plan) override;
+  void distribute_proposals(const DistributePlan& plan) override;
+  void collect_proposals(const CollectPlan& plan) override;
+  void nms(const NmsPlan& plan) override;
 
  private:
   Stream stream_;

@@ -1,206 +1,91 @@
-// Greedy NMS in rounds of 1024 candidates. In each round the whole GPU compares the candidates with
-// the boxes kept so far and with each other, and then one block per list decides among them. So
-// memory grows linearly with the boxes, and a list that is full costs nothing more.
-#include "cuda/nms.h"
+// nms: rank, line the boxes up, suppress, and one wait for the count.
+#include "core/nms.h"
 
-#include <limits>
-
-#include "cuda/block.cuh"
+#include "cuda/ranking.cuh"
+#include "cuda/suppress.h"
+#include "cuda/upload.h"
 
 namespace safeops::cuda {
 namespace {
 
-constexpr int kRound = 1024, kWords = kRound / kWarpSize;
-// A comparing block takes this many candidates, one per thread, and this many other boxes.
-constexpr int kCompareThreads = 256, kOthers = 128;
+constexpr int kThreads = 256;
 
-// The bits of an IoU, in a type that atomicMax takes. They order as the values do, from 0 up.
+// The input in priority order.
 template <class T>
-using IouBits = std::conditional_t<sizeof(T) == 4, unsigned, unsigned long long>;
-
-template <class T>
-struct State {
-  NmsProblem<T> problem;
-  NmsResult<T> kept;
-  T* thresholds;      // [lists], as eta has left them
-  IouBits<T>* worst;  // [lists, kRound]: each candidate's highest IoU with an earlier round's box
-  uint32_t* rivals;   // [lists, kWords, kRound]: earlier candidates that would suppress it
-
-  __device__ int count(int64_t list, int64_t first) const {
-    return first > 0 ? kept.counts[list] : 0;
-  }
-  __device__ T threshold(int64_t list, int64_t first) const {
-    return first > 0 ? thresholds[list] : problem.threshold;
-  }
+struct Lineup {
+  Box<T>* boxes;
+  uint8_t* usable;
+  int64_t* labels;
+  uint32_t* indices;
 };
 
-template <class T>
-__device__ T iou(const Box<T>& a, const Box<T>& b, T pixel) {
-  return intersection_over_union(a, area(a, pixel), b, area(b, pixel), pixel);
-}
-
-// Of a list's `tiles` tiles of other boxes, the first are this round's and the rest are kept ones.
-template <class T>
-__global__ void __launch_bounds__(kCompareThreads)
-    compare(State<T> state, int64_t first, int64_t tiles, int64_t tasks) {
-  constexpr int kGroups = kRound / kCompareThreads, kRoundTiles = kRound / kOthers;
-  __shared__ Box<T> others[kOthers];
-  const NmsProblem<T>& problem = state.problem;
-  const int candidates = static_cast<int>(lesser<int64_t>(problem.slots - first, kRound));
-
-  SAFEOPS_FOR_TASKS(task, tasks) {
-    const int group = static_cast<int>(task % kGroups) * kCompareThreads;
-    const int64_t tile = task / kGroups % tiles, list = task / kGroups / tiles;
-    const int kept = state.count(list, first);
-    const bool in_round = tile < kRoundTiles;
-    const int64_t first_other = (in_round ? tile : tile - kRoundTiles) * kOthers;
-    const int64_t end_other = in_round ? lesser(candidates, group + kCompareThreads) : kept;
-    if (kept == problem.limit || group >= candidates || first_other >= end_other) continue;
-
-    const Box<T>* const round = problem.boxes + list * problem.slots + first;
-    const Box<T>* const source = in_round ? round : state.kept.boxes + list * problem.limit;
-    const int count = static_cast<int>(lesser<int64_t>(end_other - first_other, kOthers));
-    __syncthreads();  // the previous task's boxes have been read
-    if (static_cast<int>(threadIdx.x) < count)
-      others[threadIdx.x] = source[first_other + threadIdx.x];
-    __syncthreads();
-
-    const int candidate = group + threadIdx.x;
-    if (candidate >= candidates) continue;
-    const Box<T> box = round[candidate];
-    if (in_round) {
-      const T threshold = state.threshold(list, first);
-      const int earlier = lesser(count, candidate - static_cast<int>(first_other));
-      // Up to the candidate's own word, even where that has no earlier bit.
-      for (int base = 0; base <= earlier && base < kOthers; base += 32) {
-        uint32_t word = 0;
-        for (int i = base; i < lesser(base + 32, earlier); ++i) {
-          word |= uint32_t{iou(box, others[i], problem.pixel) > threshold} << (i - base);
-        }
-        state.rivals[(list * kWords + (first_other + base) / 32) * kRound + candidate] = word;
-      }
-    } else {
-      T worst = 0;
-      for (int i = 0; i < count; ++i) worst = greater(worst, iou(box, others[i], problem.pixel));
-      if (worst > 0)
-        atomicMax(&state.worst[list * kRound + candidate], bit_cast<IouBits<T>>(worst));
+// `entries` is null for input order.
+template <class T, class Score>
+__global__ void __launch_bounds__(kThreads)
+    line_up(Matrix boxes, Matrix labels, Categories categories, const ListEntry<Score>* entries,
+            int64_t count, Lineup<T> lineup) {
+  SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads)) {
+    const int64_t slot = task * kThreads + threadIdx.x;
+    if (slot >= count) return;
+    const uint32_t index = entries ? entries[slot].index : static_cast<uint32_t>(slot);
+    lineup.indices[slot] = index;
+    lineup.boxes[slot] = boxes.box_at<T>(index);
+    bool listed = true;
+    if (labels.data) {
+      const int64_t label = lineup.labels[slot] = labels.at<int64_t>(index, 0);
+      listed = categories.count == 0 || categories.find(label) >= 0;
     }
+    lineup.usable[slot] = listed;
   }
 }
 
-// With a fixed threshold the warps decide in turn, each by bit operations alone. Returns whether
-// this thread's candidate is kept.
-__device__ bool decide_by_bits(bool alive, const uint32_t* rivals, int candidates) {
-  __shared__ uint32_t kept_words[kWords];
-  uint32_t word = alive ? rivals[0] : 0;
-  for (int turn = 0; turn * kWarpSize < candidates; ++turn) {
-    // Loaded a turn ahead, to hide its latency.
-    const uint32_t next_word = alive && turn < warp_index() ? rivals[(turn + 1) * kRound] : 0;
-    if (turn == warp_index()) {
-      // Lane i is right after i passes at the latest, and chains of overlaps are short.
-      uint32_t kept = 0, previous;
-      do {
-        previous = kept;
-        kept = __ballot_sync(kAllLanes, alive && (word & previous) == 0);
-      } while (kept != previous);
-      if (lane_index() == 0) kept_words[turn] = kept;
-    }
-    __syncthreads();
-    alive = alive && (word & kept_words[turn]) == 0;
-    word = next_word;
+__global__ void __launch_bounds__(kThreads)
+    write_indices(const int32_t* slots, const uint32_t* indices, int64_t count, int64_t* out) {
+  SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads)) {
+    const int64_t i = task * kThreads + threadIdx.x;
+    if (i < count) out[i] = indices[slots[i]];
   }
-  return alive;
 }
 
-// While eta lowers the threshold after every box, boxes are kept one at a time.
-template <class T>
-__device__ bool decide_one_by_one(bool alive, T worst, const Box<T>* round,
-                                  const NmsProblem<T>& problem, int64_t room, T& threshold) {
-  __shared__ uint32_t alive_words[2][kWords];  // in turns, which saves a barrier per box
-  const Box<T> box = alive ? round[threadIdx.x] : Box<T>{};
-  bool kept = false;
-  for (int64_t turn = 0; turn < room; ++turn) {
-    uint32_t* const words = alive_words[turn % 2];
-    const uint32_t own_word = __ballot_sync(kAllLanes, alive);
-    if (lane_index() == 0) words[warp_index()] = own_word;
-    __syncthreads();
-    const uint32_t warps = __ballot_sync(kAllLanes, words[lane_index()] != 0);
-    if (warps == 0) break;
-    const int warp = __ffs(warps) - 1;
-    const unsigned winner = warp * kWarpSize + __ffs(words[warp]) - 1;
-
-    threshold = adapt_threshold(threshold, problem.eta);
-    kept |= threadIdx.x == winner;
-    if (alive) worst = greater(worst, iou(box, round[winner], problem.pixel));
-    alive = alive && threadIdx.x != winner && !(worst > threshold);
+template <class T, class Score>
+void run_nms(CudaDevice& device, const NmsPlan& plan) {
+  const int64_t count = plan.count;
+  const ListEntry<Score>* entries = nullptr;
+  if (plan.scores.data) {
+    const auto size = static_cast<uint32_t>(count);
+    const OneList<Score> list{reinterpret_cast<const Score*>(plan.scores.data), size, size};
+    entries = rank_lists<Score>(device, list, 1, count);
   }
-  return kept;
+  Categories categories = plan.categories;
+  if (categories.count > 0) categories.labels = upload(device, categories.labels, categories.count);
+  const Lineup<T> lineup{device.scratch<Box<T>>(count), device.scratch<uint8_t>(count),
+                         plan.labels.data ? device.scratch<int64_t>(count) : nullptr,
+                         device.scratch<uint32_t>(count)};
+  device.stream().launch(line_up<T, Score>, ceil_div(count, kThreads), kThreads, plan.boxes,
+                         plan.labels, categories, entries, count, lineup);
+
+  const NmsRule<T> rule{plan.threshold};
+  const NmsProblem<T> problem{1,          count, lineup.boxes, lineup.usable, lineup.labels,
+                              plan.limit, rule};
+  const NmsResult<T> kept = suppress<T>(device, problem, [](const NmsResult<T>&, int64_t) {});
+
+  int32_t total;
+  device.read(kept.counts, &total, sizeof total);
+  const View result = device.result(DType::kInt64, {total});
+  device.stream().launch(write_indices, ceil_div(total, kThreads), kThreads, kept.slots,
+                         lineup.indices, total, reinterpret_cast<int64_t*>(result.data));
 }
 
 template <class T>
-__global__ void __launch_bounds__(kRound) decide(State<T> state, int64_t first) {
-  const NmsProblem<T>& problem = state.problem;
-  const int candidates = static_cast<int>(lesser<int64_t>(problem.slots - first, kRound));
-  SAFEOPS_FOR_TASKS(list, problem.lists) {
-    const int count = state.count(list, first);
-    if (count == problem.limit) continue;
-    T threshold = state.threshold(list, first);
-    const int64_t round = list * problem.slots + first;
-    bool kept = static_cast<int>(threadIdx.x) < candidates && problem.usable[round + threadIdx.x];
-
-    if (state.rivals) {
-      IouBits<T>& worst_bits = state.worst[list * kRound + threadIdx.x];
-      const T worst = first > 0 ? bit_cast<T>(worst_bits) : 0;
-      worst_bits = 0;  // for the next round
-      const bool alive = kept && !(worst > threshold);
-      kept = adapt_threshold(threshold, problem.eta) == threshold
-                 ? decide_by_bits(alive, state.rivals + list * kWords * kRound + threadIdx.x,
-                                  candidates)
-                 : decide_one_by_one(alive, worst, problem.boxes + round, problem,
-                                     problem.limit - count, threshold);
-    }
-
-    // Its barrier comes after every thread has read the list's count and threshold.
-    const Prefix<int> prefix = block_prefix_sum<kRound>(int{kept});
-    const int64_t place = int64_t{count} + prefix.before;
-    if (kept && place < problem.limit) {
-      state.kept.slots[list * problem.limit + place] = static_cast<int32_t>(first + threadIdx.x);
-      state.kept.boxes[list * problem.limit + place] = problem.boxes[round + threadIdx.x];
-    }
-    if (threadIdx.x == 0) {
-      state.kept.counts[list] =
-          static_cast<int32_t>(lesser(int64_t{count} + prefix.total, problem.limit));
-      state.thresholds[list] = threshold;
-    }
-  }
+void run_nms(CudaDevice& device, const NmsPlan& plan) {
+  plan.scores.dtype == DType::kFloat64 ? run_nms<T, double>(device, plan)
+                                       : run_nms<T, float>(device, plan);
 }
 
 }  // namespace
 
-template <class T>
-NmsResult<T> suppress(CudaDevice& device, const NmsProblem<T>& problem) {
-  const int64_t lists = problem.lists;
-  const bool compares = problem.threshold < std::numeric_limits<T>::infinity();
-  const State<T> state{
-      problem,
-      {device.scratch<int32_t>(lists), device.scratch<int32_t>(lists * problem.limit),
-       device.scratch<Box<T>>(lists * problem.limit)},
-      device.scratch<T>(lists),
-      compares ? device.scratch<IouBits<T>>(lists * kRound) : nullptr,
-      compares ? device.scratch<uint32_t>(lists * kWords * kRound) : nullptr};
-
-  for (int64_t first = 0; first < problem.slots; first += kRound) {
-    if (compares) {
-      const int64_t tiles = ceil_div(kRound + lesser(first, problem.limit), kOthers);
-      const int64_t tasks = lists * tiles * (kRound / kCompareThreads);
-      device.stream().launch(compare<T>, tasks, kCompareThreads, state, first, tiles, tasks);
-    }
-    device.stream().launch(decide<T>, lists, kRound, state, first);
-  }
-  return state.kept;
+void CudaDevice::nms(const NmsPlan& plan) {
+  plan.dtype == DType::kFloat32 ? run_nms<float>(*this, plan) : run_nms<double>(*this, plan);
 }
-
-template NmsResult<float> suppress(CudaDevice&, const NmsProblem<float>&);
-template NmsResult<double> suppress(CudaDevice&, const NmsProblem<double>&);
 
 }  // namespace safeops::cuda

@@ -1,12 +1,12 @@
-// generate_proposals for the whole batch at once: rank, decode, suppress, and one wait for the
-// counts, which size the results.
+// generate_proposals and generate_fpn_proposals for every image and level at once: rank, decode,
+// suppress, and one wait for the counts, which size the results. List image * levels + level holds
+// the candidates of one level of one image.
 #include "core/proposals.h"
 
-#include <limits>
-#include <vector>
-
-#include "cuda/nms.h"
+#include "core/search.h"
 #include "cuda/ranking.cuh"
+#include "cuda/suppress.h"
+#include "cuda/upload.h"
 
 namespace safeops::cuda {
 namespace {
@@ -14,11 +14,13 @@ namespace {
 constexpr int kThreads = 256;
 
 template <class T>
-struct ImageScores {
-  ProposalLevel level;
+struct LevelScores {
+  const ProposalLevel* levels;
+  int64_t level_count;
 
-  __device__ ScoreList<T> operator()(int64_t image) const {
-    return {level.scores_of<T>(image), static_cast<uint32_t>(level.anchors_per_cell),
+  __device__ ScoreList<T> operator()(int64_t list) const {
+    const ProposalLevel& level = levels[list % level_count];
+    return {level.scores_of<T>(list / level_count), static_cast<uint32_t>(level.anchors_per_cell),
             static_cast<uint32_t>(level.cells), static_cast<uint32_t>(level.pre_nms_limit)};
   }
 };
@@ -27,7 +29,7 @@ template <class T>
 __global__ void __launch_bounds__(kThreads)
     decode(const __grid_constant__ ProposalPlan plan, const ListEntry<T>* entries, int64_t count,
            Box<T>* boxes, T* scores, uint8_t* usable) {
-  const ProposalLevel& level = plan.level;
+  const auto levels = static_cast<uint32_t>(plan.level_count);
   SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads)) {
     const int64_t i = task * kThreads + threadIdx.x;
     if (i >= count) return;
@@ -35,64 +37,162 @@ __global__ void __launch_bounds__(kThreads)
     Box<T> box{};
     bool fits = false;
     if (entry.key != kNanKey<T>) {
-      const auto anchors = static_cast<uint32_t>(level.anchors_per_cell);
-      const int64_t cell = entry.index / anchors, anchor = entry.index % anchors;
-      scores[i] = level.scores_of<T>(entry.list)[anchor * level.cells + cell];
-      fits = decode_proposal(plan, entry.list, cell, anchor, box);
+      const int64_t image = entry.list / levels;
+      const auto candidate =
+          Candidate<T>::read(plan.levels[entry.list % levels], image, entry.index);
+      scores[i] = candidate.score;
+      fits = Decoder<T>(plan, image).decode(candidate, box);
     }
     boxes[i] = box;
     usable[i] = fits;
   }
 }
 
-// One block per image moves its kept boxes behind those of the images before it.
+// What each list gives its image.
+template <class T>
+struct Offers {
+  NmsResult<T> kept;
+  const ListEntry<T>* entries;
+  int64_t levels, slots, list_limit, image_limit;
+  int least;  // 1 if a list without boxes gives an all-zero one
+
+  __device__ int count(int64_t list) const { return greater(kept.counts[list], least); }
+
+  // The boxes of the lists from `first` to before `last`.
+  __device__ int64_t count(int64_t first, int64_t last) const {
+    int64_t total = 0;
+    for (int64_t list = first; list < last; ++list) total += count(list);
+    return total;
+  }
+
+  __device__ int64_t count_of_image(int64_t image) const {
+    return count(image * levels, (image + 1) * levels);
+  }
+
+  // Where a kept box is among all candidates.
+  __device__ int64_t source(int64_t list, int64_t place) const {
+    return list * slots + kept.slots[list * list_limit + place];
+  }
+
+  __device__ RankKey<T> key(int64_t list, int64_t place) const {
+    return place < kept.counts[list] ? entries[source(list, place)].key : rank_key(T{0});
+  }
+
+  // How many boxes of the image's other lists go before one of this list with this key.
+  __device__ int64_t rivals_ahead(int64_t list, RankKey<T> own) const {
+    const int64_t first = list - list % levels;
+    int64_t ahead = 0;
+    for (int64_t other = first; other < first + levels; ++other) {
+      if (other == list) continue;
+      ahead += count_leading(count(other), [&](int64_t place) {
+        const RankKey<T> rival = key(other, place);
+        return rival < own || (rival == own && other < list);
+      });
+    }
+    return ahead;
+  }
+};
+
+// Closes each list whose next candidate cannot reach the output. Writes nothing that it reads.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    pack(NmsProblem<T> problem, NmsResult<T> kept, const T* scores, int least, Box<T>* out_boxes,
-         T* out_scores, int32_t* out_counts) {
-  SAFEOPS_FOR_TASKS(image, problem.lists) {
-    int64_t share = 0;
-    for (int64_t i = threadIdx.x; i < image; i += kThreads) share += greater(kept.counts[i], least);
-    const int64_t first = block_prefix_sum<kThreads>(share).total;
-    const int32_t count = kept.counts[image];
-    if (threadIdx.x == 0) out_counts[image] = greater(count, least);
-    for (int64_t i = threadIdx.x; i < greater(count, least); i += kThreads) {
-      const int64_t source = image * problem.limit + i;
-      out_boxes[first + i] = i < count ? kept.boxes[source] : Box<T>{};
-      out_scores[first + i] = i < count ? scores[image * problem.slots + kept.slots[source]] : 0;
-    }
+    close_lists(Offers<T> offers, int64_t lists, int64_t next_slot) {
+  SAFEOPS_FOR_TASKS(task, ceil_div(lists, kThreads)) {
+    const int64_t list = task * kThreads + threadIdx.x;
+    if (list >= lists) return;
+    const RankKey<T> next = offers.entries[list * offers.slots + next_slot].key;
+    const int own = offers.kept.counts[list];
+    // A list without boxes goes on, since only its end shows whether it gives an all-zero one.
+    const bool too_late = own > 0 && own + offers.rivals_ahead(list, next) > offers.image_limit;
+    if (next == kNanKey<T> || too_late) offers.kept.closed[list] = 1;
   }
 }
 
+// Each thread finds the place of one box in the results.
 template <class T>
-void generate(CudaDevice& device, const ProposalPlan& plan) {
-  const ProposalOptions& options = plan.options;
-  const int64_t slots = plan.level.pre_nms_limit, count = plan.images * slots;
-  const auto* entries = rank_lists<T>(device, ImageScores<T>{plan.level}, plan.images, slots);
+__global__ void __launch_bounds__(kThreads)
+    pack(Offers<T> offers, int64_t lists, const T* scores, Box<T>* out_boxes, T* out_scores,
+         int32_t* out_counts) {
+  const int64_t tasks_per_list = ceil_div(offers.list_limit, kThreads);
+  SAFEOPS_FOR_TASKS(task, lists * tasks_per_list) {
+    const int64_t list = task / tasks_per_list, image = list / offers.levels;
+    const int64_t place = task % tasks_per_list * kThreads + threadIdx.x;
+    int64_t share = 0;
+    for (int64_t earlier = threadIdx.x; earlier < image; earlier += kThreads) {
+      share += lesser(offers.count_of_image(earlier), offers.image_limit);
+    }
+    const int64_t first_row = block_prefix_sum<kThreads>(share).total;
 
+    const int64_t total = offers.count_of_image(image);
+    if (place == 0 && list % offers.levels == 0) {
+      out_counts[image] = static_cast<int32_t>(lesser(total, offers.image_limit));
+    }
+    if (place >= offers.count(list)) continue;
+    const int64_t row =
+        place + (total > offers.image_limit ? offers.rivals_ahead(list, offers.key(list, place))
+                                            : offers.count(image * offers.levels, list));
+    if (row >= offers.image_limit) continue;
+    const bool real = place < offers.kept.counts[list];
+    out_boxes[first_row + row] =
+        real ? offers.kept.boxes[list * offers.list_limit + place] : Box<T>{};
+    out_scores[first_row + row] = real ? scores[offers.source(list, place)] : 0;
+  }
+}
+
+// Waits for the device.
+int64_t count_rows(CudaDevice& device, const ProposalPlan& plan, const int32_t* list_counts) {
+  std::vector<int32_t> counts(plan.images * plan.level_count);
+  device.read(list_counts, counts.data(), counts.size() * sizeof(int32_t));
+  int64_t rows = 0;
+  for (int64_t image = 0; image < plan.images; ++image) {
+    int64_t total = 0;
+    for (int64_t level = 0; level < plan.level_count; ++level) {
+      total += greater<int32_t>(counts[image * plan.level_count + level], plan.options.pad_empty);
+    }
+    rows += lesser(total, plan.limit);
+  }
+  return rows;
+}
+
+template <class T>
+void generate(CudaDevice& device, ProposalPlan plan) {
+  const Stream& stream = device.stream();
+  const int64_t levels = plan.level_count, lists = plan.images * levels;
+  int64_t slots = 0, list_limit = 0;
+  for (int64_t i = 0; i < levels; ++i) {
+    slots = greater(slots, plan.levels[i].pre_nms_limit);
+    list_limit = greater(list_limit, plan.levels[i].limit);
+  }
+  plan.levels = upload(device, plan.levels, levels);
+  const LevelScores<T> level_scores{plan.levels, levels};
+  const ListEntry<T>* const entries = rank_lists<T>(device, level_scores, lists, slots);
+
+  const int64_t count = lists * slots;
   Box<T>* const boxes = device.scratch<Box<T>>(count);
   T* const scores = device.scratch<T>(count);
   uint8_t* const usable = device.scratch<uint8_t>(count);
-  device.stream().launch(decode<T>, ceil_div(count, kThreads), kThreads, plan, entries, count,
-                         boxes, scores, usable);
+  stream.launch(decode<T>, ceil_div(count, kThreads), kThreads, plan, entries, count, boxes, scores,
+                usable);
 
-  const T threshold =
-      options.nms_thresh > 0 ? options.nms_thresh : std::numeric_limits<T>::infinity();
+  const auto offers = [&](const NmsResult<T>& kept, int least) {
+    return Offers<T>{kept, entries, levels, slots, list_limit, plan.limit, least};
+  };
   const NmsProblem<T> problem{
-      plan.images,      slots,     boxes,       usable,
-      plan.level.limit, threshold, options.eta, static_cast<T>(options.pixel_offset)};
-  const NmsResult<T> kept = suppress(device, problem);
+      lists, slots, boxes, usable, nullptr, list_limit, plan.options.nms_rule<T>()};
+  const NmsResult<T> kept =
+      suppress<T>(device, problem, [&](const NmsResult<T>& so_far, int64_t next_slot) {
+        if (levels == 1) return;
+        stream.launch(close_lists<T>, ceil_div(lists, kThreads), kThreads, offers(so_far, 0), lists,
+                      next_slot);
+      });
 
-  std::vector<int32_t> counts(plan.images);
-  device.read(kept.counts, counts.data(), plan.images * sizeof(int32_t));
-  const int least = options.pad_empty;
-  int64_t rows = 0;
-  for (int32_t kept_count : counts) rows += greater(kept_count, least);
+  const int64_t rows = count_rows(device, plan, kept.counts);
   const ProposalResults results(device, plan.dtype, rows, plan.images);
-  device.stream().launch(pack<T>, plan.images, kThreads, problem, kept, scores, least,
-                         reinterpret_cast<Box<T>*>(results.rois.data),
-                         reinterpret_cast<T*>(results.scores.data),
-                         reinterpret_cast<int32_t*>(results.counts.data));
+  stream.launch(pack<T>, lists * ceil_div(list_limit, kThreads), kThreads,
+                offers(kept, plan.options.pad_empty), lists, scores,
+                reinterpret_cast<Box<T>*>(results.rois.data),
+                reinterpret_cast<T*>(results.scores.data),
+                reinterpret_cast<int32_t*>(results.counts.data));
 }
 
 }  // namespace

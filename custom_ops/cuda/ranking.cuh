@@ -14,6 +14,15 @@ struct ScoreList {
   uint32_t planes, cells, wanted;
 };
 
+// For an op that has one list, of one plane.
+template <class T>
+struct OneList {
+  const T* scores;
+  uint32_t count, wanted;
+
+  __device__ ScoreList<T> operator()(int64_t) const { return {scores, 1, count, wanted}; }
+};
+
 // Real indices are lower, so padding is distinct from every score and sorts after it.
 inline constexpr uint32_t kPaddingIndex = 1u << 31;
 
@@ -145,15 +154,23 @@ __global__ void __launch_bounds__(kCountingThreads)
 }  // namespace ranking
 
 // Returns `slots` entries for each of `count` lists, where lists(i) gives a ScoreList on the
-// device. They come by falling score, equal ones by rising index. NaN scores come last, and then
-// padding, which has their key.
+// device: its best in no order, and then padding.
+template <class T, class Lists>
+ListEntry<T>* select_from_lists(CudaDevice& device, const Lists& lists, int64_t count,
+                                int64_t slots) {
+  auto* const entries = device.scratch<ListEntry<T>>(count * slots);
+  device.stream().launch(ranking::select_best<T, Lists>, count, ranking::kThreads, lists, count,
+                         static_cast<uint32_t>(slots), entries);
+  return entries;
+}
+
+// The same by falling score, equal ones by rising index. NaN scores come last, and then padding,
+// which has their key.
 template <class T, class Lists>
 const ListEntry<T>* rank_lists(CudaDevice& device, const Lists& lists, int64_t count,
                                int64_t slots) {
   using namespace ranking;
-  auto* const entries = device.scratch<ListEntry<T>>(count * slots);
-  device.stream().launch(select_best<T, Lists>, count, kThreads, lists, count,
-                         static_cast<uint32_t>(slots), entries);
+  auto* const entries = select_from_lists<T>(device, lists, count, slots);
   if (slots > kLongestCountedList) {
     sort_entries(device, entries, count * slots);
     return entries;

@@ -1,3 +1,5 @@
+// Paddle takes an optional input without elements for one that was not given. So every input here
+// is required, and a has_ attribute says whether one is real or a stand-in.
 #include "paddle/proposals.h"
 #include "paddle/registration.h"
 
@@ -6,7 +8,21 @@ namespace {
 
 using phi::DataType;
 
-const AllowSecondCopy kOps{"safeops_generate_proposals"};
+const AllowSecondCopy kOps{"safeops_generate_proposals", "safeops_generate_fpn_proposals",
+                           "safeops_distribute_fpn_proposals", "safeops_collect_fpn_proposals",
+                           "safeops_nms"};
+
+Tensors all_contiguous(Tensors tensors) {
+  for (Tensor& tensor : tensors) tensor = contiguous(tensor);
+  return tensors;
+}
+
+// The dtype of the rois of an op that takes them as this.
+DataType roi_dtype(const DataType& dtype, const char* argument) {
+  return to_paddle(arithmetic_dtype(from_paddle(dtype, argument), argument));
+}
+
+int64_t first_size(const Shape& shape) { return shape.empty() ? 0 : shape[0]; }
 
 Tensors generate_kernel(const Tensor& scores, const Tensor& deltas, const Tensor& image_sizes,
                         const Tensor& anchors, const Tensor& variances, int64_t pre_nms_top_n,
@@ -22,7 +38,7 @@ Tensors generate_kernel(const Tensor& scores, const Tensor& deltas, const Tensor
 
 Shapes generate_shapes(const Shape& scores, const Shape&, const Shape&, const Shape&,
                        const Shape&) {
-  return {{kUnknown, 4}, {kUnknown, 1}, {scores.empty() ? 0 : scores[0]}};
+  return {{kUnknown, 4}, {kUnknown, 1}, {first_size(scores)}};
 }
 
 DataTypes generate_dtypes(const DataType& scores, const DataType& deltas,
@@ -40,6 +56,96 @@ DataTypes generate_dtypes(const DataType& scores, const DataType& deltas,
 constexpr auto& generate_grad_kernel = zero_gradients<Tensor, Tensor, Tensor, Tensor, Tensor>;
 
 Names generate_inputs() { return {"Scores", "BboxDeltas", "ImgSize", "Anchors", "Variances"}; }
+
+Tensors pyramid_kernel(const Tensors& scores, const Tensors& deltas, const Tensor& image_sizes,
+                       const Tensors& anchors, const Tensors& variances, int64_t pre_nms_top_n,
+                       int64_t post_nms_top_n, float nms_thresh, float min_size, float eta,
+                       bool pixel_offset, bool pad_empty, bool topk_after_collect,
+                       bool has_variances) {
+  return guarded("generate_fpn_proposals", [&] {
+    return run_generate_fpn_proposals(
+        all_contiguous(scores), all_contiguous(deltas), contiguous(image_sizes),
+        all_contiguous(anchors), has_variances ? all_contiguous(variances) : Tensors{},
+        {pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty},
+        topk_after_collect);
+  });
+}
+
+Shapes pyramid_shapes(const Shapes& scores, const Shapes&, const Shape&, const Shapes&,
+                      const Shapes&) {
+  return {{kUnknown, 4}, {kUnknown, 1}, {scores.empty() ? 0 : first_size(scores[0])}};
+}
+
+DataTypes pyramid_dtypes(const DataTypes& scores, const DataTypes&, const DataType&,
+                         const DataTypes&, const DataTypes&) {
+  return inferred<DataTypes>("generate_fpn_proposals", 3, [&] {
+    require_levels(scores.size(), "scores", scores.size(), "scores");
+    const DataType dtype = roi_dtype(scores[0], "scores");
+    return DataTypes{dtype, dtype, DataType::INT32};
+  });
+}
+
+Tensors distribute_kernel(const Tensor& rois, const Tensor& counts, int64_t min_level,
+                          int64_t max_level, int64_t refer_level, float refer_scale,
+                          bool pixel_offset, bool has_counts) {
+  return guarded("distribute_fpn_proposals", [&] {
+    return run_distribute(distribute_and_join, contiguous(rois), has_counts ? &counts : nullptr,
+                          {min_level, max_level, refer_level, refer_scale, pixel_offset});
+  });
+}
+
+Shapes distribute_shapes(const Shape& rois, const Shape& counts, int64_t min_level,
+                         int64_t max_level, int64_t refer_level, float refer_scale,
+                         bool pixel_offset, bool has_counts) {
+  return inferred<Shapes>("distribute_fpn_proposals", 4, [&] {
+    const DistributeOptions options{min_level, max_level, refer_level, refer_scale, pixel_offset};
+    options.validate();
+    const int64_t rows = first_size(rois), images = has_counts && !counts.empty() ? counts[0] : 1;
+    return Shapes{{rows, 1}, {rows, 4}, {options.levels(), images}, {options.levels() + 1}};
+  });
+}
+
+DataTypes distribute_dtypes(const DataType& rois, const DataType&) {
+  return inferred<DataTypes>("distribute_fpn_proposals", 4, [&] {
+    return DataTypes{DataType::INT32, roi_dtype(rois, "fpn_rois"), DataType::INT32,
+                     DataType::INT32};
+  });
+}
+
+Tensors collect_kernel(const Tensors& rois, const Tensors& scores, const Tensors& counts,
+                       int64_t post_nms_top_n) {
+  return guarded("collect_fpn_proposals", [&] {
+    return run_collect(all_contiguous(rois), all_contiguous(scores), counts, post_nms_top_n);
+  });
+}
+
+Shapes collect_shapes(const Shapes&, const Shapes&, const Shapes& counts) {
+  return {{kUnknown, 4}, {counts.empty() || counts[0].empty() ? 1 : counts[0][0]}};
+}
+
+DataTypes collect_dtypes(const DataTypes& rois, const DataTypes&, const DataTypes&) {
+  return inferred<DataTypes>("collect_fpn_proposals", 2, [&] {
+    require_levels(rois.size(), "multi_rois", rois.size(), "multi_rois");
+    return DataTypes{roi_dtype(rois[0], "multi_rois"), DataType::INT32};
+  });
+}
+
+Tensors no_gradients(const Tensor&) { return {}; }
+
+Tensors nms_kernel(const Tensor& boxes, const Tensor& scores, const Tensor& labels,
+                   float iou_threshold, const std::vector<int64_t>& categories, int64_t top_k,
+                   bool has_scores, bool has_labels, bool has_categories) {
+  return guarded("nms", [&] {
+    NmsOptions options{iou_threshold, std::nullopt, top_k};
+    if (has_categories) options.categories = categories;
+    return run_nms(contiguous(boxes), has_scores ? &scores : nullptr,
+                   has_labels ? &labels : nullptr, std::move(options));
+  });
+}
+
+Shapes nms_shape(const Shape&, const Shape&, const Shape&) { return {{kUnknown}}; }
+
+DataTypes nms_dtype(const DataType&, const DataType&, const DataType&) { return {DataType::INT64}; }
 
 }  // namespace
 }  // namespace safeops::glue
@@ -59,3 +165,63 @@ PD_BUILD_GRAD_OP(safeops_generate_proposals)
     .Inputs(generate_inputs())
     .Outputs(gradients_of(generate_inputs()))
     .SetKernelFn(PD_KERNEL(generate_grad_kernel));
+
+PD_BUILD_OP(safeops_generate_fpn_proposals)
+    .Inputs({paddle::Vec("Scores"), paddle::Vec("BboxDeltas"), "ImgSize", paddle::Vec("Anchors"),
+             paddle::Vec("Variances")})
+    .Outputs({"Rois", "RoiScores", "RoisNum"})
+    .Attrs({"pre_nms_top_n: int64_t", "post_nms_top_n: int64_t", "nms_thresh: float",
+            "min_size: float", "eta: float", "pixel_offset: bool", "pad_empty: bool",
+            "topk_after_collect: bool", "has_variances: bool"})
+    .SetKernelFn(PD_KERNEL(pyramid_kernel))
+    .SetInferShapeFn(PD_INFER_SHAPE(pyramid_shapes))
+    .SetInferDtypeFn(PD_INFER_DTYPE(pyramid_dtypes));
+
+PD_BUILD_OP(safeops_distribute_fpn_proposals)
+    .Inputs({"FpnRois", "RoisNum"})
+    .Outputs({"RestoreIndex", "JoinedRois", "LevelRoisNum", "LevelBounds"})
+    .Attrs({"min_level: int64_t", "max_level: int64_t", "refer_level: int64_t",
+            "refer_scale: float", "pixel_offset: bool", "has_rois_num: bool"})
+    .SetKernelFn(PD_KERNEL(distribute_kernel))
+    .SetInferShapeFn(PD_INFER_SHAPE(distribute_shapes))
+    .SetInferDtypeFn(PD_INFER_DTYPE(distribute_dtypes));
+
+PD_BUILD_OP(safeops_collect_fpn_proposals)
+    .Inputs({paddle::Vec("MultiRois"), paddle::Vec("MultiScores"), paddle::Vec("LevelRoisNum")})
+    .Outputs({"Rois", "RoisNum"})
+    .Attrs({"post_nms_top_n: int64_t"})
+    .SetKernelFn(PD_KERNEL(collect_kernel))
+    .SetInferShapeFn(PD_INFER_SHAPE(collect_shapes))
+    .SetInferDtypeFn(PD_INFER_DTYPE(collect_dtypes));
+
+PD_BUILD_OP(safeops_nms)
+    .Inputs({"Boxes", "Scores", "CategoryIdxs"})
+    .Outputs({"Indices"})
+    .Attrs({"iou_threshold: float", "categories: std::vector<int64_t>", "top_k: int64_t",
+            "has_scores: bool", "has_category_idxs: bool", "has_categories: bool"})
+    .SetKernelFn(PD_KERNEL(nms_kernel))
+    .SetInferShapeFn(PD_INFER_SHAPE(nms_shape))
+    .SetInferDtypeFn(PD_INFER_DTYPE(nms_dtype));
+
+// Nothing flows through these. Paddle 2.6 only needs each op to have one.
+
+PD_BUILD_GRAD_OP(safeops_generate_fpn_proposals)
+    .Inputs({"ImgSize"})
+    .Outputs({paddle::Grad("ImgSize")})
+    .SetKernelFn(PD_KERNEL(zero_gradients<Tensor>));
+
+PD_BUILD_GRAD_OP(safeops_distribute_fpn_proposals)
+    .Inputs({"FpnRois"})
+    .Outputs({paddle::Grad("FpnRois")})
+    .SetKernelFn(PD_KERNEL(zero_gradients<Tensor>));
+
+// With an unused gradient for a list, 2.6 would keep this op and silently prune real ones.
+PD_BUILD_GRAD_OP(safeops_collect_fpn_proposals)
+    .Inputs({"Rois"})
+    .Outputs({})
+    .SetKernelFn(PD_KERNEL(no_gradients));
+
+PD_BUILD_GRAD_OP(safeops_nms)
+    .Inputs({"Boxes"})
+    .Outputs({paddle::Grad("Boxes")})
+    .SetKernelFn(PD_KERNEL(zero_gradients<Tensor>));

@@ -10,8 +10,10 @@ from ._build.recipe import load_options, sources
 from ._indexing import getitem, masked_select, setitem
 from ._library import load
 from ._library import load_if_built as _load_if_built
+from ._nms import nms
 from ._nonzero import argwhere, nonzero, nonzero_static
-from ._proposals import generate_proposals
+from ._proposals import generate_fpn_proposals, generate_proposals
+from ._pyramid import collect_fpn_proposals, distribute_fpn_proposals
 from ._reads import broadcast_read, reduce_read, strided_read
 from ._settings import (
     get_instruction_set,
@@ -29,7 +31,10 @@ __all__ = [
     "argwhere",
     "as_strided",
     "broadcast_read",
+    "collect_fpn_proposals",
     "contiguous",
+    "distribute_fpn_proposals",
+    "generate_fpn_proposals",
     "generate_proposals",
     "get_instruction_set",
     "get_num_threads",
@@ -38,6 +43,7 @@ __all__ = [
     "load",
     "load_options",
     "masked_select",
+    "nms",
     "nonzero",
     "nonzero_static",
     "reduce_read",

@@ -10,7 +10,10 @@ from support.arrays import values
 
 
 class Counters(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_int64) for name in ("launches", "waits", "until_failure"))
+    _fields_ = tuple(
+        (name, ctypes.c_int64)
+        for name in ("launches", "waits", "until_failure", "allocated_bytes", "barriers")
+    )
 
 
 @pytest.fixture
@@ -23,9 +26,9 @@ def counters(ops):
 
 @pytest.fixture
 def cost(counters):
-    def launches_and_waits(op, *arguments):
-        counters.launches = counters.waits = 0
-        op(*arguments)
+    def launches_and_waits(op, *arguments, **options):
+        counters.launches = counters.waits = counters.allocated_bytes = counters.barriers = 0
+        op(*arguments, **options)
         return counters.launches, counters.waits
 
     return launches_and_waits
@@ -46,6 +49,45 @@ def test_proposals_cost_the_same_for_any_batch(ops, cost):
     assert one[1] == 1
 
 
+def test_the_fused_stage_costs_the_same_for_any_batch_and_any_levels(ops, cost):
+    costs = {
+        cost(ops.generate_fpn_proposals, *rpn.pyramid(images, 20, 24, levels=levels))
+        for images, levels in [(1, 1), (1, 5), (6, 3)]
+    }
+    assert costs == {(7, 1)}
+
+
+def test_the_fused_stage_stops_once_an_image_is_full(ops, cost, counters):
+    """Neither level reaches its own limit, but their first rounds hold the image's best boxes."""
+    scores, deltas, sizes, anchors, _ = rpn.pyramid(1, 96, 112, levels=1)
+    inputs = scores * 2, deltas * 2, sizes, anchors * 2
+    barriers = []
+    for wanted in (1500, 4000):
+        cost(ops.generate_fpn_proposals, *inputs, post_nms_top_n=wanted, nms_thresh=0.9)
+        barriers.append(counters.barriers)
+    assert barriers[0] < 0.7 * barriers[1]
+
+
+def test_waits_of_the_other_proposal_ops(ops, cost):
+    boxes, scores = rpn.detections(30)
+    labels, counts = np.arange(30) % 3, np.array([10, 0, 20])
+    assert cost(ops.nms, boxes, 0.5, scores, labels, [0, 2])[1] == 1
+    assert cost(ops.collect_fpn_proposals, [boxes] * 5, [scores] * 5, [counts] * 5, 9)[1] == 1
+    assert cost(ops.distribute_fpn_proposals, boxes, 2, 5, 4, 224)[1] == 1
+    assert cost(ops.distribute_fpn_proposals, boxes, 2, 5, 4, 224, rois_num=counts)[1] == 2
+
+
+def test_nms_memory_grows_linearly(ops, cost, counters):
+    allocated = []
+    for count in (1100, 2200, 4400):
+        boxes, scores = rpn.detections(count, per_object=500)
+        cost(ops.nms, boxes, 0.5, scores)
+        allocated.append(counters.allocated_bytes)
+    first, second = np.diff(allocated) / [1100, 2200]
+    assert second == pytest.approx(first, rel=0.02)
+    assert second < 100  # bytes per box, inputs included
+
+
 def test_empty_work_launches_nothing(ops, cost):
     empty = np.zeros((0, 3), "float32")
     assert cost(ops.nonzero, empty) == (0, 0)
@@ -53,14 +95,19 @@ def test_empty_work_launches_nothing(ops, cost):
     assert cost(ops.contiguous, empty) == (0, 0)
     assert cost(ops.reduce_read, empty, [1], "sum", False) == (0, 0)
     assert cost(ops.generate_proposals, *rpn.level(0, 3, 5, 6)) == (0, 0)
+    assert cost(ops.nms, np.zeros((0, 4), "float32"), 0.5) == (0, 0)
 
 
 def test_every_failed_launch_is_raised(ops, cost, counters):
     x = values((100, 200), "float32", 0.5)
+    boxes, scores = rpn.detections(9)
     for op, arguments in [
         (ops.nonzero_static, (x, 10, -1)),
         (ops.gradient, ("strided_read", x, x, x.shape, [1, 1], 0)),
         (ops.generate_proposals, rpn.level(1, 3, 5, 6)),
+        (ops.nms, (boxes, 0.5, scores, np.arange(9), [1])),
+        (ops.distribute_fpn_proposals, (boxes, 2, 3, 4, 224)),
+        (ops.collect_fpn_proposals, ([boxes], [scores], [np.array([9])], 5)),
     ]:
         for failing in range(1, cost(op, *arguments)[0] + 1):
             counters.until_failure = failing

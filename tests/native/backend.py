@@ -11,7 +11,7 @@ from support.arrays import DTYPES, storage
 from support.reference import PROPOSAL_DEFAULTS
 
 _ERRORS = [TypeError, ValueError, IndexError, MemoryError, RuntimeError]  # as in ErrorKind
-_MAX_RESULTS = 64
+_MAX_RESULTS = 513  # distribute_fpn_proposals on 256 levels
 _Dims = ctypes.c_int64 * 9
 
 
@@ -120,6 +120,34 @@ class NativeBackend:
 
     def generate_proposals(self, *tensors, **options):
         return self.run("generate_proposals", tensors, *(PROPOSAL_DEFAULTS | options).values())
+
+    def run_on_lists(self, op, lists, *arguments):
+        """Each entry of `lists` is a list of tensors, one tensor or None."""
+        lists = [[] if x is None else x if isinstance(x, (list, tuple)) else [x] for x in lists]
+        return self.run(op, [x for entry in lists for x in entry], *map(len, lists), *arguments)
+
+    def generate_fpn_proposals(self, scores, deltas, sizes, anchors, variances=None, **options):
+        options = PROPOSAL_DEFAULTS | {"topk_after_collect": False} | options
+        lists = scores, deltas, sizes, anchors, variances
+        return self.run_on_lists("generate_fpn_proposals", lists, *options.values())
+
+    def distribute_fpn_proposals(
+        self, rois, lowest, highest, level, scale, pixel_offset=False, rois_num=None
+    ):
+        options = lowest, highest, level, float(scale), pixel_offset
+        positions, *parts = self.run_on_lists(
+            "distribute_fpn_proposals", [rois, rois_num], *options
+        )
+        levels = highest - lowest + 1
+        return parts[:levels], positions, parts[levels:] or None
+
+    def collect_fpn_proposals(self, rois, scores, counts, top_n):
+        return self.run_on_lists("collect_fpn_proposals", [rois, scores, counts], top_n)
+
+    def nms(self, boxes, threshold, scores=None, category_idxs=None, categories=None, top_k=None):
+        limit = 2**63 - 1 if top_k is None else top_k
+        options = float(threshold), limit, categories is not None, categories or []
+        return self.run_on_lists("nms", [boxes, scores, category_idxs], *options)
 
     def gradient(self, op, x, grad, *arguments):
         if op == "slice":

@@ -1,7 +1,9 @@
 // The ops of the test interface.
 #include "core/gradients.h"
+#include "core/nms.h"
 #include "core/nonzero.h"
 #include "core/proposals.h"
+#include "core/pyramid.h"
 #include "native/interface.h"
 
 namespace safeops::testing {
@@ -15,6 +17,60 @@ Reduction next_reduction(Arguments& in) {
 
 ProposalOptions next_options(Arguments& in) {
   return {in.integer(), in.integer(), in.real(), in.real(), in.real(), in.flag(), in.flag()};
+}
+
+// Hands out the tensors in lists, whose lengths are the next integers.
+class TensorLists {
+ public:
+  explicit TensorLists(Arguments& in) : in_(in) {}
+
+  std::vector<View> list() {
+    std::vector<View> views(in_.integer());
+    for (View& view : views) view = in_.tensor(next_++);
+    return views;
+  }
+
+  std::optional<View> optional() {
+    const std::vector<View> views = list();
+    return views.empty() ? std::nullopt : std::optional(views[0]);
+  }
+
+ private:
+  Arguments& in_;
+  int64_t next_ = 0;
+};
+
+void run_fpn_proposals(Device& device, Arguments& in) {
+  TensorLists next(in);
+  const PyramidInputs inputs{next.list(), next.list(), next.list()[0], next.list(), next.list()};
+  const ProposalOptions options = next_options(in);
+  generate_fpn_proposals(device, inputs, options, in.flag());
+}
+
+void run_distribute(Device& device, Arguments& in) {
+  TensorLists next(in);
+  const View rois = next.list()[0];
+  std::optional<Counts> counts;
+  if (const auto given = next.optional()) counts = read_counts(device, {*given}, "rois_num")[0];
+  distribute_fpn_proposals(device, rois, counts,
+                           {in.integer(), in.integer(), in.integer(), in.real(), in.flag()});
+}
+
+void run_collect(Device& device, Arguments& in) {
+  TensorLists next(in);
+  const std::vector<View> rois = next.list(), scores = next.list();
+  const std::vector<Counts> counts = read_counts(device, next.list(), "rois_num_per_level");
+  collect_fpn_proposals(device, rois, scores, counts, in.integer());
+}
+
+void run_nms(Device& device, Arguments& in) {
+  TensorLists next(in);
+  const NmsInputs inputs{next.list()[0], next.optional(), next.optional()};
+  NmsOptions options{in.real(), std::nullopt, in.integer()};
+  if (in.flag()) {
+    for (int64_t& label : options.categories.emplace(in.integer())) label = in.integer();
+  }
+  nms(device, inputs, options);
 }
 
 const Registration kOps{{
@@ -57,6 +113,10 @@ const Registration kOps{{
        generate_proposals(d, {in.tensor(0), in.tensor(1), in.tensor(2), in.tensor(3), in.tensor(4)},
                           next_options(in));
      }},
+    {"generate_fpn_proposals", run_fpn_proposals},
+    {"distribute_fpn_proposals", run_distribute},
+    {"collect_fpn_proposals", run_collect},
+    {"nms", run_nms},
 }};
 
 }  // namespace

@@ -67,6 +67,12 @@ def to_array(tensor):
     return np.frombuffer(data, name).reshape(dense.shape)
 
 
+def to_arrays(results):
+    if isinstance(results, (list, tuple)):
+        return type(results)(map(to_arrays, results))
+    return None if results is None else to_array(results)
+
+
 def _converted(value):
     if isinstance(value, (list, tuple)):
         return type(value)(map(_converted, value))
@@ -80,10 +86,8 @@ class PaddleBackend:
         def run(*arguments, **options):
             if op == "generate_proposals":
                 options["return_rois_num"] = True
-            results = getattr(paddle_safeops, op)(*_converted(arguments), **options)
-            return (
-                tuple(map(to_array, results)) if isinstance(results, tuple) else to_array(results)
-            )
+            options = {name: _converted(value) for name, value in options.items()}
+            return to_arrays(getattr(paddle_safeops, op)(*_converted(arguments), **options))
 
         return run
 

@@ -63,13 +63,21 @@ def reduce_weights(x, axis, op):
     return ties / ties.sum(tuple(axis), keepdims=True)
 
 
+def _real(x):
+    return np.float64 if x.dtype == np.float64 else np.float32
+
+
+def _by_falling_score(scores):
+    """Equal scores by rising index, and NaN last."""
+    return np.argsort(-scores.astype(np.float64).reshape(-1), kind="stable")
+
+
 def overlaps(box, others, offset):
     """Intersection over union of one box with each of others."""
     low, high = np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:])
-    shared = (high - low + offset).prod(1)
+    shared = np.where((high >= low).all(1), (high - low + offset).prod(1), 0)
     areas = (others[:, 2:] - others[:, :2] + offset).prod(1)
-    union = (box[2:] - box[:2] + offset).prod() + areas - shared
-    return np.where((high >= low).all(1), shared / union, 0)
+    return shared / ((box[2:] - box[:2] + offset).prod() + areas - shared)
 
 
 def _decode(anchors, deltas, variances, size, offset):
@@ -128,7 +136,7 @@ PROPOSAL_DEFAULTS = {
 
 
 def generate_proposals(scores, deltas, img_size, anchors, variances, **options):
-    real = np.float64 if scores.dtype == np.float64 else np.float32
+    real = _real(scores)
     with np.errstate(all="ignore"):
         images = [
             _propose(
@@ -146,3 +154,74 @@ def generate_proposals(scores, deltas, img_size, anchors, variances, **options):
         np.concatenate([kept for _, kept in images])[:, None],
         np.array([len(boxes) for boxes, _ in images], np.int32),
     )
+
+
+def generate_fpn_proposals(
+    scores, deltas, img_size, anchors, variances=None, *, topk_after_collect=False, **options
+):
+    options = PROPOSAL_DEFAULTS | options
+    wanted = options["post_nms_top_n"]
+    if topk_after_collect:
+        options["post_nms_top_n"] = options["pre_nms_top_n"]
+    levels = list(zip(scores, deltas, anchors, variances or map(np.ones_like, anchors)))
+    images = []
+    for i in range(len(img_size)):
+        found = [
+            generate_proposals(s[i : i + 1], d[i : i + 1], img_size[i : i + 1], a, v, **options)
+            for s, d, a, v in levels
+            if s.size
+        ]
+        boxes, kept = (np.concatenate([level[k] for level in found]) for k in (0, 1))
+        best = _by_falling_score(kept)[:wanted] if 0 < wanted < len(kept) else slice(None)
+        images.append((boxes[best], kept[best]))
+    return (
+        np.concatenate([boxes for boxes, _ in images]),
+        np.concatenate([kept for _, kept in images]),
+        np.array([len(boxes) for boxes, _ in images], np.int32),
+    )
+
+
+def distribute_fpn_proposals(
+    rois, lowest, highest, level, scale, pixel_offset=False, rois_num=None
+):
+    real = _real(rois)
+    rois = rois.astype(real)
+    with np.errstate(all="ignore"):
+        sides = rois[:, 2:] - rois[:, :2]
+        areas = np.where((sides < 0).any(1), 0, (sides + real(pixel_offset)).prod(1))
+        ratios = np.sqrt(areas) / real(np.float32(scale)) + real(1e-6)
+        levels = np.floor(np.log2(ratios.astype(np.longdouble)).astype(real) + real(level))
+    levels = np.where(np.isnan(levels), lowest, levels.clip(lowest, highest))
+    positions = np.argsort(np.argsort(levels, kind="stable")).astype(np.int32)[:, None]
+    members = [levels == number for number in range(lowest, highest + 1)]
+    counts = None
+    if rois_num is not None:
+        images = np.repeat(np.arange(len(rois_num)), rois_num)
+        counts = [np.bincount(images[m], minlength=len(rois_num)).astype(np.int32) for m in members]
+    return [rois[m] for m in members], positions, counts
+
+
+def collect_fpn_proposals(rois, scores, counts, top_n):
+    images = np.concatenate([np.repeat(np.arange(len(level)), level) for level in counts])
+    scores = np.concatenate([level.astype(np.float64).reshape(-1) for level in scores])
+    best = _by_falling_score(scores)[:top_n]
+    best = best[np.argsort(images[best], kind="stable")]
+    joined = np.concatenate([level.astype(_real(level)) for level in rois])
+    return joined[best], np.bincount(images[best], minlength=len(counts[0])).astype(np.int32)
+
+
+def nms(boxes, threshold, scores=None, category_idxs=None, categories=None, top_k=None):
+    boxes = boxes.astype(_real(boxes))
+    threshold = boxes.dtype.type(np.float32(threshold))
+    labels = np.zeros(len(boxes)) if category_idxs is None else category_idxs
+    left = np.arange(len(boxes)) if scores is None else _by_falling_score(scores)
+    if categories is not None and category_idxs is not None:
+        left = left[np.isin(labels[left], categories)]
+    kept = []
+    with np.errstate(all="ignore"):
+        while len(left):
+            best, left = left[0], left[1:]
+            kept.append(best)
+            covered = overlaps(boxes[best], boxes[left], boxes.dtype.type(0)) > threshold
+            left = left[~(covered & (labels[left] == labels[best]))]
+    return np.array(kept[:top_k], np.int64)

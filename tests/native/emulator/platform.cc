@@ -20,6 +20,7 @@ int max_blocks = INT32_MAX;
 struct Counters {
   int64_t launches, waits;
   int64_t launches_until_failure;  // 0 for never
+  int64_t allocated_bytes, barriers;
 } counters;
 
 void with_device_memory(Body body) {
@@ -48,7 +49,7 @@ cudaError_t launch(dim3 grid, dim3 block, cudaStream_t stream, Body kernel) {
   if (grid.x == 0 || grid.x > static_cast<unsigned>(max_blocks) || block.x * block.y > 1024) {
     return cudaErrorInvalidConfiguration;
   }
-  return run_as_kernel(stream, [&] { run_grid(grid, block, order, kernel); });
+  return run_as_kernel(stream, [&] { counters.barriers += run_grid(grid, block, order, kernel); });
 }
 
 extern "C" Counters* safeops_counters() { return &counters; }
@@ -95,6 +96,7 @@ std::unique_ptr<Device> open_device(Memory& memory) {
 
 void* allocate(int64_t bytes) {
   void* const data = emulator::memory.allocate(bytes);
+  emulator::counters.allocated_bytes += bytes;
   if (data && bytes < int64_t{HostMemory::kHuge}) {
     emulator::guarded[data] = bytes;
     ASAN_POISON_MEMORY_REGION(data, bytes);

@@ -99,15 +99,17 @@ void run_warp(Fiber* warp, const std::vector<int>& lanes) {
   }
 }
 
-void run_block(int threads, Order order) {
+int64_t run_block(int threads, Order order) {
   const std::vector<int> lanes = sequence(kLanes, order), warps = sequence(threads / kLanes, order);
-  for (int waiting = threads; waiting > 0;) {
+  int64_t barriers = -1;
+  for (int waiting = threads; waiting > 0; ++barriers) {
     if (waiting != threads) die("only part of a block reached __syncthreads");
     for (int i = 0; i < threads; ++i) fibers[i].state = State::kReady;
     for (int warp : warps) run_warp(fibers + warp * kLanes, lanes);
     waiting = 0;
     for (int i = 0; i < threads; ++i) waiting += fibers[i].state == State::kAtBarrier;
   }
+  return barriers;
 }
 
 }  // namespace
@@ -117,7 +119,7 @@ void die(const char* reason) {
   abort();
 }
 
-void run_grid(dim3 grid, dim3 block, Order order, Body kernel) {
+int64_t run_grid(dim3 grid, dim3 block, Order order, Body kernel) {
   const int threads = static_cast<int>(block.x * block.y);
   if (threads % kLanes != 0 || block.z * grid.y * grid.z != 1)
     die("this launch shape is not emulated");
@@ -125,10 +127,12 @@ void run_grid(dim3 grid, dim3 block, Order order, Body kernel) {
   blockDim = block;
   running_kernel = &kernel;
   for (int i = 0; i < threads; ++i) fibers[i].index = {i % block.x, i / block.x, 0};
+  int64_t barriers = 0;
   for (int index : sequence(static_cast<int>(grid.x), order)) {
     blockIdx = {static_cast<unsigned>(index), 0, 0};
-    run_block(threads, order);
+    barriers += run_block(threads, order);
   }
+  return barriers;
 }
 
 int lane() { return static_cast<int>(current - fibers) % kLanes; }

@@ -7,7 +7,8 @@ namespace emulator {
 // The order in which blocks, warps and lanes run.
 enum class Order { kForward, kBackward, kShuffled };
 
-void run_grid(dim3 grid, dim3 block, Order order, Body kernel);
+// Returns how many barriers its blocks passed.
+int64_t run_grid(dim3 grid, dim3 block, Order order, Body kernel);
 
 [[noreturn]] void die(const char* reason);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/boxes.h"
+#include "core/function_ref.h"
 #include "cuda/device.h"
 
 namespace safeops::cuda {
@@ -11,9 +12,9 @@ struct NmsProblem {
   int64_t lists, slots;
   const Box<T>* boxes;    // [lists, slots]
   const uint8_t* usable;  // [lists, slots]; a slot with 0 is passed over
+  const int64_t* labels;  // [lists, slots] or null; only equal ones compete, and eta must be 1
   int64_t limit;          // the most that a list keeps, from 1 to `slots`
-  T threshold;            // infinity keeps every usable box
-  T eta, pixel;
+  NmsRule<T> rule;
 };
 
 template <class T>
@@ -21,10 +22,16 @@ struct NmsResult {
   int32_t* counts;  // [lists]
   int32_t* slots;   // [lists, limit]
   Box<T>* boxes;    // [lists, limit]
+  uint8_t* closed;  // [lists]; a list with 1 takes no more boxes
 };
+
+// Is shown the result so far and the next slot, and may queue work that closes lists.
+template <class T>
+using BetweenRounds = FunctionRef<void(const NmsResult<T>&, int64_t)>;
 
 // Greedy NMS, finished on the device without waiting for it. For float and double.
 template <class T>
-NmsResult<T> suppress(CudaDevice& device, const NmsProblem<T>& problem);
+NmsResult<T> suppress(CudaDevice& device, const NmsProblem<T>& problem,
+                      BetweenRounds<T> between_rounds);
 
 }  // namespace safeops::cuda

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/base.h"
+
+namespace safeops {
+
+// How many of 0, 1, ..., count - 1 pass a test that holds up to some point and fails from there on.
+// Its one branch does not depend on the data.
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
+template <class Test>
+SAFEOPS_HD int64_t count_leading(int64_t count, const Test& holds) {
+  if (count == 0) return 0;
+  int64_t first = 0;
+  for (; count > 1; count -= count / 2) first += holds(first + count / 2) ? count / 2 : 0;
+  return first + holds(first);
+}
+
+}  // namespace safeops

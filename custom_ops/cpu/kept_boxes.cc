@@ -1,0 +1,224 @@
+#include "cpu/kept_boxes.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/simd.h"
+
+namespace safeops::cpu {
+namespace {
+
+// The grid is first fitted to this many boxes, and again each time they have multiplied.
+constexpr int64_t kFirstFit = 64, kGrowth = 4;
+constexpr int64_t kBoxesPerCell = 6;  // at least, right after a fit
+constexpr int kSamples = 16;
+
+template <class T>
+using Limits = std::numeric_limits<T>;
+
+template <class T>
+T centre(T low, T high) {
+  return low / 2 + high / 2;
+}
+
+// Where the centres lie along one axis, and a typical side. Outliers do not count.
+struct Spread {
+  double low, length, side;
+
+  template <class T>
+  Spread(const Box<T>* boxes, int64_t count, T Box<T>::* from, T Box<T>::* to) {
+    double centres[kSamples], sides[kSamples];
+    for (int i = 0; i < kSamples; ++i) {
+      const Box<T>& box = boxes[i * count / kSamples];
+      const bool finite = std::isfinite(box.*to - box.*from);
+      centres[i] = finite ? centre(box.*from, box.*to) : 0;
+      sides[i] = finite ? box.*to - box.*from : 0;
+    }
+    std::sort(centres, centres + kSamples);
+    std::sort(sides, sides + kSamples);
+    // Of evenly spread centres, an eighth lies beyond each of these two.
+    const double inner = centres[kSamples - 2] - centres[1];
+    low = centres[1] - inner / 6;
+    length = inner * 4 / 3;
+    side = sides[kSamples / 2];
+  }
+
+  // Cells much narrower than a box's reach would only add steps.
+  double useful_cells(double reach_per_side, double most) const {
+    const double cells = length / (greater(side, 0.0) * reach_per_side);
+    return cells >= 1 ? lesser(cells, most) : 1;
+  }
+};
+
+}  // namespace
+
+// Never falls as the centre rises, which is all that correctness needs of the grid.
+template <class T>
+int KeptBoxes<T>::Axis::cell_of(T centre) const {
+  return static_cast<int>(lesser(greater(T{0}, (centre - origin) * cells_per_unit), T(cells - 1)));
+}
+
+// The cells that can hold the centre of a box that suppresses one with this side.
+template <class T>
+Interval<int> KeptBoxes<T>::Axis::cells_in_reach(T low, T high, T pixel, T reach_per_side) const {
+  const T side = high - low + pixel, middle = centre(low, high);
+  const T touching = (side + longest) * T(0.501);
+  const T rounding = std::abs(middle) * (4 * Limits<T>::epsilon()) + Limits<T>::min();
+  const T reach = lesser(touching, side * reach_per_side) + rounding;
+  return {cell_of(middle - reach), cell_of(middle + reach)};
+}
+
+template <class T>
+KeptBoxes<T>::KeptBoxes(Device& device, int64_t capacity, const NmsRule<T>& rule)
+    : rule_(rule),
+      capacity_(capacity),
+      boxes_(device.scratch<Box<T>>(capacity)),
+      groups_(device.scratch<Group>(most_groups(rule.compares() ? capacity : 0))),
+      links_(device.scratch<Link>(most_groups(rule.compares() ? capacity : 0))) {
+  clear();
+}
+
+template <class T>
+int64_t KeptBoxes<T>::most_groups(int64_t capacity) {
+  int64_t cells = 1;
+  for (int64_t size = kFirstFit; size < capacity; size *= kGrowth) cells = size / kBoxesPerCell;
+  return cells + capacity / kGroupSize;
+}
+
+template <class T>
+void KeptBoxes<T>::clear() {
+  size_ = 0;
+  // Under a negative threshold even boxes far apart suppress each other, so one cell holds all.
+  refit_size_ = rule_.threshold >= 0 ? kFirstFit : 0;
+  set_threshold(rule_.threshold);
+  x_ = y_ = {};
+  refile();
+}
+
+// Along each axis the IoU of two sides is at least that of their boxes. So above a threshold t, the
+// centres are less than (1 - t) / 2t of either side apart. The margin covers the IoU's rounding.
+template <class T>
+void KeptBoxes<T>::set_threshold(T threshold) {
+  threshold_ = threshold;
+  const T sure = lesser(threshold, T{1}) * T(0.999) - T(1e-6);
+  reach_per_side_ = sure > 0 ? (1 - sure) / (2 * sure) : Limits<T>::infinity();
+}
+
+template <class T>
+uint64_t KeptBoxes<T>::offer(const Box<T>* boxes, int64_t count) {
+  uint64_t kept = 0;
+  for (int64_t next = 0; next < count && !full();) {
+    if (size_ == refit_size_ && size_ > 0 && rule_.compares()) fit_grid();
+    const int64_t pause = size_ < refit_size_ ? lesser(refit_size_, capacity_) : capacity_;
+    dispatch([&](auto) {
+      int64_t i = next;
+      for (; i < count && size_ < pause; ++i) {
+        const Box<T> box = boxes[i];
+        if (rule_.compares()) {
+          if (suppresses(box)) continue;
+          file(box);
+          if (rule_.adapt(threshold_) != threshold_) set_threshold(rule_.adapt(threshold_));
+        }
+        boxes_[size_++] = box;
+        kept |= uint64_t{1} << i;
+      }
+      next = i;
+    });
+  }
+  return kept;
+}
+
+template <class T>
+bool KeptBoxes<T>::suppresses(const Box<T>& box) const {
+  const T pixel = rule_.pixel, threshold = threshold_, box_area = area(box, pixel);
+  // An area that nearly underflows has an IoU too inexact for the bound, but must still touch.
+  constexpr T kTiny = Limits<T>::min() * T(0x1p30);
+  const T reach_per_side = box_area >= kTiny ? reach_per_side_ : Limits<T>::infinity();
+  const Interval<int> columns = x_.cells_in_reach(box.x1, box.x2, pixel, reach_per_side);
+  const Interval<int> rows = y_.cells_in_reach(box.y1, box.y2, pixel, reach_per_side);
+
+  for (int row = rows.low; row <= rows.high; ++row) {
+    for (int column = columns.low; column <= columns.high; ++column) {
+      uint32_t number = row * x_.cells + column;
+      do {
+        const Group& group = groups_[number];
+        Word<sizeof(T)> any = 0;
+#pragma GCC unroll 1  // unrolled first, it would not be vectorised
+        for (int i = 0; i < kGroupSize; ++i) {
+          const Box<T> kept{group.x1[i], group.y1[i], group.x2[i], group.y2[i]};
+          any |= intersection_over_union(box, box_area, kept, group.area[i], pixel) > threshold;
+        }
+        if (any) return true;
+        number = links_[number].next;
+      } while (number != 0);
+    }
+  }
+  return false;
+}
+
+template <class T>
+void KeptBoxes<T>::open_group() {
+  // A NaN area never suppresses, so a partly filled group needs no special case.
+  Group& group = groups_[group_count_];
+  for (int i = 0; i < kGroupSize; ++i) {
+    group.x1[i] = group.y1[i] = group.x2[i] = group.y2[i] = group.area[i] = Limits<T>::quiet_NaN();
+  }
+  links_[group_count_] = {0, group_count_, 0};
+  ++group_count_;
+}
+
+template <class T>
+void KeptBoxes<T>::file(const Box<T>& box) {
+  Link& cell =
+      links_[y_.cell_of(centre(box.y1, box.y2)) * x_.cells + x_.cell_of(centre(box.x1, box.x2))];
+  if (cell.used == kGroupSize) {
+    links_[cell.last].next = group_count_;
+    cell.last = group_count_;
+    cell.used = 0;
+    open_group();
+  }
+  Group& group = groups_[cell.last];
+  const uint32_t slot = cell.used++;
+  group.x1[slot] = box.x1;
+  group.y1[slot] = box.y1;
+  group.x2[slot] = box.x2;
+  group.y2[slot] = box.y2;
+  group.area[slot] = area(box, rule_.pixel);
+  x_.longest = greater(x_.longest, box.x2 - box.x1 + rule_.pixel);
+  y_.longest = greater(y_.longest, box.y2 - box.y1 + rule_.pixel);
+}
+
+template <class T>
+void KeptBoxes<T>::fit_grid() {
+  const Spread across(boxes_, size_, &Box<T>::x1, &Box<T>::x2);
+  const Spread down(boxes_, size_, &Box<T>::y1, &Box<T>::y2);
+  // A float holds each cell number exactly.
+  const auto most = static_cast<int>(lesser<int64_t>(size_ / kBoxesPerCell, 1 << 24));
+  const double reach_per_side = lesser(reach_per_side_, T{1});
+  const double columns = across.useful_cells(reach_per_side, 1e9);
+  const double rows = down.useful_cells(reach_per_side, 1e9);
+  const double shrink = lesser(std::sqrt(most / (columns * rows)), 1.0);
+
+  const auto fit = [](Axis& axis, const Spread& spread, double wanted, int room) {
+    const int cells = std::clamp(static_cast<int>(wanted + 0.5), 1, room);
+    const auto origin = static_cast<T>(spread.low), scale = static_cast<T>(cells / spread.length);
+    const bool usable = std::isfinite(origin) && std::isnormal(scale);
+    axis = usable ? Axis{origin, scale, cells} : Axis{};
+  };
+  fit(x_, across, columns * shrink, most);
+  fit(y_, down, rows, most / x_.cells);
+  refit_size_ *= kGrowth;
+  refile();
+}
+
+template <class T>
+void KeptBoxes<T>::refile() {
+  group_count_ = 0;
+  for (int cell = 0; cell < x_.cells * y_.cells; ++cell) open_group();
+  for (int64_t i = 0; i < size_; ++i) file(boxes_[i]);
+}
+
+template class KeptBoxes<float>;
+template class KeptBoxes<double>;
+
+}  // namespace safeops::cpu
