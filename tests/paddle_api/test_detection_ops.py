@@ -7,10 +7,10 @@ from paddle.static import InputSpec
 from paddle.vision import ops as stock
 
 import paddle_safeops as so
-from paddle_api.test_static import assert_all_same, graph, infer  # noqa: F401 (a fixture)
 from support import reference, rpn
 from support.arrays import assert_same
 from support.paddle_backend import to_arrays
+from support.static import assert_all_same, infer
 
 T = paddle.to_tensor
 
@@ -207,7 +207,7 @@ def test_saved_model(tmp_path):
         assert_all_same(predicted, expected)
 
 
-def test_inferred_shapes_and_dtypes(graph):  # noqa: F811
+def test_inferred_shapes_and_dtypes(graph):
     rois, counts = graph("rois", [9, 4], "float16"), graph("counts", [2], "int64")
     maps = graph("maps", [2, -1, -1, -1], "float64")
     results = [
@@ -225,7 +225,7 @@ def test_inferred_shapes_and_dtypes(graph):  # noqa: F811
     ]
 
 
-def test_errors_while_building_a_graph(graph):  # noqa: F811
+def test_errors_while_building_a_graph(graph):
     rois, counts = graph("rois", [-1, 4], "float32"), graph("counts", [2], "int64")
     with pytest.raises(ValueError, match="distribute_fpn_proposals: min_level to max_level"):
         so.distribute_fpn_proposals(rois, 5, 2, 4, 224)
