@@ -6,7 +6,7 @@ _require_paddle()
 
 from ._as_strided import as_strided
 from ._build.compiler import BuildError
-from ._build.recipe import load_options, sources
+from ._build.recipe import get_include, load_options, sources
 from ._indexing import getitem, masked_select, setitem
 from ._library import load
 from ._library import load_if_built as _load_if_built
@@ -36,6 +36,7 @@ __all__ = [
     "distribute_fpn_proposals",
     "generate_fpn_proposals",
     "generate_proposals",
+    "get_include",
     "get_instruction_set",
     "get_num_threads",
     "getitem",

@@ -42,6 +42,11 @@ def source_root() -> Path:
     return shipped if shipped.is_dir() else _PACKAGE.parent.parent / "custom_ops"
 
 
+def get_include() -> str:
+    """Return the include path for the public headers, ``safeops/*``, which need no library."""
+    return str(source_root())
+
+
 def sources() -> list[str]:
     """Return the source files to compile for the installed Paddle."""
     patterns = ["*/*.cu", "*/*.cc"] if cuda.find_toolkit() else ["*/*.cc"]
