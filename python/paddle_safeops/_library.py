@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import math
 import os
@@ -12,6 +13,7 @@ from typing import Any
 from paddle.utils import cpp_extension
 
 from ._build import recipe, store
+from ._build.compiler import BuildError
 
 
 class _Native:
@@ -42,14 +44,21 @@ def load() -> None:
 def load_if_built() -> None:
     library = store.find_library()
     if library:
-        _open(library)
+        with contextlib.suppress(BuildError):  # the first use will say so
+            _open(library)
 
 
 def _open(library: Path) -> None:
     spec = importlib.util.spec_from_file_location(recipe.MODULE, library)
     assert spec is not None
     assert spec.loader is not None
-    module = importlib.util.module_from_spec(spec)
+    try:
+        module = importlib.util.module_from_spec(spec)
+    except ImportError as error:
+        raise BuildError(
+            f"paddle-safeops could not load its kernels: {error}. Delete {library.parent} to "
+            "compile them again, or set PADDLE_SAFEOPS_CACHE to a directory that allows execution."
+        ) from error
     spec.loader.exec_module(module)
     cpp_extension.load_op_meta_info_and_register_op(str(library))
 

@@ -1,15 +1,20 @@
 """The JIT cache, on a copy of the package whose C++ is a few lines and so compiles at once."""
 
+import ctypes
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from paddle_safeops import BuildError, _library
 from paddle_safeops._build import recipe, store
-from support.processes import ROOT, run_python
+from support.processes import ROOT, run, run_python
 
 # Skips the package's __init__, which would try to open the stand-in library.
 ENSURE = """
@@ -28,7 +33,10 @@ def package(tmp_path, monkeypatch):
     core = package / "_sources/core"
     core.mkdir(parents=True)
     (core / "answer.h").write_text("constexpr int kAnswer = 42;\n")
-    (core / "answer.cc").write_text('#include "core/answer.h"\nint answer() { return kAnswer; }\n')
+    (core / "answer.cc").write_text(
+        '#include "core/answer.h"\n'
+        'extern "C" __attribute__((visibility("default"))) int answer() { return kAnswer; }\n'
+    )
     monkeypatch.setenv("PADDLE_SAFEOPS_CACHE", str(tmp_path / "the cache"))
     monkeypatch.setattr(recipe, "_PACKAGE", package)
     return package
@@ -39,8 +47,8 @@ def ensure(package, **options):
 
 
 def test_simultaneous_cold_starts_compile_once(package):
-    with ThreadPoolExecutor(4) as pool:
-        runs = list(pool.map(ensure, [package] * 4))
+    with ThreadPoolExecutor(8) as pool:
+        runs = list(pool.map(ensure, [package] * 8))
     assert {finished.stdout.strip() for finished in runs} == {str(store.find_library())}
     assert sum("compiling kernels for Paddle" in finished.stderr for finished in runs) == 1
 
@@ -53,7 +61,7 @@ def test_key_covers_all_that_shapes_the_library(package, monkeypatch, tmp_path):
     changes = [
         lambda m: m.setattr(recipe, "_CXX_FLAGS", ["-O0"]),
         lambda m: m.setenv("CXXFLAGS", "-O1"),
-        lambda m: m.setenv("CXX", "clang++"),
+        lambda m: m.setenv("CXX", "g++ -m64"),
         lambda m: m.setenv("PATH", str(compiler.parent), prepend=os.pathsep),
         lambda m: m.setitem(recipe.sysconfig.get_config_vars(), "SOABI", "cpython-399"),
         lambda m: m.setattr(recipe.paddle.version, "commit", "other"),
@@ -72,20 +80,105 @@ def test_key_covers_all_that_shapes_the_library(package, monkeypatch, tmp_path):
         path.write_text(original)
 
 
-def test_damaged_library_is_rebuilt(package):
-    library = store.ensure_library()
+def truncate(library):
     library.write_bytes(library.read_bytes()[:1000])
-    assert store.find_library() is None
-    assert store.ensure_library().stat().st_size > 1000
 
 
-def test_killed_build_publishes_nothing_and_blocks_nobody(package):
+def put_a_folder_for_the_library(library):
+    library.unlink()
+    library.mkdir()
+
+
+def put_a_file_for_the_entry(library):
+    shutil.rmtree(library.parent)
+    library.parent.touch()
+
+
+def test_damaged_cache_is_rebuilt(package):
+    library = store.ensure_library()
+    for damage in (truncate, put_a_folder_for_the_library, put_a_file_for_the_entry):
+        damage(library)
+        assert store.find_library() is None
+        library = store.ensure_library()
+        assert store.find_library() == library
+        assert ctypes.CDLL(library).answer() == 42
+
+
+def test_library_that_cannot_be_loaded_says_what_to_do(package):
+    """Its checksum is right, as on a file system that forbids execution."""
+    library = store.ensure_library()
+    with pytest.raises(BuildError, match=f"could not load its kernels: .* Delete {library.parent}"):
+        _library._open(library)  # the stand-in is no Python module
+
+
+def test_killed_build_publishes_nothing_and_blocks_nobody(package, tmp_path, monkeypatch):
+    """Only the process that asked is killed, halfway, and its compiler lives on."""
+    stalled, compiler = tmp_path / "stalled", tmp_path / "stalls-once"
+    compiler.write_text(
+        f'#!/bin/sh\ncase "$*" in *answer.cc*) mkdir {stalled} && exec sleep 600;; esac\n'
+        'exec g++ "$@"\n'
+    )
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CC", str(compiler))
+    monkeypatch.setenv("CXX", str(compiler))
     command = [sys.executable, "-W", "ignore", "-c", ENSURE, package]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
-        assert any(b"compiling kernels" in line for line in process.stderr)
-        os.killpg(process.pid, 9)
-    assert store.find_library() is None
-    assert not list(store.ensure_library().parent.glob("scratch-*"))
+    process = subprocess.Popen(command, start_new_session=True)
+    try:
+        while not stalled.exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.kill()
+        process.wait()
+        assert store.find_library() is None
+        assert list(store.cache_root().glob("*/scratch-*"))
+        assert ensure(package, seconds=120).stdout.strip() == str(store.find_library())
+        assert not list(store.cache_root().glob("*/scratch-*"))
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def test_without_a_compiler_only_a_filled_cache_will_do(package, monkeypatch):
+    library = store.ensure_library()
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("CC", "no-compiler")
+    assert store.ensure_library() == library
+    monkeypatch.setattr(recipe.paddle.version, "commit", "other")
+    with pytest.raises(BuildError, match="'no-compiler' was not found"):
+        store.ensure_library()
+
+
+def test_upgraded_paddle_does_not_get_the_installed_library(package, monkeypatch):
+    monkeypatch.setattr(store, "__file__", str(package / "_build/store.py"))
+    prebuilt = package / store.PREBUILT / recipe.binary_key()
+    prebuilt.mkdir(parents=True)
+    installed = store.build_into(prebuilt)
+    assert store.ensure_library() == installed
+    monkeypatch.setattr(recipe.paddle.version, "commit", "newer")
+    assert store.ensure_library().is_relative_to(store.cache_root())
+
+
+def test_paddle_in_a_folder_with_spaces(package, tmp_path):
+    site = tmp_path / "site packages"
+    site.mkdir()
+    (site / "paddle").symlink_to(Path(recipe.paddle.__file__).parent)
+    assert ensure(package, PYTHONPATH=site).stdout.strip() == str(store.find_library())
+
+
+def test_read_only_home(package, tmp_path):
+    home = tmp_path / "home"
+    (home / ".cache/paddle/dataset").mkdir(parents=True)  # which importing Paddle needs
+    for folder in (home / ".cache", home):
+        folder.chmod(0o555)
+    # Root would write there all the same.
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    command = [*as_user, sys.executable, "-W", "ignore", "-c", ENSURE, package]
+    options = {"HOME": home, "XDG_CACHE_HOME": None, "CCACHE_DISABLE": 1}
+    refused = run(*command, check=False, PADDLE_SAFEOPS_CACHE=None, **options)
+    assert "Set PADDLE_SAFEOPS_CACHE to a writable directory" in refused.stderr
+
+    library = Path(run(*command, **options).stdout.strip())
+    library.parent.chmod(0o555)
+    assert run(*command, **options).stdout.strip() == str(library)
 
 
 def test_failure_shows_the_message_of_the_compiler(package):
@@ -94,6 +187,12 @@ def test_failure_shows_the_message_of_the_compiler(package):
     assert "BuildError" in failed.stderr
     assert "#error the header is broken" in failed.stderr
     assert store.find_library() is None
+
+
+def test_missing_python_headers_are_named(package):
+    (package / "_sources/core/answer.h").write_text("#include <absent/Python.h>\n")
+    with pytest.raises(BuildError, match="Install Python's headers"):
+        store.ensure_library()
 
 
 def test_unusable_cache_says_what_to_set(package):

@@ -4,34 +4,39 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 from . import cuda, recipe
 
+#: Asks sitecustomize to patch Paddle, which in a build would wait for that same build.
+PATCH_VARIABLE = "_PADDLE_SAFEOPS_PATCH"
+
 
 class BuildError(RuntimeError):
     """The native library could not be compiled."""
 
 
+def require_tools() -> None:
+    missing = recipe.missing_compiler()
+    if missing:
+        raise BuildError(
+            f"paddle-safeops needs a C++17 compiler, and '{missing}' was not found. "
+            "Install g++, or set CC and CXX."
+        )
+
+
 def compile_library(scratch: Path) -> Path:
     """Compile in the empty directory ``scratch`` and return the library's path."""
-    for command in recipe.compiler_commands():
-        if not shutil.which(shlex.split(command)[0]):
-            raise BuildError(
-                f"paddle-safeops needs a C++17 compiler, and '{command}' was not found. "
-                "Install g++, or set CC and CXX."
-            )
     options = {"sources": recipe.sources(), **recipe.load_options()}
     toolkit = cuda.find_toolkit()
     script = Path(__file__).with_name("run_setuptools.py")
+    environment = {name: value for name, value in os.environ.items() if name != PATCH_VARIABLE}
     finished = subprocess.run(
         [sys.executable, "-W", "ignore", str(script), json.dumps(options)],
         cwd=scratch,
-        env={**os.environ, "CUDA_HOME": str(toolkit)} if toolkit else None,
+        env={**environment, "CUDA_HOME": str(toolkit)} if toolkit else environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -40,5 +45,8 @@ def compile_library(scratch: Path) -> Path:
         check=False,
     )
     if finished.returncode != 0:
-        raise BuildError(f"paddle-safeops could not compile its kernels:\n{finished.stdout}")
+        message = f"paddle-safeops could not compile its kernels:\n{finished.stdout}"
+        if "Python.h" in finished.stdout:
+            message += "Install Python's headers, from a package such as python3-dev."
+        raise BuildError(message)
     return scratch / recipe.LIBRARY

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shlex
+import shutil
 import sysconfig
 from pathlib import Path
 from typing import Any
@@ -66,7 +67,9 @@ def load_options(name: str = MODULE) -> dict[str, Any]:
     return {
         "name": name,
         "extra_cxx_cflags": [*_CXX_FLAGS, f"-DSAFEOPS_MODULE={name}"],
-        "extra_cuda_cflags": [*cuda.NVCC_FLAGS, *cuda.architecture_flags(toolkit)] if toolkit else [],
+        "extra_cuda_cflags": [*cuda.NVCC_FLAGS, *cuda.architecture_flags(toolkit)]
+        if toolkit
+        else [],
         "extra_ldflags": ["-pthread", *(cuda.link_flags(toolkit) if toolkit else [])],
         "extra_include_paths": [str(path) for path in includes],
     }
@@ -78,6 +81,12 @@ def compiler_commands() -> list[str]:
         os.environ.get(variable) or sysconfig.get_config_var(variable) or default
         for variable, default in (("CC", "cc"), ("CXX", "c++"))
     ]
+
+
+def missing_compiler() -> str | None:
+    """The first of those commands that cannot be found."""
+    commands = compiler_commands()
+    return next((c for c in commands if not any(map(shutil.which, shlex.split(c)[:1]))), None)
 
 
 def binary_key() -> str:

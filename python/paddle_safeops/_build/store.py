@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import sys
@@ -20,13 +21,19 @@ def cache_root() -> Path:
     chosen = os.environ.get("PADDLE_SAFEOPS_CACHE")
     if chosen:
         return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "paddle_safeops"
+    # Unlike Path.home, expanduser does not raise for a user without a home, as in many containers.
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(base, "paddle_safeops").absolute()
 
 
 def find_library() -> Path | None:
     """An intact library that was built from these sources for this Python and Paddle."""
     key = recipe.binary_key()
-    return _intact(Path(__file__).parent.parent / PREBUILT / key) or _intact(_cache_entry(key))
+    found = _intact(Path(__file__).parent.parent / PREBUILT / key) or _intact(_cache_entry(key))
+    if found or not recipe.missing_compiler():
+        return found
+    # A cache that was filled where there is a compiler, and then deployed without one.
+    return next(filter(None, map(_intact, _matches(cache_root(), f"*-{key}-*"))), None)
 
 
 def ensure_library() -> Path:
@@ -37,10 +44,13 @@ def ensure_library() -> Path:
 
     from filelock import FileLock
 
-    from .compiler import BuildError
+    from .compiler import BuildError, require_tools
 
+    require_tools()
     entry = _cache_entry(recipe.binary_key())
     try:
+        if entry.is_file():
+            entry.unlink(missing_ok=True)
         entry.mkdir(parents=True, exist_ok=True)
         lock = FileLock(entry / "lock")
         try:
@@ -61,15 +71,20 @@ def ensure_library() -> Path:
 
 def build_into(directory: Path) -> Path:
     """Compile, and publish the library in one step. The caller has ``directory`` to itself."""
-    from .compiler import compile_library
+    from .compiler import compile_library, require_tools
 
+    require_tools()
     with_cuda = cuda.find_toolkit() is not None
     wait = "several minutes" if with_cuda else "a minute or two"
     _say(f"compiling kernels for Paddle {paddle.__version__}, once; this takes {wait}")
     if paddle.is_compiled_with_cuda() and not with_cuda:
         _say("nvcc was not found, so the ops will take CPU tensors only; CUDA_HOME can point to it")
-    for stale in directory.glob("scratch-*"):  # from a build that was killed
-        shutil.rmtree(stale, ignore_errors=True)
+    # From a build that was killed, or damaged since.
+    for stale in [*directory.glob("scratch-*"), *directory.glob("*.so")]:
+        if stale.is_dir():
+            shutil.rmtree(stale, ignore_errors=True)
+        else:
+            stale.unlink()
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=directory) as scratch:
         built = compile_library(Path(scratch))
         return built.replace(directory / _file_name(built))
@@ -85,10 +100,18 @@ def _file_name(library: Path) -> str:
 
 
 def _intact(directory: Path) -> Path | None:
+    for path in _matches(directory, "*.so"):
+        with contextlib.suppress(OSError):
+            if path.name == _file_name(path):
+                return path
+    return None
+
+
+def _matches(directory: Path, pattern: str) -> list[Path]:
     try:
-        return next((path for path in directory.glob("*.so") if path.name == _file_name(path)), None)
+        return sorted(directory.glob(pattern))
     except OSError:
-        return None
+        return []
 
 
 def _say(message: str) -> None:
