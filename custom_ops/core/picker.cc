@@ -30,14 +30,29 @@ Picker::Picker(Device& device, const View& x, const Selection& selection)
     selection.result_shape(picked_);  // checks the rank
     return;
   }
-  std::vector<Lookup> lookups;
   for (const Selection::Term& term : terms) {
-    is_mask(term) ? add_mask_lookups(term, lookups) : add_lookup(term.array, term.axis, lookups);
+    is_mask(term) ? add_mask_lookups(term) : add_lookup(term.array, term.axis);
   }
   element_count(shape());  // checks the rank and the size
   if (picked_.contains(0)) return;
-  for (Lookup& lookup : lookups) lookup.positions = broadcast(lookup.positions, picked_);
-  picks_ = device.pick(std::move(lookups), element_count(picked_));
+  for (Lookup& lookup : lookups_) lookup.positions = broadcast(lookup.positions, picked_);
+}
+
+Picks& Picker::picks() {
+  if (!picks_) picks_ = device_.pick(std::move(lookups_), element_count(picked_));
+  return *picks_;
+}
+
+// Along a picked axis on which no position changes, only the last write counts. Without this a
+// broadcast index could ask for any number of writes.
+void Picker::drop_repeats(View* listed) {
+  for (int axis = 0; !picks_ && axis < picked_.size(); ++axis) {
+    const auto varies = [&](const Lookup& lookup) { return lookup.positions.strides[axis] != 0; };
+    if (std::any_of(lookups_.begin(), lookups_.end(), varies)) continue;
+    if (listed) keep_last(*listed, selection_.outer_rank + axis);
+    for (Lookup& lookup : lookups_) keep_last(lookup.positions, axis);
+    picked_[axis] = 1;
+  }
 }
 
 std::unique_ptr<Picks> Picker::pick_mask(const Selection::Term& term) {
@@ -47,7 +62,7 @@ std::unique_ptr<Picks> Picker::pick_mask(const Selection::Term& term) {
 }
 
 // Beside other arrays, a mask stands for the coordinates of its set elements.
-void Picker::add_mask_lookups(const Selection::Term& term, std::vector<Lookup>& lookups) {
+void Picker::add_mask_lookups(const Selection::Term& term) {
   const std::unique_ptr<Picks> picks = pick_mask(term);
   const Dims shape{picks ? picks->count() : 0};
   picked_ = common_shape(picked_, shape, "the arrays in index");
@@ -55,19 +70,19 @@ void Picker::add_mask_lookups(const Selection::Term& term, std::vector<Lookup>& 
   if (shape[0] == 0 || rank == 0) return;
   const View rows = device_.scratch(DType::kInt64, {shape[0], rank});
   device_.nonzero_static(term.array, 0, rows);
-  for (int i = 0; i < rank; ++i) add_lookup(rows.at({shape, {rank}, i}), term.axis + i, lookups);
+  for (int i = 0; i < rank; ++i) add_lookup(rows.at({shape, {rank}, i}), term.axis + i);
 }
 
-void Picker::add_lookup(const View& positions, int axis, std::vector<Lookup>& lookups) {
+void Picker::add_lookup(const View& positions, int axis) {
   picked_ = common_shape(picked_, positions.shape, "the arrays in index");
   if (positions.empty()) return;
   const DType dtype = positions.dtype == DType::kInt32 ? DType::kInt32 : DType::kInt64;
   // A write to x must not change the positions that it has still to read.
   const bool usable =
       positions.dtype == dtype && positions.is_aligned() && !may_share_memory(positions, x_);
-  lookups.push_back({usable ? positions : device_.staged(positions, dtype),
-                     {x_.shape[axis], x_.byte_stride(axis)},
-                     axis});
+  lookups_.push_back({usable ? positions : device_.staged(positions, dtype),
+                      {x_.shape[axis], x_.byte_stride(axis)},
+                      axis});
 }
 
 Dims Picker::shape() {
@@ -85,9 +100,10 @@ View Picker::block_of(const View& listed) const {
   return block;
 }
 
-void Picker::move(Move move, const View& listed) {
+void Picker::move(Move move, View listed) {
   if (picked_.contains(0)) return;
-  if (listed.empty()) return picks_->check();
+  if (listed.empty()) return picks().check();
+  if (move == Move::kScatter) drop_repeats(&listed);
   const int first = selection_.outer_rank, end = first + picked_.size();
   const Walk<1> along_picks = walk_over(listed.axes(first, end));
   if (along_picks.rank <= 1) return run(move, block_of(listed), along_picks.innermost().step[0]);
@@ -100,11 +116,13 @@ void Picker::move(Move move, const View& listed) {
 }
 
 void Picker::fill(const View& element) {
-  if (!picked_.contains(0)) run(Move::kScatter, broadcast(element, selection_.rest.shape), 0);
+  if (picked_.contains(0)) return;
+  drop_repeats(nullptr);
+  run(Move::kScatter, broadcast(element, selection_.rest.shape), 0);
 }
 
 void Picker::run(Move move, const View& block, int64_t listed_step) {
-  if (x_.empty() || block.empty()) return picks_->check();
+  if (x_.empty() || block.empty()) return picks().check();
   MovePlan plan{move, x_.at(selection_.rest), block, selection_.outer_rank, listed_step, false};
   if (move == Move::kScatter) {
     keep_last_of_repeats(plan.listed, plan.indexed);
@@ -113,12 +131,12 @@ void Picker::run(Move move, const View& block, int64_t listed_step) {
     plan.indexed = as_parts(plan.indexed);
     plan.listed = as_parts(plan.listed);
   }
-  picks_->move(plan);
+  picks().move(plan);
 }
 
 void Picker::clear_overwritten(const View& listed) {
   if (listed.empty()) return;
-  uint8_t* const flags = picks_->overwritten();
+  uint8_t* const flags = picks().overwritten();
   if (!flags) return;
   Index index;
   for (int axis = 0; axis < selection_.outer_rank; ++axis) index.add_slice({}, {}, {});

@@ -5,7 +5,7 @@
 
 namespace safeops {
 
-// A selection that has arrays or flags, made ready to move elements of one view.
+// A selection that has arrays or flags, made ready for one move to or from a view.
 class Picker {
  public:
   Picker(Device& device, const View& x, const Selection& selection);
@@ -14,7 +14,7 @@ class Picker {
   Dims shape();
 
   // Moves between x and a view of that shape, which may repeat elements but not overlap x.
-  void move(Move move, const View& listed);
+  void move(Move move, View listed);
 
   // Scatters one element, without waiting for the device to count a mask.
   void fill(const View& element);
@@ -24,16 +24,19 @@ class Picker {
 
  private:
   std::unique_ptr<Picks> pick_mask(const Selection::Term& term);
-  void add_mask_lookups(const Selection::Term& term, std::vector<Lookup>& lookups);
-  void add_lookup(const View& positions, int axis, std::vector<Lookup>& lookups);
+  void add_mask_lookups(const Selection::Term& term);
+  void add_lookup(const View& positions, int axis);
+  void drop_repeats(View* listed);
+  Picks& picks();
   View block_of(const View& listed) const;
   void run(Move move, const View& block, int64_t listed_step);
 
   Device& device_;
   const View x_;
   const Selection& selection_;
-  Dims picked_;                   // [kUnknown] until a lone mask is counted
-  std::unique_ptr<Picks> picks_;  // null if there are none
+  Dims picked_;  // [kUnknown] until a lone mask is counted
+  std::vector<Lookup> lookups_;
+  std::unique_ptr<Picks> picks_;  // made on first use, except for a lone mask
 };
 
 }  // namespace safeops

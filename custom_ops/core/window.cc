@@ -56,11 +56,16 @@ View without_repeats(View view) {
   return view;
 }
 
+void keep_last(View& view, int axis) {
+  view.data += (view.shape[axis] - 1) * view.byte_stride(axis);
+  view.shape[axis] = 1;
+}
+
 void keep_last_of_repeats(View& source, View& target) {
   for (int axis = 0; axis < target.rank(); ++axis) {
     if (target.strides[axis] != 0) continue;
-    source.data += (source.shape[axis] - 1) * source.byte_stride(axis);
-    source.shape[axis] = target.shape[axis] = 1;
+    keep_last(source, axis);
+    keep_last(target, axis);
   }
 }
 

@@ -21,6 +21,9 @@ View broadcast(const View& input, const Dims& shape, const char* argument = "x")
 // The reverse: each axis of stride 0 gets size 1.
 View without_repeats(View view);
 
+// Narrows one axis of a non-empty view to its last position.
+void keep_last(View& view, int axis);
+
 // Before a copy between non-empty views: on each axis along which `target` has stride 0, narrows
 // both to the last position, whose write would win.
 void keep_last_of_repeats(View& source, View& target);

@@ -21,18 +21,29 @@ constexpr int64_t kPickCost = 32;
 // Each owner of a scatter reads all the picks, so many owners gain little.
 constexpr int kMostOwners = 8;
 
-// The picks of a batch whose places belong to one of `owners`. Whole pages have one owner.
-PickBatch owned_part(const PickBatch& batch, int owner, int owners, int64_t* offsets,
-                     uint16_t* numbers) {
-  int64_t count = 0;
-  for (int64_t i = 0; i < batch.count; ++i) {
-    const uint32_t hash = static_cast<uint32_t>(batch.offsets[i] >> 12) * 0x9e3779b9u;
-    offsets[count] = batch.offsets[i];
-    numbers[count] = static_cast<uint16_t>(i);
-    count += static_cast<int>(uint64_t{hash} * owners >> 32) == owner;
+// One of several threads that share a scatter. Each takes the picks that fall on its pages.
+class Owner {
+ public:
+  Owner(int64_t number, int owners) : number_(number), owners_(owners) {}
+
+  PickBatch part_of(const PickBatch& batch) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < batch.count; ++i) {
+      const int64_t offset = batch.offsets[i];
+      const uint32_t hash = static_cast<uint32_t>(offset >> 12) * 0x9e3779b9u;
+      const int64_t owns = (hash * owners_ >> 32) == number_;
+      offsets_[count] = offset;
+      numbers_[count] = static_cast<uint16_t>(i);
+      count += owns;
+    }
+    return {batch.first, count, offsets_, numbers_};
   }
-  return {batch.first, count, offsets, numbers};
-}
+
+ private:
+  const uint64_t number_, owners_;
+  int64_t offsets_[kBatch];
+  uint16_t numbers_[kBatch];
+};
 
 class BatchedPicks : public Picks {
  protected:
@@ -69,14 +80,11 @@ class BatchedPicks : public Picks {
                    [&](int64_t begin, int64_t end, int) { move(begin, end, 0, blocks); });
     } else {
       const int owners = lesser(workers, kMostOwners);
-      parallel_for(owners, owners, [&](int64_t owner, int64_t end, int) {
-        int64_t offsets[kBatch];
-        uint16_t numbers[kBatch];
-        for (; owner < end; ++owner) {
-          for_each(0, picks, [&](const PickBatch& batch) {
-            mover.run(owned_part(batch, static_cast<int>(owner), owners, offsets, numbers), 0,
-                      blocks);
-          });
+      parallel_for(owners, owners, [&](int64_t number, int64_t end, int) {
+        for (; number < end; ++number) {
+          Owner owner(number, owners);
+          for_each(0, picks,
+                   [&](const PickBatch& batch) { mover.run(owner.part_of(batch), 0, blocks); });
         }
       });
     }

@@ -158,7 +158,8 @@ def _to_array(op: str, argument: str, value: Any) -> np.ndarray[Any, Any]:
 
 def _wrap(array: np.ndarray[Any, Any]) -> memoryview:
     # The dtype goes by name, because NumPy has two int64 types with different buffer formats.
-    return np.asarray(array, order="C").view(array.dtype.name).data
+    wrapped: memoryview = np.require(array, None, ["C", "A"]).view(array.dtype.name).data
+    return wrapped
 
 
 def _readable_dtype(op: str, dtype: np.dtype[Any], target: str) -> str:

@@ -5,7 +5,7 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from support.arrays import arange, assert_same
+from support.arrays import arange, assert_same, placed
 from support.paddle_backend import to_array, to_tensor
 
 T = paddle.to_tensor
@@ -72,6 +72,7 @@ def test_tensors_inside_slices_and_lists(door):
         ("float32", np.array([1, 2], "uint16"), [1, 2]),
         ("float32", np.array([1, 0, 2], ">f8")[::2], [1, 2]),
         ("float32", [[[1, 2]]], [1, 2]),
+        ("float32", placed(np.array([1.0, 2.0]), shift=1), [1, 2]),
         ("float32", range(2), [0, 1]),
         ("float16", 1e6, np.inf),
         ("bool", 2**64, True),

@@ -153,3 +153,14 @@ def test_without_stride_kernels_results_are_copies():
         assert (so.as_strided(x, [2], [4], 8) + 0).tolist() == [2, 6]
     finally:
         paddle.set_flags({"FLAGS_use_stride_kernel": True})
+
+
+def test_writes_through_huge_broadcasts_end():
+    x, huge = T(arange(3)), [2**40, 2]
+    so.setitem(x, so.as_strided(T([0, 2]), huge, [0, 1]), [7, 8])
+    assert x.tolist() == [7, 1, 8]
+    so.setitem(x, so.as_strided(T([1]), huge, [0, 0]), 5)
+    so.setitem(so.as_strided(x, huge, [0, 2]), (..., [1]), 6)
+    assert x.tolist() == [7, 5, 6]
+    so.setitem(so.as_strided(x, huge, [0, 1]), ..., 0)
+    assert x.tolist() == [0, 0, 6]
