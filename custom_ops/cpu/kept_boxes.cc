@@ -61,6 +61,7 @@ int KeptBoxes<T>::Axis::cell_of(T centre) const {
 // The cells that can hold the centre of a box that suppresses one with this side.
 template <class T>
 Interval<int> KeptBoxes<T>::Axis::cells_in_reach(T low, T high, T pixel, T reach_per_side) const {
+  if (cells == 1) return {0, 0};
   const T side = high - low + pixel, middle = centre(low, high);
   const T touching = (side + longest) * T(0.501);
   const T rounding = std::abs(middle) * (4 * Limits<T>::epsilon()) + Limits<T>::min();

@@ -9,12 +9,84 @@
 namespace safeops::cpu {
 namespace {
 
-constexpr int64_t kMaxBuckets = 1 << 16;
+constexpr int64_t kMaxBuckets = 1 << 14, kMaxInnerBuckets = 256;
 constexpr int64_t kSamples = 1024;
 constexpr int64_t kGroup = 64;  // scores per test_bits
 
 template <class T>
 constexpr T kLowest = -std::numeric_limits<T>::infinity();
+
+// Few enough to give each entry its place by comparing all pairs, in vectors and without branches.
+constexpr int kShortRun = 16;
+
+template <class T>
+void sort_short(RankEntry<T>* run, int64_t count) {
+  dispatch<Isa::kAvx2>([=](auto) {
+    // Signed, because x86 has no other comparison.
+    using Lane = std::make_signed_t<RankKey<T>>;
+    constexpr RankKey<T> kSign = RankKey<T>{1} << (8 * sizeof(T) - 1);
+    RankEntry<T> entries[kShortRun];
+    Lane keys[kShortRun], indices[kShortRun], places[kShortRun] = {};
+    memcpy(entries, run, sizeof entries);  // past the run's end too; those places are not used
+#pragma GCC unroll 1
+    for (int i = 0; i < kShortRun; ++i) {
+      keys[i] = static_cast<Lane>(entries[i].key ^ kSign);
+      indices[i] = static_cast<Lane>(entries[i].index);
+    }
+    for (int64_t rival = 0; rival < count; ++rival) {
+      // No number has the lowest key, so the subtraction that breaks ties cannot overflow.
+      const Lane key = keys[rival], index = indices[rival];
+#pragma GCC unroll 1
+      for (int i = 0; i < kShortRun; ++i) places[i] += key - (index < indices[i]) < keys[i];
+    }
+    for (int64_t i = 0; i < count; ++i) run[places[i]] = entries[i];
+  });
+}
+
+// One pass of a counting sort, into at most `most` + 1 buckets. `ends` has room for one more.
+template <class T>
+Buckets<T> spread(const RankEntry<T>* from, int64_t count, RankEntry<T>* to, uint32_t* ends,
+                  int64_t most) {
+  RankKey<T> best = from[0].key, worst = best;
+  for (int64_t i = 1; i < count; ++i) {
+    best = lesser(best, from[i].key);
+    worst = greater(worst, from[i].key);
+  }
+  int shift = 0;
+  while ((worst - best) >> shift > static_cast<uint64_t>(lesser(count, most))) ++shift;
+  const Buckets<T> buckets{to, count, ends, best, shift};
+
+  // Each slot holds its bucket's start, which the last loop advances to its end.
+  const int64_t used = buckets.of(worst) + 1;
+  std::fill_n(ends, used + 1, 0);
+  for (int64_t i = 0; i < count; ++i) ++ends[buckets.of(from[i].key) + 1];
+  for (uint32_t b = 1, total = 0; b < used; ++b) ends[b] = total += ends[b];
+  for (int64_t i = 0; i < count; ++i) to[ends[buckets.of(from[i].key)]++] = from[i];
+  return buckets;
+}
+
+// Sorts one or more whole buckets from entry `first` on, and returns where they end.
+template <class T>
+int64_t sort_next(const Buckets<T>& buckets, int64_t first, RankEntry<T>* spare) {
+  RankEntry<T>* const run = buckets.entries + first;
+  int64_t end = buckets.count;
+  if (first + kShortRun < end) {
+    const int64_t cut = buckets.of(run[kShortRun].key);
+    end = cut > 0 && buckets.ends[cut - 1] > first ? buckets.ends[cut - 1] : buckets.ends[cut];
+  }
+  const int64_t count = end - first;
+  if (count <= kShortRun) {
+    sort_short(run, count);
+  } else if (buckets.shift == 0) {  // equal scores
+    std::sort(run, run + count);
+  } else {  // each step down narrows the keys by at least four bits
+    uint32_t ends[kMaxInnerBuckets + 2];
+    std::copy_n(run, count, spare);
+    const Buckets<T> inner = spread(spare, count, run, ends, kMaxInnerBuckets);
+    for (int64_t sorted = 0; sorted < count;) sorted = sort_next(inner, sorted, spare);
+  }
+  return end;
+}
 
 }  // namespace
 
@@ -25,7 +97,7 @@ Ranking<T>::Ranking(Device& device, int64_t planes, int64_t cells, int64_t k)
       k_(k),
       capacity_(lesser(planes * cells, 2 * k + 4096)),
       collected_(device.scratch<Entry>(capacity_ + kGroup)),
-      entries_(device.scratch<Entry>(capacity_)),
+      entries_(device.scratch<Entry>(capacity_ + kShortRun)),
       bucket_ends_(device.scratch<uint32_t>(lesser(capacity_, kMaxBuckets) + 2)) {}
 
 template <class T>
@@ -34,8 +106,8 @@ void Ranking<T>::select(const T* scores) {
   int64_t count = collect(scores, floor);
   if (count < k_ && floor != kLowest<T>) count = collect(scores, kLowest<T>);
   size_ = numbers_ = lesser(count, k_);
-  sorted_ = bucket_ = 0;
-  if (count > 0) spread(count);
+  sorted_ = 0;
+  if (count > 0) buckets_ = spread(collected_, count, entries_, bucket_ends_, kMaxBuckets);
 }
 
 template <class T>
@@ -48,11 +120,7 @@ void Ranking<T>::select_with_nan(const T* scores) {
 
 template <class T>
 auto Ranking<T>::read(int64_t first, int64_t count) -> const Entry* {
-  while (sorted_ < lesser(first + count, numbers_)) {
-    const int64_t end = bucket_ends_[bucket_++];
-    if (end - sorted_ > 1) std::sort(entries_ + sorted_, entries_ + end);
-    sorted_ = end;
-  }
+  while (sorted_ < lesser(first + count, numbers_)) sorted_ = sort_next(buckets_, sorted_, collected_);
   return entries_ + first;
 }
 
@@ -106,27 +174,6 @@ int64_t Ranking<T>::collect(const T* scores, T floor) {
     }
   }
   return out - collected_;
-}
-
-template <class T>
-void Ranking<T>::spread(int64_t count) {
-  const Entry* const from = collected_;
-  uint32_t* const ends = bucket_ends_;
-  RankKey<T> best = from[0].key, worst = best;
-  for (int64_t i = 1; i < count; ++i) {
-    best = lesser(best, from[i].key);
-    worst = greater(worst, from[i].key);
-  }
-  int shift = 0;
-  while ((worst - best) >> shift > static_cast<uint64_t>(lesser(count, kMaxBuckets))) ++shift;
-  const auto bucket_of = [=](const Entry& entry) { return (entry.key - best) >> shift; };
-
-  // Each slot holds its bucket's start, which the last loop advances to its end.
-  const int64_t buckets = ((worst - best) >> shift) + 1;
-  std::fill_n(ends, buckets + 1, 0);
-  for (int64_t i = 0; i < count; ++i) ++ends[bucket_of(from[i]) + 1];
-  for (int64_t b = 1; b < buckets; ++b) ends[b] += ends[b - 1];
-  for (int64_t i = 0; i < count; ++i) entries_[ends[bucket_of(from[i])]++] = from[i];
 }
 
 template class Ranking<float>;
