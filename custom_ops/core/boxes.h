@@ -32,7 +32,7 @@ SAFEOPS_HD Interval<T> decode_side(Interval<T> anchor, T shift, T growth, T pixe
 // Clamps to [0, limit]. A NaN in either argument comes out.
 template <class T>
 SAFEOPS_HD T clamp_to(T value, T limit) {
-  const T below = value <= limit || value != value ? value : limit;
+  const T below = (value <= limit) | (value != value) ? value : limit;
   return below < 0 ? 0 : below;
 }
 
@@ -41,7 +41,7 @@ template <class T>
 SAFEOPS_HD bool fit_side(Interval<T>& side, T extent, T min_size, T pixel) {
   side = {clamp_to(side.low, extent - pixel), clamp_to(side.high, extent - pixel)};
   const T length = side.high - side.low + pixel;
-  return length >= min_size && (pixel == 0 || side.low + length / 2 <= extent);
+  return (length >= min_size) & ((pixel == 0) | (side.low + length / 2 <= extent));
 }
 
 template <class T>

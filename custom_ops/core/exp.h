@@ -8,14 +8,14 @@ inline constexpr double kLog2E = 0x1.71547652b82fep+0;
 
 // e^x for x <= 700, to about one unit in the last place of a double. The C library and CUDA round
 // exp differently, and one bit in a box can change which boxes NMS keeps; this uses only
-// operations that IEEE 754 defines exactly. Compile it without floating-point contraction.
+// operations that IEEE 754 defines exactly, and no branch. Compile it without floating-point
+// contraction.
 SAFEOPS_HD double reproducible_exp(double x) {
-  if (!(x > -700)) return x != x ? x : 0;
-
   // x = n ln 2 + r. The high part of ln 2 has few enough bits for its product with n to be exact.
   constexpr double kLn2High = 0x1.62e42feep-1, kLn2Low = 0x1.a39ef35793c76p-33;
   constexpr double kRounder = 0x1.8p52;
-  const double n = (x * kLog2E + kRounder) - kRounder;
+  const double rounded = x * kLog2E + kRounder;  // n is in its low bits
+  const double n = rounded - kRounder;
   const double r = (x - n * kLn2High) - n * kLn2Low;
 
   // Taylor's series to r^13, in pairs of terms so that the multiplications overlap.
@@ -26,7 +26,8 @@ SAFEOPS_HD double reproducible_exp(double x) {
       (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600 + r * (1. / 6227020800));
   const double series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)));
 
-  return series * bit_cast<double>(static_cast<uint64_t>(static_cast<int>(n) + 1023) << 52);
+  const double power = bit_cast<double>((bit_cast<uint64_t>(rounded) + 1023) << 52);
+  return x <= -700 ? 0 : series * power;
 }
 
 }  // namespace safeops

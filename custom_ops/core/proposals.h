@@ -81,17 +81,22 @@ struct ProposalPlan {
   ProposalOptions options;
 };
 
-// What decoding one candidate reads. Deltas and variances are in the order x, y, width, height.
+// What decoding one candidate reads.
 template <class T>
 struct Candidate {
-  Box<T> anchor, deltas, variances;
+  Box<T> anchor;
+  Box<T> move;  // deltas times variances: of x, y, width and height
   T score;
 
   static SAFEOPS_HD Candidate read(const ProposalLevel& level, int64_t image, uint32_t index) {
     const auto anchors = static_cast<uint32_t>(level.anchors_per_cell);
     const int64_t cell = index / anchors, anchor = index % anchors;
-    return {level.anchors.box_at<T>(index), level.deltas_of(image, anchor).template box_at<T>(cell),
-            level.variances.data ? level.variances.box_at<T>(index) : Box<T>{1, 1, 1, 1},
+    Box<T> move = level.deltas_of(image, anchor).template box_at<T>(cell);
+    if (level.variances.data) {
+      const Box<T> scale = level.variances.box_at<T>(index);
+      move = {scale.x1 * move.x1, scale.y1 * move.y1, scale.x2 * move.x2, scale.y2 * move.y2};
+    }
+    return {level.anchors.box_at<T>(index), move,
             level.scores_of<T>(image)[anchor * level.cells + cell]};
   }
 };
@@ -106,15 +111,14 @@ class Decoder {
         min_size_(greater(plan.options.min_size, 1.0f)),
         pixel_(plan.options.pixel_offset) {}
 
-  // Clamps the box to the image, and returns whether it passes the size filter.
-  SAFEOPS_HD bool decode(const Candidate<T>& candidate, Box<T>& box) const {
-    const Box<T>&a = candidate.anchor, &d = candidate.deltas, &v = candidate.variances;
-    Interval<T> x = decode_side<T>({a.x1, a.x2}, v.x1 * d.x1, v.x2 * d.x2, pixel_);
-    Interval<T> y = decode_side<T>({a.y1, a.y2}, v.y1 * d.y1, v.y2 * d.y2, pixel_);
+  // Clamps the box to the image, and returns whether it passes the size filter. Has no branch.
+  SAFEOPS_HD bool decode(const Box<T>& anchor, const Box<T>& move, Box<T>& box) const {
+    Interval<T> x = decode_side<T>({anchor.x1, anchor.x2}, move.x1, move.x2, pixel_);
+    Interval<T> y = decode_side<T>({anchor.y1, anchor.y2}, move.y1, move.y2, pixel_);
     const bool wide = fit_side(x, width_, min_size_, pixel_);
     const bool tall = fit_side(y, height_, min_size_, pixel_);
     box = {x.low, y.low, x.high, y.high};
-    return wide && tall;
+    return wide & tall;
   }
 
  private:

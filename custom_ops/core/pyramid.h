@@ -39,22 +39,27 @@ struct DistributeOptions {
   void validate() const;
   SAFEOPS_HD int levels() const { return static_cast<int>(max_level - min_level + 1); }
 
-  // Counted from min_level.
+  // Counted from min_level. Free of branches, so that loops over it vectorise.
   template <class T>
   SAFEOPS_HD int level_of(const Box<T>& box) const {
-    const T size = box.x2 < box.x1 || box.y2 < box.y1 ? 0 : area(box, T(pixel_offset));
-    const double ratio = std::sqrt(size) / T(refer_scale) + T(1e-6);
-    if (!(ratio < 0x1p1023)) return ratio != ratio ? 0 : levels() - 1;
+    const T pixel = static_cast<int>(pixel_offset);
+    const bool inverted = (box.x2 < box.x1) | (box.y2 < box.y1);
+    const T size = std::sqrt(area(box, pixel)) / T(refer_scale);
+    const T ratio = (inverted ? 0 : size) + T(1e-6);
 
     // Platforms round log2 differently. Its tangent at the next power of two has the same floor,
     // even where rounding lifts the logarithm or the sum to the next integer.
-    const uint64_t bits = bit_cast<uint64_t>(ratio);
-    const double mantissa = bit_cast<double>(bits << 12 >> 12 | uint64_t{1022} << 52);
-    const double log2 = (static_cast<int>(bits >> 52) - 1022) + (mantissa - 1) * kLog2E;
-    const T level = T(log2) + T(refer_level);
-    const T clamped = lesser(greater(level, T(min_level)), T(max_level));
-    const int whole = static_cast<int>(clamped);
-    return whole - (clamped < T(whole)) - static_cast<int>(min_level);
+    using Bits = Word<sizeof(T)>;
+    constexpr int kFractionBits = std::numeric_limits<T>::digits - 1;
+    const Bits bits = bit_cast<Bits>(ratio), half = bit_cast<Bits>(T(0.5));
+    const T mantissa = bit_cast<T>(half | (bits & ((Bits{1} << kFractionBits) - 1)));
+    const int exponent = static_cast<int>(bits >> kFractionBits) - int(half >> kFractionBits);
+    const T log2 = ratio - ratio == 0 ? T(exponent) + (mantissa - 1) * T(kLog2E) : ratio;
+
+    const auto lowest = static_cast<int>(min_level), highest = static_cast<int>(max_level);
+    const T level = lesser(greater(T(lowest), log2 + T(int(refer_level))), T(highest));  // not NaN
+    const int whole = static_cast<int>(level);
+    return whole - (level < T(whole)) - lowest;
   }
 };
 

@@ -90,7 +90,7 @@ template <class T>
 void KeptBoxes<T>::clear() {
   size_ = 0;
   // Under a negative threshold even boxes far apart suppress each other, so one cell holds all.
-  refit_size_ = rule_.threshold >= 0 ? kFirstFit : 0;
+  refit_size_ = rule_.threshold >= 0 ? kFirstFit : -1;
   set_threshold(rule_.threshold);
   x_ = y_ = {};
   refile();
@@ -108,24 +108,21 @@ void KeptBoxes<T>::set_threshold(T threshold) {
 template <class T>
 uint64_t KeptBoxes<T>::offer(const Box<T>* boxes, int64_t count) {
   uint64_t kept = 0;
-  for (int64_t next = 0; next < count && !full();) {
-    if (size_ == refit_size_ && size_ > 0 && rule_.compares()) fit_grid();
-    const int64_t pause = size_ < refit_size_ ? lesser(refit_size_, capacity_) : capacity_;
-    dispatch([&](auto) {
-      int64_t i = next;
-      for (; i < count && size_ < pause; ++i) {
-        const Box<T> box = boxes[i];
-        if (rule_.compares()) {
-          if (suppresses(box)) continue;
-          file(box);
-          if (rule_.adapt(threshold_) != threshold_) set_threshold(rule_.adapt(threshold_));
+  dispatch([&](auto) {
+    for (int64_t i = 0; i < count && !full(); ++i) {
+      if (rule_.compares()) {
+        if (size_ == refit_size_) fit_grid();
+        // A loop of its own, which stores nothing and so keeps the grid in registers.
+        while (suppresses(boxes[i])) {
+          if (++i == count) return;
         }
-        boxes_[size_++] = box;
-        kept |= uint64_t{1} << i;
+        file(boxes[i]);
+        if (rule_.adapt(threshold_) != threshold_) set_threshold(rule_.adapt(threshold_));
       }
-      next = i;
-    });
-  }
+      boxes_[size_++] = boxes[i];
+      kept |= uint64_t{1} << i;
+    }
+  });
   return kept;
 }
 
@@ -190,7 +187,7 @@ void KeptBoxes<T>::file(const Box<T>& box) {
 }
 
 template <class T>
-void KeptBoxes<T>::fit_grid() {
+__attribute__((noinline)) void KeptBoxes<T>::fit_grid() {
   const Spread across(boxes_, size_, &Box<T>::x1, &Box<T>::x2);
   const Spread down(boxes_, size_, &Box<T>::y1, &Box<T>::y2);
   // A float holds each cell number exactly.

@@ -6,6 +6,7 @@
 #include "cpu/kept_boxes.h"
 #include "cpu/parallel.h"
 #include "cpu/ranking.h"
+#include "cpu/simd.h"
 
 namespace safeops::cpu {
 namespace {
@@ -52,18 +53,24 @@ class LevelStream {
     const int64_t count = lesser(kBatch, ranking_.size() - decoded_);
     const auto* const entries = ranking_.read(decoded_, count);
     decoded_ += count;
-    Candidate<T> candidates[kBatch];
+    Box<T> anchors[kBatch], moves[kBatch], boxes[kBatch];
+    T scores[kBatch];
     for (int64_t i = 0; i < count; ++i) {
-      candidates[i] = Candidate<T>::read(level_, image_, entries[i].index);
+      const auto candidate = Candidate<T>::read(level_, image_, entries[i].index);
+      anchors[i] = candidate.anchor;
+      moves[i] = candidate.move;
+      scores[i] = candidate.score;
     }
 
-    const Decoder<T> decoder(plan_, image_);
-    Box<T> boxes[kBatch];
-    T scores[kBatch];
+    Word<sizeof(T)> fits[kBatch];
+    dispatch<Isa::kAvx2>([&, count, decoder = Decoder<T>(plan_, image_)](auto) {
+      for (int64_t i = 0; i < count; ++i) fits[i] = decoder.decode(anchors[i], moves[i], boxes[i]);
+    });
     int64_t fitting = 0;
     for (int64_t i = 0; i < count; ++i) {
-      scores[fitting] = candidates[i].score;
-      fitting += decoder.decode(candidates[i], boxes[fitting]);
+      boxes[fitting] = boxes[i];
+      scores[fitting] = scores[i];
+      fitting += fits[i];
     }
 
     T* out = scores_ + size();

@@ -2,23 +2,32 @@
 #include "core/pyramid.h"
 #include "cpu/device.h"
 #include "cpu/ranking.h"
+#include "cpu/simd.h"
 
 namespace safeops::cpu {
 namespace {
 
+constexpr int64_t kBatch = 64;
+
 template <class T>
 void distribute(const DistributePlan& plan) {
   const DistributeOptions options = plan.options;
+  const Matrix rois = plan.rois;
   // Until a row has its position, that slot holds its level.
   auto* const positions = reinterpret_cast<int32_t*>(plan.positions.data);
   auto* const counts = reinterpret_cast<int32_t*>(plan.counts.data);
   auto* const bounds = reinterpret_cast<int32_t*>(plan.bounds.data);
   const int64_t images = plan.images.count;
+  for (int64_t first = 0; first < plan.rows; first += kBatch) {
+    const int64_t count = lesser(kBatch, plan.rows - first);
+    Box<T> boxes[kBatch];
+    for (int64_t i = 0; i < count; ++i) boxes[i] = rois.box_at<T>(first + i);
+    dispatch<Isa::kAvx2>([&boxes, count, options, levels = positions + first](auto) {
+      for (int64_t i = 0; i < count; ++i) levels[i] = options.level_of(boxes[i]);
+    });
+  }
   for (int64_t image = 0, row = 0; image < images; ++image) {
-    for (; row < plan.images.ends[image]; ++row) {
-      const int level = positions[row] = options.level_of(plan.rois.box_at<T>(row));
-      ++counts[level * images + image];
-    }
+    for (; row < plan.images.ends[image]; ++row) ++counts[positions[row] * images + image];
   }
 
   // bounds[level + 1] starts as the level's first position, and each row advances it.
@@ -29,8 +38,9 @@ void distribute(const DistributePlan& plan) {
   }
   auto* const joined = reinterpret_cast<Box<T>*>(plan.joined.data);
   for (int64_t row = 0; row < plan.rows; ++row) {
-    positions[row] = bounds[positions[row] + 1]++;
-    joined[positions[row]] = plan.rois.box_at<T>(row);
+    const int32_t position = bounds[positions[row] + 1]++;
+    positions[row] = position;
+    joined[position] = rois.box_at<T>(row);
   }
 }
 

@@ -120,7 +120,8 @@ void Ranking<T>::select_with_nan(const T* scores) {
 
 template <class T>
 auto Ranking<T>::read(int64_t first, int64_t count) -> const Entry* {
-  while (sorted_ < lesser(first + count, numbers_)) sorted_ = sort_next(buckets_, sorted_, collected_);
+  while (sorted_ < lesser(first + count, numbers_))
+    sorted_ = sort_next(buckets_, sorted_, collected_);
   return entries_ + first;
 }
 
@@ -158,10 +159,14 @@ int64_t Ranking<T>::collect(const T* scores, T floor) {
           const T* const group = scores + plane * cells + first;
           uint64_t hits = test_bits<decltype(simd)>(lesser(kGroup, cells - first),
                                                     [=](int i) { return group[i] >= least; });
-          for (; hits != 0; hits &= hits - 1) {
-            const int i = __builtin_ctzll(hits);
-            *to++ = {static_cast<uint32_t>((first + i) * planes + plane), rank_key(group[i])};
+          const auto entry = [=](int i) {
+            return Entry{static_cast<uint32_t>((first + i) * planes + plane), rank_key(group[i])};
+          };
+          if (hits == ~uint64_t{0}) {
+            for (int i = 0; i < kGroup; ++i) *to++ = entry(i);
+            continue;
           }
+          for (; hits != 0; hits &= hits - 1) *to++ = entry(__builtin_ctzll(hits));
         }
         out = to;
         next = first;

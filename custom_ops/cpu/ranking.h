@@ -7,18 +7,18 @@
 namespace safeops::cpu {
 
 template <class T>
-  struct RankEntry {
-    uint32_t index;
-    RankKey<T> key;
+struct RankEntry {
+  uint32_t index;
+  RankKey<T> key;
 
-    bool operator<(const RankEntry& other) const {
-      if constexpr (sizeof(T) == 4) {
-        return bit_cast<uint64_t>(*this) < bit_cast<uint64_t>(other);  // the key is the high half
-      } else {
-        return (key < other.key) | ((key == other.key) & (index < other.index));
-      }
+  bool operator<(const RankEntry& other) const {
+    if constexpr (sizeof(T) == 4) {
+      return bit_cast<uint64_t>(*this) < bit_cast<uint64_t>(other);  // the key is the high half
+    } else {
+      return (key < other.key) | ((key == other.key) & (index < other.index));
     }
-  };
+  }
+};
 
 // Entries in order of their keys' leading bits.
 template <class T>

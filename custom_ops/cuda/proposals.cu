@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kThreads)
       const auto candidate =
           Candidate<T>::read(plan.levels[entry.list % levels], image, entry.index);
       scores[i] = candidate.score;
-      fits = Decoder<T>(plan, image).decode(candidate, box);
+      fits = Decoder<T>(plan, image).decode(candidate.anchor, candidate.move, box);
     }
     boxes[i] = box;
     usable[i] = fits;
