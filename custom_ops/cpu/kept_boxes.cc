@@ -10,7 +10,8 @@ namespace {
 
 // The grid is first fitted to this many boxes, and again each time they have multiplied.
 constexpr int64_t kFirstFit = 64, kGrowth = 4;
-constexpr int64_t kBoxesPerCell = 6;  // at least, right after a fit
+constexpr int64_t kFirstLayers = 1024;  // fewer boxes do not repay a search in several
+constexpr int64_t kBoxesPerCell = 6;    // at least, right after a fit
 constexpr int kSamples = 16;
 
 template <class T>
@@ -21,15 +22,21 @@ T centre(T low, T high) {
   return low / 2 + high / 2;
 }
 
+// Rises by one each time a positive area grows fourfold.
+template <class T>
+uint32_t area_class(T box_area) {
+  return static_cast<uint32_t>(bit_cast<Word<sizeof(T)>>(box_area) >> Limits<T>::digits);
+}
+
 // Where the centres lie along one axis, and a typical side. Outliers do not count.
 struct Spread {
   double low, length, side;
 
   template <class T>
-  Spread(const Box<T>* boxes, int64_t count, T Box<T>::* from, T Box<T>::* to) {
+  Spread(const Box<T>* samples, T Box<T>::* from, T Box<T>::* to) {
     double centres[kSamples], sides[kSamples];
     for (int i = 0; i < kSamples; ++i) {
-      const Box<T>& box = boxes[i * count / kSamples];
+      const Box<T>& box = samples[i];
       const bool finite = std::isfinite(box.*to - box.*from);
       centres[i] = finite ? centre(box.*from, box.*to) : 0;
       sides[i] = finite ? box.*to - box.*from : 0;
@@ -44,9 +51,9 @@ struct Spread {
   }
 
   // Cells much narrower than a box's reach would only add steps.
-  double useful_cells(double reach_per_side, double most) const {
+  double useful_cells(double reach_per_side) const {
     const double cells = length / (greater(side, 0.0) * reach_per_side);
-    return cells >= 1 ? lesser(cells, most) : 1;
+    return cells >= 1 ? lesser(cells, 1e9) : 1;
   }
 };
 
@@ -82,7 +89,8 @@ KeptBoxes<T>::KeptBoxes(Device& device, int64_t capacity, const NmsRule<T>& rule
 template <class T>
 int64_t KeptBoxes<T>::most_groups(int64_t capacity) {
   int64_t cells = 1;
-  for (int64_t size = kFirstFit; size < capacity; size *= kGrowth) cells = size / kBoxesPerCell;
+  for (int64_t size = kFirstFit; size < capacity; size *= kGrowth)
+    cells = size / kBoxesPerCell + kLayers;
   return cells + capacity / kGroupSize;
 }
 
@@ -92,16 +100,19 @@ void KeptBoxes<T>::clear() {
   // Under a negative threshold even boxes far apart suppress each other, so one cell holds all.
   refit_size_ = rule_.threshold >= 0 ? kFirstFit : -1;
   set_threshold(rule_.threshold);
-  x_ = y_ = {};
+  layers_ = 1;
+  grids_[0] = {};
   refile();
 }
 
-// Along each axis the IoU of two sides is at least that of their boxes. So above a threshold t, the
-// centres are less than (1 - t) / 2t of either side apart. The margin covers the IoU's rounding.
+// Above an IoU of t, each area is more than t times the other. The same IoU is reached along each
+// axis, so the centres are less than (1 - t) / 2t of either side apart. The margin covers rounding.
 template <class T>
 void KeptBoxes<T>::set_threshold(T threshold) {
   threshold_ = threshold;
   const T sure = lesser(threshold, T{1}) * T(0.999) - T(1e-6);
+  least_area_ = greater(sure, T{0});
+  most_area_ = 1 / least_area_;
   reach_per_side_ = sure > 0 ? (1 - sure) / (2 * sure) : Limits<T>::infinity();
 }
 
@@ -111,7 +122,7 @@ uint64_t KeptBoxes<T>::offer(const Box<T>* boxes, int64_t count) {
   dispatch([&](auto) {
     for (int64_t i = 0; i < count && !full(); ++i) {
       if (rule_.compares()) {
-        if (size_ == refit_size_) fit_grid();
+        if (size_ == refit_size_) fit_grids();
         // A loop of its own, which stores nothing and so keeps the grid in registers.
         while (suppresses(boxes[i])) {
           if (++i == count) return;
@@ -128,30 +139,51 @@ uint64_t KeptBoxes<T>::offer(const Box<T>* boxes, int64_t count) {
 
 template <class T>
 bool KeptBoxes<T>::suppresses(const Box<T>& box) const {
-  const T pixel = rule_.pixel, threshold = threshold_, box_area = area(box, pixel);
-  // An area that nearly underflows has an IoU too inexact for the bound, but must still touch.
-  constexpr T kTiny = Limits<T>::min() * T(0x1p30);
-  const T reach_per_side = box_area >= kTiny ? reach_per_side_ : Limits<T>::infinity();
-  const Interval<int> columns = x_.cells_in_reach(box.x1, box.x2, pixel, reach_per_side);
-  const Interval<int> rows = y_.cells_in_reach(box.y1, box.y2, pixel, reach_per_side);
+  const T pixel = rule_.pixel, box_area = area(box, pixel);
+  if (size_ < kFirstFit) return chain_suppresses(0, box, box_area);
 
-  for (int row = rows.low; row <= rows.high; ++row) {
-    for (int column = columns.low; column <= columns.high; ++column) {
-      uint32_t number = row * x_.cells + column;
-      do {
-        const Group& group = groups_[number];
-        Word<sizeof(T)> any = 0;
-#pragma GCC unroll 1  // unrolled first, it would not be vectorised
-        for (int i = 0; i < kGroupSize; ++i) {
-          const Box<T> kept{group.x1[i], group.y1[i], group.x2[i], group.y2[i]};
-          any |= intersection_over_union(box, box_area, kept, group.area[i], pixel) > threshold;
+  // An area that nearly underflows has an IoU too inexact for the bounds, but must still touch.
+  const bool bounded = box_area >= Limits<T>::min() * T(0x1p30);
+  const T reach_per_side = bounded ? reach_per_side_ : Limits<T>::infinity();
+  const uint32_t first = area_class(box_area * least_area_);
+  const uint32_t span = bounded ? area_class(box_area * most_area_) - first : kLayers;
+
+  for (uint32_t step = 0; step <= lesser(span, layers_ - 1); ++step) {
+    const Grid& grid = grids_[(first + step) & (layers_ - 1)];
+    const Interval<int> columns = grid.x.cells_in_reach(box.x1, box.x2, pixel, reach_per_side);
+    const Interval<int> rows = grid.y.cells_in_reach(box.y1, box.y2, pixel, reach_per_side);
+    for (int row = rows.low; row <= rows.high; ++row) {
+      for (int column = columns.low; column <= columns.high; ++column) {
+        if (chain_suppresses(grid.first_cell + row * grid.x.cells + column, box, box_area)) {
+          return true;
         }
-        if (any) return true;
-        number = links_[number].next;
-      } while (number != 0);
+      }
     }
   }
   return false;
+}
+
+template <class T>
+bool KeptBoxes<T>::chain_suppresses(uint32_t cell, const Box<T>& box, T box_area) const {
+  const T pixel = rule_.pixel, threshold = threshold_;
+  uint32_t number = cell;
+  do {
+    const Group& group = groups_[number];
+    Word<sizeof(T)> any = 0;
+#pragma GCC unroll 1  // unrolled first, it would not be vectorised
+    for (int i = 0; i < kGroupSize; ++i) {
+      const Box<T> kept{group.x1[i], group.y1[i], group.x2[i], group.y2[i]};
+      any |= intersection_over_union(box, box_area, kept, group.area[i], pixel) > threshold;
+    }
+    if (any) return true;
+    number = links_[number].next;
+  } while (number != 0);
+  return false;
+}
+
+template <class T>
+uint32_t KeptBoxes<T>::layer_of(T box_area) const {
+  return area_class(box_area) & (layers_ - 1);
 }
 
 template <class T>
@@ -167,8 +199,10 @@ void KeptBoxes<T>::open_group() {
 
 template <class T>
 void KeptBoxes<T>::file(const Box<T>& box) {
-  Link& cell =
-      links_[y_.cell_of(centre(box.y1, box.y2)) * x_.cells + x_.cell_of(centre(box.x1, box.x2))];
+  const T box_area = area(box, rule_.pixel);
+  Grid& grid = grids_[layer_of(box_area)];
+  Link& cell = links_[grid.first_cell + grid.y.cell_of(centre(box.y1, box.y2)) * grid.x.cells +
+                      grid.x.cell_of(centre(box.x1, box.x2))];
   if (cell.used == kGroupSize) {
     links_[cell.last].next = group_count_;
     cell.last = group_count_;
@@ -181,30 +215,44 @@ void KeptBoxes<T>::file(const Box<T>& box) {
   group.y1[slot] = box.y1;
   group.x2[slot] = box.x2;
   group.y2[slot] = box.y2;
-  group.area[slot] = area(box, rule_.pixel);
-  x_.longest = greater(x_.longest, box.x2 - box.x1 + rule_.pixel);
-  y_.longest = greater(y_.longest, box.y2 - box.y1 + rule_.pixel);
+  group.area[slot] = box_area;
+  grid.x.longest = greater(grid.x.longest, box.x2 - box.x1 + rule_.pixel);
+  grid.y.longest = greater(grid.y.longest, box.y2 - box.y1 + rule_.pixel);
 }
 
 template <class T>
-__attribute__((noinline)) void KeptBoxes<T>::fit_grid() {
-  const Spread across(boxes_, size_, &Box<T>::x1, &Box<T>::x2);
-  const Spread down(boxes_, size_, &Box<T>::y1, &Box<T>::y2);
+void KeptBoxes<T>::Grid::fit(const Box<T>* samples, int64_t boxes, T reach_per_side) {
+  const Spread across(samples, &Box<T>::x1, &Box<T>::x2), down(samples, &Box<T>::y1, &Box<T>::y2);
   // A float holds each cell number exactly.
-  const auto most = static_cast<int>(lesser<int64_t>(size_ / kBoxesPerCell, 1 << 24));
-  const double reach_per_side = lesser(reach_per_side_, T{1});
-  const double columns = across.useful_cells(reach_per_side, 1e9);
-  const double rows = down.useful_cells(reach_per_side, 1e9);
+  const auto most = static_cast<int>(lesser<int64_t>(boxes / kBoxesPerCell, 1 << 24));
+  const double columns = across.useful_cells(reach_per_side);
+  const double rows = down.useful_cells(reach_per_side);
   const double shrink = lesser(std::sqrt(most / (columns * rows)), 1.0);
 
-  const auto fit = [](Axis& axis, const Spread& spread, double wanted, int room) {
+  const auto axis = [](const Spread& spread, double wanted, int room) {
     const int cells = std::clamp(static_cast<int>(wanted + 0.5), 1, room);
     const auto origin = static_cast<T>(spread.low), scale = static_cast<T>(cells / spread.length);
-    const bool usable = std::isfinite(origin) && std::isnormal(scale);
-    axis = usable ? Axis{origin, scale, cells} : Axis{};
+    return std::isfinite(origin) && std::isnormal(scale) ? Axis{origin, scale, cells} : Axis{};
   };
-  fit(x_, across, columns * shrink, most);
-  fit(y_, down, rows, most / x_.cells);
+  x = axis(across, columns * shrink, most);
+  y = axis(down, rows, most / x.cells);
+}
+
+template <class T>
+__attribute__((noinline)) void KeptBoxes<T>::fit_grids() {
+  layers_ = size_ >= kFirstLayers ? kLayers : 1;
+  const auto layer = [this](int64_t i) { return layer_of(area(boxes_[i], rule_.pixel)); };
+  int64_t sizes[kLayers] = {}, seen[kLayers] = {}, taken[kLayers] = {};
+  for (int64_t i = 0; i < size_; ++i) ++sizes[layer(i)];
+  Box<T> samples[kLayers][kSamples];
+  for (int64_t i = 0; i < size_; ++i) {
+    const uint32_t l = layer(i);
+    if (seen[l]++ * kSamples >= taken[l] * sizes[l]) samples[l][taken[l]++] = boxes_[i];
+  }
+  for (uint32_t l = 0; l < layers_; ++l) {
+    grids_[l] = {};
+    if (taken[l] == kSamples) grids_[l].fit(samples[l], sizes[l], lesser(reach_per_side_, T{1}));
+  }
   refit_size_ *= kGrowth;
   refile();
 }
@@ -212,7 +260,10 @@ __attribute__((noinline)) void KeptBoxes<T>::fit_grid() {
 template <class T>
 void KeptBoxes<T>::refile() {
   group_count_ = 0;
-  for (int cell = 0; cell < x_.cells * y_.cells; ++cell) open_group();
+  for (uint32_t l = 0; l < layers_; ++l) {
+    grids_[l].first_cell = group_count_;
+    for (int cell = 0; cell < grids_[l].x.cells * grids_[l].y.cells; ++cell) open_group();
+  }
   for (int64_t i = 0; i < size_; ++i) file(boxes_[i]);
 }
 

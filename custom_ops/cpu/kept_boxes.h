@@ -8,9 +8,10 @@ namespace safeops::cpu {
 
 // The boxes kept so far. For float and double.
 //
-// Two boxes with a high IoU have close centres. So boxes are filed by centre in a grid, and a
-// candidate meets only those of the cells within its reach, a vector at a time. The grid is rebuilt
-// to fit the boxes as they grow in number, like a hash table. Memory grows linearly.
+// Two boxes with a high IoU have similar areas and close centres. So boxes are filed by area in
+// layers, and by centre in each layer's grid, and a candidate meets only those of the cells within
+// its reach, a vector at a time. The grids are rebuilt to fit the boxes as they grow in number,
+// like a hash table. Memory grows linearly.
 template <class T>
 class KeptBoxes {
  public:
@@ -29,7 +30,7 @@ class KeptBoxes {
   const Box<T>* boxes() const { return boxes_; }
 
  private:
-  static constexpr int kGroupSize = 16;
+  static constexpr int kGroupSize = 16, kLayers = 8;
 
   struct Group {
     T x1[kGroupSize], y1[kGroupSize], x2[kGroupSize], y2[kGroupSize], area[kGroupSize];
@@ -50,12 +51,21 @@ class KeptBoxes {
     Interval<int> cells_in_reach(T low, T high, T pixel, T reach_per_side) const;
   };
 
+  struct Grid {
+    Axis x, y;
+    uint32_t first_cell = 0;
+
+    void fit(const Box<T>* samples, int64_t boxes, T reach_per_side);
+  };
+
   static int64_t most_groups(int64_t capacity);
   void set_threshold(T threshold);
   bool suppresses(const Box<T>& box) const;
+  bool chain_suppresses(uint32_t cell, const Box<T>& box, T box_area) const;
+  uint32_t layer_of(T box_area) const;
   void open_group();
   void file(const Box<T>& box);
-  void fit_grid();
+  void fit_grids();
   void refile();
 
   NmsRule<T> rule_;
@@ -66,8 +76,11 @@ class KeptBoxes {
 
   int64_t size_, refit_size_;
   uint32_t group_count_;
-  T threshold_, reach_per_side_;
-  Axis x_, y_;
+  T threshold_;
+  // Bounds on a box that suppresses another, relative to that one.
+  T least_area_, most_area_, reach_per_side_;
+  uint32_t layers_;  // 1 or kLayers
+  Grid grids_[kLayers];
 };
 
 }  // namespace safeops::cpu

@@ -18,7 +18,7 @@ class Counters(ctypes.Structure):
 
 @pytest.fixture
 def counters(ops):
-    if not hasattr(ops.library, "safeops_counters"):
+    if not ops.emulated:
         pytest.skip("only the emulator counts")
     ops.library.safeops_counters.restype = ctypes.POINTER(Counters)
     return ops.library.safeops_counters().contents

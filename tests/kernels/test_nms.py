@@ -95,11 +95,13 @@ def _with_outliers(boxes, rng):
 
 
 def _at_the_limit_of_reach(boxes, rng):
-    """Pairs that share a corner and have an IoU just above 0.3, the farthest that centres get."""
-    outer = boxes[::2]
-    inner = outer.copy()
-    inner[:, 2] = outer[:, 0] + (outer[:, 2] - outer[:, 0]) * 0.30001
-    return np.vstack([outer, inner])
+    """Pairs with a common corner and an IoU just above a threshold: as unlike as such boxes get."""
+    pairs = np.array([boxes, boxes])[:, : len(boxes) * 2 // 3]
+    count = pairs.shape[1]
+    inner, rows = rng.integers(0, 2, count), np.arange(count)
+    widths = (pairs[0, :, 2] - pairs[0, :, 0]) * rng.choice([0.3001, 0.7001], count)
+    pairs[inner, rows, 2] = pairs[0, :, 0] + widths
+    return pairs.reshape(-1, 4)
 
 
 #: Where a search among nearby boxes could miss one.
@@ -116,8 +118,8 @@ LAYOUTS = {
 
 
 @functools.cache
-def laid_out(layout, threshold):
-    boxes = rpn.detections(1400, "float64", per_object=1 if layout == "limit_of_reach" else 2)[0]
+def laid_out(layout, threshold, count):
+    boxes = rpn.detections(count, "float64")[0]
     boxes = LAYOUTS[layout](boxes, np.random.default_rng(0)).astype("float32")
     return boxes, reference.nms(boxes, threshold)
 
@@ -125,14 +127,13 @@ def laid_out(layout, threshold):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("threshold", [0.3, 0.7])
 def test_awkward_layouts(ops, layout, threshold):
-    boxes, expected = laid_out(layout, threshold)
+    boxes, expected = laid_out(layout, threshold, 200 if ops.emulated else 3000)
     assert_same(ops.nms(boxes, threshold), expected)
 
 
 def test_many_boxes_in_separate_stacks(ops):
     """200,000 boxes. A stack holds copies of one box, so its best one stays."""
-    emulated = hasattr(getattr(ops, "__dict__", {}).get("library"), "safeops_counters")
-    count, stacks = (18_000, 100) if emulated else (200_000, 70_000)
+    count, stacks = (18_000, 100) if ops.emulated else (200_000, 70_000)
     rng = np.random.default_rng(0)
     stack, scores = rng.integers(0, stacks, count), rng.permutation(count).astype("float32")
     corners = np.stack(np.divmod(stack, 300), 1) * 10

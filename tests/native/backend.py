@@ -45,6 +45,7 @@ class NativeBackend:
     def __init__(self, path, variants):
         self.variants = variants
         self.library = ctypes.CDLL(str(path))
+        self.emulated = hasattr(self.library, "safeops_counters")
         pointer, size = ctypes.c_void_p, ctypes.c_int64
         self.library.safeops_allocate.argtypes = [size]
         self.library.safeops_allocate.restype = pointer

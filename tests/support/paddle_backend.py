@@ -82,6 +82,8 @@ def _converted(value):
 class PaddleBackend:
     """Each op of paddle_safeops as a method that takes and returns NumPy arrays."""
 
+    emulated = False
+
     def __getattr__(self, op):
         def run(*arguments, **options):
             if op == "generate_proposals":
