@@ -85,8 +85,8 @@ def nonzero() -> Iterator[Case]:
             yield nonzero_case(shape, dtype, density)
 
 
-def torch_proposals(inputs: list[torch.Tensor], pre: int, post: int) -> list[torch.Tensor]:
-    """Batched topk and decoding, and then torchvision's NMS per image."""
+def torch_level(inputs: list[torch.Tensor], pre: int, post: int) -> list[tuple[Any, Any]]:
+    """Each image's boxes and scores: batched topk and decoding, and then torchvision's NMS."""
     scores, deltas, sizes, anchors, variances = inputs
     flat = scores.permute(0, 2, 3, 1).flatten(1)
     best, index = flat.topk(min(pre, flat.shape[1]))
@@ -102,7 +102,7 @@ def torch_proposals(inputs: list[torch.Tensor], pre: int, post: int) -> list[tor
     fits = (boxes[..., 2:] - boxes[..., :2] >= 1).all(2, keepdim=True)
     boxes = boxes.where(fits, boxes[:, :1])
     kept = [torchvision.ops.nms(b, s, 0.7)[:post] for b, s in zip(boxes, best)]
-    return [torch.cat([rows[k] for rows, k in zip(t, kept)]) for t in (boxes, best[..., None])]
+    return [(b[k], s[k, None]) for b, s, k in zip(boxes, best, kept)]
 
 
 def proposal_case(images: int, pre: int, post: int, clustered: bool) -> Case:
@@ -113,7 +113,7 @@ def proposal_case(images: int, pre: int, post: int, clustered: bool) -> Case:
         f"batch {images}, {pre}/{post}, {'clustered' if clustered else 'random'}",
         {
             OURS: ours("generate_proposals", inputs, pre, post, 0.7, 0.1, 1.0, False, True),
-            "PyTorch": lambda: torch_proposals(inputs, pre, post),
+            "PyTorch": lambda: list(map(torch.cat, zip(*torch_level(inputs, pre, post)))),
         },
         tolerance=1e-3,
     )
@@ -126,12 +126,64 @@ def proposals() -> Iterator[Case]:
             yield proposal_case(images, pre, post, clustered)
 
 
+def torch_stage(levels: list[list[torch.Tensor]], pre: int, post: int) -> list[torch.Tensor]:
+    """Each level for the whole batch, and then topk for each image."""
+    images = []
+    for parts in zip(*(torch_level(level, pre, post) for level in levels)):
+        boxes, scores = map(torch.cat, zip(*parts))
+        best = scores[:, 0].topk(post).indices if len(scores) > post else slice(None)
+        images.append((boxes[best], scores[best]))
+    return list(map(torch.cat, zip(*images)))
+
+
+def stage_case(images: int, pre: int, clustered: bool) -> Case:
+    size, post = ((40, 48), 50) if REHEARSAL else ((800, 1344), 1000)
+    arrays = rpn.pyramid(images, *size, clustered=clustered)
+    arrays[2] = [arrays[2]]
+    lists = [[torch.from_numpy(array).to(DEVICE) for array in entry] for entry in arrays]
+    levels = [[s, d, lists[2][0], a, v] for s, d, a, v in zip(*lists[:2], *lists[3:])]
+    tensors = [tensor for entry in lists for tensor in entry]
+    options = pre, post, 0.7, 0.1, 1.0, False, True, False
+    return Case(
+        f"batch {images}, {pre}/{post}, {'clustered' if clustered else 'random'}",
+        {
+            OURS: ours("generate_fpn_proposals", tensors, *map(len, lists), *options),
+            "PyTorch": lambda: torch_stage(levels, pre, post),
+        },
+        tolerance=1e-3,
+    )
+
+
+def fused_stage() -> Iterator[Case]:
+    """Five levels. Target: 3x PyTorch."""
+    for images, pre, clustered in ((1, 1000, False), (2, 2000, True), (8, 2000, False)):
+        yield stage_case(images, pre, clustered)
+
+
+def nms_case(count: int, per_object: int) -> Case:
+    arrays = rpn.detections(min(count, 200) if REHEARSAL else count, per_object=per_object)
+    boxes, scores = (torch.from_numpy(array).to(DEVICE) for array in arrays)
+    return Case(
+        f"{count} boxes, {per_object} per object",
+        {
+            OURS: ours("nms", [boxes, scores], 1, 1, 0, 0.5, count, False),
+            "PyTorch": lambda: torchvision.ops.nms(boxes, scores, 0.5),
+        },
+    )
+
+
+def nms() -> Iterator[Case]:
+    """Target: no slower than torchvision, in linear memory."""
+    for count, per_object in ((1000, 10), (10_000, 10), (50_000, 1), (50_000, 100)):
+        yield nms_case(count, per_object)
+
+
 def main() -> None:
     BACKEND.select("forward" if REHEARSAL else "timed")
     print("Rehearsal: these are not GPU times" if REHEARSAL else torch.cuda.get_device_name())
     wait = (lambda: None) if REHEARSAL else torch.cuda.synchronize
     disagreements = []
-    for family in (copies, nonzero, proposals):
+    for family in (copies, nonzero, proposals, fused_stage, nms):
         print(f"\n{family.__name__}. {family.__doc__}\n")
         print("| Case | ours, us | PyTorch / ours | copy / ours |\n|---|--:|--:|--:|")
         for case in family():
