@@ -23,6 +23,10 @@ struct CopyPlan {
     target = origins[kTarget];
   }
 
+  // For a walk that is in that order already.
+  CopyPlan(const Walk<2>& walk, const char* source, char* target, int width)
+      : walk(walk), source(source), target(target), width(width) {}
+
   // Whether the innermost axis is dense on both sides.
   bool has_dense_rows() const {
     const Axis<2> inner = walk.innermost();

@@ -1,6 +1,31 @@
 #include "core/nonzero.h"
 
+#include "core/repeats.h"
+
 namespace safeops {
+namespace {
+
+// Cuts broadcast axes down to the part that holds the first `count` hits, since any hit recurs at
+// every index of such an axis.
+View up_to_hits(View x, int64_t count) {
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    if (x.strides[axis] != 0) continue;
+    x.shape[axis] = lesser(x.shape[axis], count);
+    count = ceil_div(count, x.shape[axis]);
+  }
+  return x;
+}
+
+// Waits for the device.
+bool has_hit(Device& device, const View& x) {
+  const View row = device.scratch(DType::kInt64, {1, x.rank()});
+  device.nonzero_static(without_broadcasts(x), -1, row);
+  int64_t first;
+  device.read(row.data, &first, sizeof first);
+  return first >= 0;
+}
+
+}  // namespace
 
 Dims nonzero_static_shape(int rank, int64_t size) {
   require(size >= 0, "size must not be negative, got ", size);
@@ -8,7 +33,7 @@ Dims nonzero_static_shape(int rank, int64_t size) {
 }
 
 void nonzero(Device& device, const View& x) {
-  if (x.empty()) {
+  if (x.empty() || (!has_few_repeats(x) && !has_hit(device, x))) {
     device.result(DType::kInt64, {0, x.rank()});
   } else {
     device.nonzero(x);
@@ -17,7 +42,7 @@ void nonzero(Device& device, const View& x) {
 
 void nonzero_static(Device& device, const View& x, int64_t size, int64_t fill) {
   const View rows = device.result(DType::kInt64, nonzero_static_shape(x.rank(), size));
-  if (!rows.empty()) device.nonzero_static(x, fill, rows);
+  if (!rows.empty()) device.nonzero_static(x.empty() ? x : up_to_hits(x, size), fill, rows);
 }
 
 void split_columns(Device& device, const View& matrix) {

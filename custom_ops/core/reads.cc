@@ -1,5 +1,6 @@
 #include "core/reads.h"
 
+#include "core/repeats.h"
 #include "core/window.h"
 
 namespace safeops {
@@ -30,9 +31,23 @@ void broadcast_read(Device& device, const View& x, const Dims& shape) {
 void reduce_into(Device& device, const View& x, const Reduction& reduction, const View& result) {
   if (x.empty()) {
     device.zeroed(result);
-  } else {
-    device.reduce(ReducePlan(reduction, device.aligned(x), result));
+    return;
   }
+  // Each distinct element is read once, however often broadcasting repeats it.
+  const View distinct = without_broadcasts(x);
+  require_few_repeats(distinct);
+  const auto reduce = [&](const View& to, int64_t repeats) {
+    device.reduce(
+        {reduction.op, device.aligned(distinct), reduction.spread(to, distinct.shape), repeats});
+  };
+  if (distinct.shape == x.shape) return reduce(result, 1);
+
+  const Dims shape = reduction.result_shape(distinct.shape);
+  const int64_t repeats = x.count() / result.count() / (distinct.count() / element_count(shape));
+  if (shape == result.shape) return reduce(result, repeats);
+  const View results = device.scratch(result.dtype, shape);
+  reduce(results, repeats);
+  device.copy(broadcast(results, result.shape), result);
 }
 
 void reduce_read(Device& device, const View& x, const Reduction& reduction) {

@@ -1,5 +1,6 @@
 // The arithmetic of sum, max and min. A reducer lifts each `Input` element to a `Total`, combines
-// totals in any grouping, and lowers the last to an `Output`.
+// totals in any grouping, and lowers the last to an `Output`. `orient` is what `lift` does after
+// converting, and it and `absorb` also take the CPU's vectors of totals.
 #pragma once
 
 #include <limits>
@@ -18,10 +19,22 @@ struct Sum {
 
   static constexpr Total kIdentity = 0;
 
-  explicit Sum(const ReducePlan&) {}
+  explicit Sum(const ReducePlan& plan) : repeats_(static_cast<Total>(plan.repeats)) {}
+
   SAFEOPS_HD Total lift(T element) const { return convert<Total>(element); }
   SAFEOPS_HD static Total combine(Total a, Total b) { return a + b; }
-  SAFEOPS_HD Output lower(Total total) const { return convert<Output>(total); }
+  SAFEOPS_HD Output lower(Total total) const { return convert<Output>(total * repeats_); }
+
+  template <class Totals>
+  SAFEOPS_HD void orient(Totals&) const {}
+
+  template <class Totals>
+  SAFEOPS_HD static void absorb(Totals& totals, const Totals& more) {
+    totals += more;
+  }
+
+ private:
+  Total repeats_;
 };
 
 // Both max and min, of signed and unsigned integers alike. Flipping the right bits turns each into
@@ -45,13 +58,25 @@ class Extreme {
 
   SAFEOPS_HD Total lift(T element) const { return flipped(convert<Total>(element)); }
 
-  // NaN wins from either side.
   SAFEOPS_HD static Total combine(Total a, Total b) {
-    const Total larger = b > a ? b : a;
-    return b != b ? b : larger;
+    absorb(a, b);
+    return a;
   }
 
   SAFEOPS_HD T lower(Total total) const { return convert<T>(flipped(total)); }
+
+  template <class Totals>
+  void orient(Totals& totals) const {
+    using Signed = decltype(totals < totals);
+    totals = (Totals)((Signed)totals ^ static_cast<std::make_signed_t<Bits>>(flip_));
+  }
+
+  // NaN wins from either side.
+  template <class Totals>
+  SAFEOPS_HD static void absorb(Totals& totals, const Totals& more) {
+    totals = more > totals ? more : totals;
+    if constexpr (kIsFloat<T>) totals = more != more ? more : totals;
+  }
 
  private:
   using Bits = Word<sizeof(Total)>;

@@ -44,25 +44,21 @@ View Reduction::spread(const View& result, const Dims& input) const {
   return spread;
 }
 
-ReducePlan::ReducePlan(const Reduction& reduction, const View& from, const View& to)
-    : op(reduction.op), dtype(part_of(from.dtype)) {
-  Walk<2> all = walk_over(from, reduction.spread(to, from.shape));
+ReducePlan::ReducePlan(ReduceOp op, const View& from, const View& to, int64_t repeats)
+    : op(op), dtype(part_of(from.dtype)), repeats(repeats) {
+  Walk<2> all = walk_over(from, to);
   std::array<char*, 2> origins{from.data, to.data};
   all.make_ascending(0, origins);
   input = origins[0];
   output = origins[1];
 
   all = all.ordered_by(0);
-  // Broadcast axes go outermost, where they do not break up a dense run.
-  for (bool broadcast : {true, false}) {
-    for (int i = 0; i < all.rank; ++i) {
-      const Axis<2>& axis = all.axes[i];
-      if ((axis.step[0] == 0) != broadcast) continue;
-      if (axis.step[1] == 0) {
-        reduced.append({axis.size, {axis.step[0]}});
-      } else {
-        kept.append(axis);
-      }
+  for (int i = 0; i < all.rank; ++i) {
+    const Axis<2>& axis = all.axes[i];
+    if (axis.step[1] != 0) {
+      kept.append(axis);
+    } else {
+      reduced.append({axis.size, {axis.step[0]}});
     }
   }
   if (is_complex(from.dtype)) kept.append({2, {width_of(dtype), width_of(dtype)}});
@@ -70,9 +66,7 @@ ReducePlan::ReducePlan(const Reduction& reduction, const View& from, const View&
 
 bool ReducePlan::reduces_innermost() const {
   if (kept.rank == 0 || reduced.rank == 0) return kept.rank == 0;
-  const int64_t kept_step = kept.innermost().step[0];
-  const int64_t reduced_step = reduced.innermost().step[0];
-  return kept_step == 0 || (reduced_step != 0 && reduced_step < kept_step);
+  return reduced.innermost().step[0] < kept.innermost().step[0];
 }
 
 }  // namespace safeops

@@ -33,8 +33,10 @@ struct ReducePlan {
   char* output;
   Walk<2> kept;  // over the input and the output
   Walk<1> reduced;
+  int64_t repeats;  // how often each element counts in a sum
 
-  ReducePlan(const Reduction& reduction, const View& from, const View& to);
+  // `from` has no broadcast axes, and `to` is the result spread to its shape.
+  ReducePlan(ReduceOp op, const View& from, const View& to, int64_t repeats);
 
   // Whether neighbours in memory go to the same result.
   bool reduces_innermost() const;

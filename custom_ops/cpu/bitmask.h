@@ -26,7 +26,7 @@ class Bitmask {
 
  private:
   // The shape is cut along one axis: each of its `outer_` positions gives `pieces_` blocks.
-  void choose_blocks(const View& x);
+  void choose_blocks(const View& x, int64_t capacity);
   CopyPlan gather(const View& x, int64_t index, char* buffer) const;
 
   Walk<1> outer_, inner_;
@@ -47,13 +47,16 @@ inline constexpr auto kBitsOfByte = [] {
   return table;
 }();
 
-// Appends base + i for each set bit i. Writes up to 8 entries past the end that it returns.
-inline uint16_t* append_set_bits(uint64_t word, int base, uint16_t* out) {
+// Appends base + i for each set bit i. Writes up to 8 entries past the end that it returns. Words
+// with up to `steps` bits, 4 or 8, take the shorter way.
+inline uint16_t* append_set_bits(uint64_t word, int base, uint16_t* out, int steps = 4) {
   const int count = __builtin_popcountll(word);
-  if (count <= 4) {
+  if (count <= steps) {
     // A fixed number of steps, because a loop's exit would be mispredicted at nearly every word.
-    for (int i = 0; i < 4; ++i, word &= word - 1) {
-      out[i] = static_cast<uint16_t>(base + __builtin_ctzll(word | uint64_t{1} << 63));
+    for (int i = 0; i < steps; i += 4) {
+      for (int k = 0; k < 4; ++k, word &= word - 1) {
+        out[i + k] = static_cast<uint16_t>(base + __builtin_ctzll(word | uint64_t{1} << 63));
+      }
     }
     return out + count;
   }
@@ -74,16 +77,16 @@ void for_each_batch(const Bitmask::Block& block, int64_t limit, const Body& body
   uint16_t offsets[kBatchWords * 64 + 8];
   const int64_t words = ceil_div(block.length, 64);
   const int64_t end_rank = lesser(limit, block.rank + block.count);
+  // Enough for most words, so that the choice between the two ways is predictable.
+  const int steps = block.count < 3 * words ? 4 : 8;
   for (int64_t first = 0, rank = block.rank; rank < end_rank; first += kBatchWords) {
     const uint64_t* batch = block.words + first;
-    uint64_t occupied = 0;
-    for (int i = 0; i < lesser(kBatchWords, words - first); ++i) {
-      occupied |= uint64_t{batch[i] != 0} << i;
-    }
+    uint64_t occupied = test_bits<Portable>(lesser(kBatchWords, words - first),
+                                            [=](int i) { return batch[i] != 0; });
     uint16_t* end = offsets;
     for (; occupied != 0; occupied &= occupied - 1) {
       const int i = __builtin_ctzll(occupied);
-      end = append_set_bits(batch[i], 64 * i, end);
+      end = append_set_bits(batch[i], 64 * i, end, steps);
     }
     const int64_t count = lesser<int64_t>(end - offsets, end_rank - rank);
     if (count > 0) body(block.position + 64 * first, offsets, count, rank);

@@ -2,6 +2,7 @@
 #include "cpu/copy_tiles.h"
 #include "cpu/cursor.h"
 #include "cpu/device.h"
+#include "cpu/memory.h"
 #include "cpu/parallel.h"
 
 namespace safeops::cpu {
@@ -10,17 +11,24 @@ namespace {
 // Small enough to stay in the first-level cache when a tile is visited column by column.
 constexpr int64_t kTileBytes = 16 << 10;
 constexpr int64_t kRowPieceBytes = 128 << 10;
-// Measured: a transpose wants source runs long enough for the hardware prefetcher to follow.
-constexpr int64_t kTransposeSourceBytes = 1024, kTransposeTargetBytes = 256;
+// Of each of the places that a tile reads from at once.
+constexpr int64_t kBytesPerPlace = 32 << 10;
 
-// A target this large does not stay in cache, and rows this long are nearly all whole lines.
-constexpr int64_t kStreamedBytes = 24 << 20, kStreamedRowBytes = 2048;
+// Measured: streaming breaks even when a copy touches about this much, with a 32 MiB cache.
+constexpr int64_t kStreamedBytes = 24 << 20;
+// Rows this long are nearly all whole lines, and need no prefetching.
+constexpr int64_t kLongRowBytes = 2048;
+// Rows whose distance is a multiple of this compete for the same few cache sets.
+constexpr int64_t kConflictingPitch = 512;
+constexpr int64_t kStageBytes = 80 << 10;
 
 using TileKernel = void (*)(const Tile&);
 
 struct Tiling {
   TileKernel kernel;
   int64_t rows, columns;
+  // If set, `kernel` writes to a buffer, and this moves whole rows from there to the target.
+  TileKernel unstage = nullptr;
 };
 
 template <void (*Loop)(Tile)>
@@ -34,10 +42,19 @@ void transpose_tile(const Tile& tile) {
   dispatch([&](auto simd) { transpose<decltype(simd), Width>(tile); });
 }
 
-Tiling along_rows(TileKernel kernel, int width, int64_t columns) {
-  columns = lesser(columns, kRowPieceBytes / width);
-  return {kernel, ceil_div(kTileBytes, columns * width), columns};
+template <int Width>
+__attribute__((noinline)) void copy_any(const Tile& tile) {
+  copy_elements<Width>(tile);
 }
+
+#ifdef __x86_64__
+template <int Width>
+void shuffle_tile(const Tile& tile) {
+  Tile rest = tile;
+  Avx2::run([&](auto simd) { shuffle_rows<decltype(simd)>(rest); });
+  copy_any<Width>(rest);
+}
+#endif
 
 template <int Width>
 TileKernel row_kernel(const Axis<2>& columns) {
@@ -52,34 +69,126 @@ TileKernel row_kernel(const Axis<2>& columns) {
           return vectorized<copy_every<Width, 2>>;
         case 3 * Width:
           return vectorized<copy_every<Width, 3>>;
+        case 4 * Width:
+          if constexpr (Width <= 2) return vectorized<copy_every<Width, 4>>;
       }
     }
   }
-  return [](const Tile& tile) { copy_elements<Width>(tile); };
+  return copy_any<Width>;
 }
 
+bool is_one_run(const Axis<2>& rows, const Axis<2>& columns, int side, int width) {
+  return columns.step[side] == width && rows.step[side] == columns.size * width;
+}
+
+// Whether every target row starts and ends with a cache line.
+bool has_whole_lines(const CopyPlan& outer, const Axis<2>& rows, int64_t row_bytes) {
+  int64_t bits = reinterpret_cast<intptr_t>(outer.target) | rows.step[kTarget] | row_bytes;
+  for (int i = 0; i < outer.walk.rank; ++i) bits |= outer.walk.axes[i].step[kTarget];
+  return bits % kLineBytes == 0;
+}
+
+// For a source that is densest along the target's rows.
 template <int Width>
-Tiling transposing(const Axis<2>& rows, const Axis<2>& columns) {
+Tiling along_rows(const Axis<2>& rows, const Axis<2>& columns, bool streams, bool whole_lines) {
+  const int64_t length = lesser(columns.size, kRowPieceBytes / Width);
+  const auto cut = [&](TileKernel kernel) {
+    return Tiling{kernel, ceil_div(kTileBytes, length * Width), length};
+  };
+  const int64_t row_bytes = columns.size * Width;
+  const bool is_dense = columns.step[kSource] == Width && columns.step[kTarget] == Width;
+  const bool fills_target = is_one_run(rows, columns, kTarget, Width);
+  if (streams && is_dense && (whole_lines || row_bytes >= kLongRowBytes)) {
+    return cut(vectorized<stream_rows>);
+  }
+  if (is_dense && row_bytes >= kLongRowBytes && row_bytes <= kRowPieceBytes) {
+    return {vectorized<copy_long_rows>, kReadStreams * ceil_div(kBytesPerPlace, row_bytes), length};
+  }
+  TileKernel kernel = is_dense ? vectorized<copy_rows<kSource>> : row_kernel<Width>(columns);
+  if (fills_target && row_bytes < 2 * kLineBytes && rows.size >= 2 * kLaneBytes) {
+    if (rows.step[kSource] == 0) return cut(vectorized<repeat_row<Width>>);
+#ifdef __x86_64__
+    if constexpr (Width < 8) {
+      if (active_isa() >= Isa::kAvx2 && rows_per_lane(rows, columns, Width) >= (is_dense ? 2 : 1)) {
+        kernel = shuffle_tile<Width>;
+      }
+    }
+#endif
+  }
+  return cut(kernel);
+}
+
+// The tile sizes come from a sweep over square, odd and batched matrices of each width.
+template <int Width>
+Tiling dense_transpose(const Axis<2>& rows, const Axis<2>& columns, bool streams,
+                       bool whole_lines) {
+  constexpr TileKernel kKernel = transpose_tile<Width>;
+  constexpr int64_t kRows = Width == 1 ? 256 : 128, kColumns = (Width == 1 ? 256 : 512) / Width;
+  static_assert(kRows * (kColumns * Width + kLineBytes) <= kStageBytes);
+  if (lesser(rows.size, columns.size) <= kThinSide) return {kKernel, 4 * kRows, 4 * kColumns};
+
+  const bool takes_whole_rows =
+      columns.size <= kColumns && is_one_run(rows, columns, kTarget, Width);
+  if (streams && (whole_lines || takes_whole_rows)) {
+    return {kKernel, kRows, kColumns, vectorized<stream_rows>};
+  }
+  if (takes_whole_rows) return {kKernel, kRows, kColumns};
+  if (rows.step[kTarget] % kConflictingPitch == 0) {
+    return {kKernel, kRows, kColumns, vectorized<copy_rows<kTarget>>};
+  }
+  return Width >= 4 ? Tiling{kKernel, 4096 / Width, 256 / Width}
+                    : Tiling{kKernel, 1024 / Width, 1024 / Width};
+}
+
+// For a source that is densest along the target's columns.
+template <int Width>
+Tiling transposing(const Axis<2>& rows, const Axis<2>& columns, bool streams, bool whole_lines) {
   if constexpr (Width < 16) {
     if (rows.step[kSource] == Width && columns.step[kTarget] == Width) {
-      if (columns.size <= 4 && rows.step[kTarget] == columns.size * Width) {
+      if (columns.size <= 4 && is_one_run(rows, columns, kTarget, Width)) {
         constexpr TileKernel kKernels[] = {vectorized<interleave<Width, 2>>,
                                            vectorized<interleave<Width, 3>>,
                                            vectorized<interleave<Width, 4>>};
         return {kKernels[columns.size - 2], kTileBytes / Width, columns.size};
       }
-      if (rows.size <= 4 && columns.step[kSource] == rows.size * Width) {
+      if (rows.size <= 4 && is_one_run(columns, rows, kSource, Width)) {
         constexpr TileKernel kKernels[] = {vectorized<deinterleave<Width, 2>>,
                                            vectorized<deinterleave<Width, 3>>,
                                            vectorized<deinterleave<Width, 4>>};
         return {kKernels[rows.size - 2], rows.size, kTileBytes / Width};
       }
-      return {transpose_tile<Width>, kTransposeSourceBytes / Width, kTransposeTargetBytes / Width};
+      return dense_transpose<Width>(rows, columns, streams, whole_lines);
     }
   }
   constexpr int64_t kSide = 32;
   return {row_kernel<Width>(columns), greater(kSide, kSide * kSide / columns.size),
           greater(kSide, kSide * kSide / rows.size)};
+}
+
+__attribute__((noinline)) void copy_staged(const Tiling& tiling, Tile tile) {
+  alignas(kLineBytes) char stage[kStageBytes];
+  const int64_t bytes = tile.row_bytes();
+  const bool is_run = tile.rows.step[kTarget] == bytes;
+  const int64_t pitch = is_run ? bytes : bytes + kLineBytes;  // padded, to use every cache set
+  const Axis<2> rows{is_run ? 1 : tile.rows.size, {pitch, tile.rows.step[kTarget]}};
+  const Tile whole_rows{stage, tile.target, rows, {tile.rows.size / rows.size * bytes, {1, 1}}, {}};
+  tile.target = stage;
+  tile.rows.step[kTarget] = pitch;
+  tiling.kernel(tile);
+  tiling.unstage(whole_rows);
+}
+
+// A fresh page is in cache when the kernel has just cleared it, and streaming to it is slower.
+bool is_worth_streaming(const CopyPlan& plan) {
+  int64_t read = plan.width, written = plan.width, middle = 0;
+  for (int i = 0; i < plan.walk.rank; ++i) {
+    const Axis<2>& axis = plan.walk.axes[i];
+    read *= axis.step[kSource] == 0 ? 1 : axis.size;
+    written *= axis.size;
+    middle += axis.size / 2 * axis.step[kTarget];
+  }
+  return read >= kStreamedBytes - written && plan.walk.innermost().step[kTarget] == plan.width &&
+         is_resident(plan.target + middle);
 }
 
 // A dense row of 2, 4, 8 or 16 bytes moves as one element.
@@ -96,21 +205,16 @@ void widen_elements(CopyPlan& plan) {
 void copy(const CopyPlan& original, int workers) {
   CopyPlan plan = original;
   widen_elements(plan);
-  const bool dense_rows = plan.has_dense_rows();
-  const int transposed = dense_rows ? -1 : plan.transposed_axis();
+  const bool streams = is_worth_streaming(plan);
+  const int transposed = plan.has_dense_rows() ? -1 : plan.transposed_axis();
   Walk<2>& outer = plan.walk;
   const Axis<2> columns = outer.remove_innermost();
   const Axis<2> rows = transposed >= 0 ? outer.remove(transposed) : outer.remove_innermost();
-
+  const bool whole_lines = has_whole_lines(plan, rows, columns.size * plan.width);
   const Tiling tiling = with_width(plan.width, [&](auto width) {
     constexpr int kWidth = decltype(width)::value;
-    if (transposed >= 0) return transposing<kWidth>(rows, columns);
-    if (dense_rows && columns.size * kWidth >= kStreamedRowBytes &&
-        original.walk.count() * original.width >= kStreamedBytes) {
-      return along_rows(vectorized<stream_rows>, kWidth, columns.size);
-    }
-    return along_rows(dense_rows ? vectorized<copy_rows> : row_kernel<kWidth>(columns), kWidth,
-                      columns.size);
+    return (transposed >= 0 ? transposing<kWidth> : along_rows<kWidth>)(rows, columns, streams,
+                                                                        whole_lines);
   });
 
   const int64_t down = ceil_div(rows.size, tiling.rows);
@@ -118,21 +222,24 @@ void copy(const CopyPlan& original, int workers) {
   parallel_for(outer.count() * down * across, workers, [&](int64_t begin, int64_t end, int) {
     Cursor<2> cursor(outer, begin / across / down);
     int64_t row = begin / across % down * tiling.rows, column = begin % across * tiling.columns;
+    const auto offset = [&](int side) {
+      return cursor.offset(side) + row * rows.step[side] + column * columns.step[side];
+    };
     for (int64_t i = begin; i < end; ++i) {
-      const auto offset = [&](int side) {
-        return cursor.offset(side) + row * rows.step[side] + column * columns.step[side];
-      };
-      Tile tile{plan.source + offset(kSource), plan.target + offset(kTarget), rows, columns};
+      Tile tile{plan.source + offset(kSource), plan.target + offset(kTarget), rows, columns, {}};
       tile.rows.size = lesser(tiling.rows, rows.size - row);
       tile.columns.size = lesser(tiling.columns, columns.size - column);
-      tiling.kernel(tile);
-
-      if ((column += tiling.columns) < columns.size) continue;
-      column = 0;
-      if ((row += tiling.rows) < rows.size) continue;
-      row = 0;
-      cursor.advance();
+      if ((column += tiling.columns) >= columns.size) {
+        column = 0;
+        if ((row += tiling.rows) >= rows.size) {
+          row = 0;
+          cursor.advance();
+        }
+      }
+      tile.next_source = plan.source + offset(kSource);
+      tiling.unstage ? copy_staged(tiling, tile) : tiling.kernel(tile);
     }
+    if (streams) finish_streaming();
   });
 }
 

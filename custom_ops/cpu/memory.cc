@@ -1,6 +1,7 @@
 #include "cpu/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <utility>
@@ -12,13 +13,19 @@ namespace safeops::cpu {
 
 void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
 #ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kHugePage = 2 << 20;
+  constexpr uintptr_t kHugePage = kHugePageBytes;
   const uintptr_t address = reinterpret_cast<uintptr_t>(data);
   const uintptr_t begin = (address + kHugePage - 1) & -kHugePage;
   const uintptr_t end = (address + bytes) & -kHugePage;
   // Only advice: a refusal changes nothing but speed.
   if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 #endif
+}
+
+bool is_resident(const void* address) {
+  const uintptr_t page = reinterpret_cast<uintptr_t>(address) & -sysconf(_SC_PAGESIZE);
+  unsigned char state = 0;
+  return mincore(reinterpret_cast<void*>(page), 1, &state) == 0 && (state & 1) != 0;
 }
 
 ScratchArena::~ScratchArena() {

@@ -4,9 +4,14 @@
 
 namespace safeops::cpu {
 
+inline constexpr int64_t kHugePageBytes = 2 << 20;
+
 // Asks for huge pages under a fresh large buffer. Otherwise the first write to each 4 KiB faults,
 // which takes several times as long as the write.
 void prefer_huge_pages(void* data, int64_t bytes);
+
+// Whether the page at an address is there already, rather than made by the first write to it.
+bool is_resident(const void* address);
 
 // Scratch memory that is freed all at once. Small ops never reach the heap.
 class ScratchArena {

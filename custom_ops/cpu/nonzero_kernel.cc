@@ -8,23 +8,23 @@ namespace safeops::cpu {
 namespace {
 
 // With this many hits per row of x, dividing once per row beats dividing once per hit.
-constexpr int64_t kHitsPerLongRow = 12;
+constexpr int64_t kHitsPerLongRow = 24;
 
-// `Rank` is 0 where it is known only at run time.
-template <int Rank>
-void write_batch(const Coordinates<uint64_t> coordinates, int64_t row_length, int64_t position,
+// `Rank` is 0 where it is known only at run time. 32-bit divisions vectorise.
+template <int Rank, class Index>
+void write_batch(const Coordinates<Index> coordinates, int64_t row_length, int64_t position,
                  const uint16_t* offsets, int64_t count, int64_t* __restrict out) {
   const int rank = Rank > 0 ? Rank : coordinates.rank();
   const int64_t span = offsets[count - 1] - offsets[0];
   if (rank == 1 || count * lesser(row_length, span + 1) < kHitsPerLongRow * span) {
     for (int64_t i = 0; i < count; ++i) {
-      coordinates.write<Rank>(position + offsets[i], out + i * rank);
+      coordinates.template write<Rank>(static_cast<Index>(position) + offsets[i], out + i * rank);
     }
     return;
   }
   for (int64_t i = 0; i < count;) {
     int64_t first[kMaxRank];
-    coordinates.write<Rank>(position + offsets[i], first);
+    coordinates.template write<Rank>(static_cast<Index>(position) + offsets[i], first);
     const int64_t row_start = offsets[i] - first[rank - 1], row_end = row_start + row_length;
     for (; i < count && offsets[i] < row_end; ++i, out += rank) {
       for (int k = 0; k < rank - 1; ++k) out[k] = first[k];
@@ -33,9 +33,9 @@ void write_batch(const Coordinates<uint64_t> coordinates, int64_t row_length, in
   }
 }
 
-template <int Rank>
+template <int Rank, class Index = uint32_t>
 void write_rows(const Bitmask& mask, const Dims& shape, int64_t limit, int64_t* rows) {
-  const Coordinates<uint64_t> coordinates(shape);
+  const Coordinates<Index> coordinates(shape);
   const int64_t bytes = limit * shape.size() * 8 + element_count(shape) / 8;
   parallel_for(mask.blocks(), workers_for(bytes), [&](int64_t begin, int64_t end, int) {
     for (int64_t index = begin; index < end; ++index) {
@@ -54,10 +54,10 @@ void write_rows(const Bitmask& mask, const Dims& shape, int64_t limit, int64_t* 
 // Writes the coordinates of the first `limit` set bits.
 void write_rows(const Bitmask& mask, const Dims& shape, int64_t limit, const View& rows) {
   if (limit == 0 || shape.size() == 0) return;
-  constexpr decltype(&write_rows<0>) kByRank[] = {write_rows<0>, write_rows<1>, write_rows<2>,
-                                                  write_rows<3>, write_rows<4>};
-  kByRank[shape.size() <= 4 ? shape.size() : 0](mask, shape, limit,
-                                                reinterpret_cast<int64_t*>(rows.data));
+  constexpr decltype(&write_rows<0>) kByRank[] = {write_rows<0, uint64_t>, write_rows<1>,
+                                                  write_rows<2>, write_rows<3>, write_rows<4>};
+  kByRank[shape.size() <= 4 && element_count(shape) <= UINT32_MAX ? shape.size() : 0](
+      mask, shape, limit, reinterpret_cast<int64_t*>(rows.data));
 }
 
 }  // namespace

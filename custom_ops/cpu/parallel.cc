@@ -22,22 +22,53 @@ constexpr int64_t kMaxThreads = 1024;
 // Measured: below twice this, handing work to a second thread costs more than it saves.
 constexpr int64_t kBytesPerWorker = 256 << 10;
 // Several pieces per worker even out late starts and uneven work.
-constexpr int kPiecesPerWorker = 8;
+constexpr int kPiecesPerWorker = 16;
 // Long enough to bridge the passes of one op without a sleep and a wake-up.
 constexpr std::chrono::microseconds kSpinTime{100};
 
-struct Job {
-  FunctionRef<void(int64_t, int64_t, int)> body;
-  int64_t count, piece;
-  int free_seats;  // guarded by the pool's mutex
-  std::atomic<int64_t> next{0};
-  std::atomic<int> helpers{0};
+// Each worker starts on a share of its own, and then helps with the others'. That keeps its reads
+// sequential and its cache warm from op to op, and two threads seldom fault in the same huge page.
+class Job {
+ public:
+  using Body = FunctionRef<void(int64_t, int64_t, int)>;
 
-  void work(int worker) {
-    for (int64_t begin; (begin = next.fetch_add(piece, std::memory_order_relaxed)) < count;) {
-      body(begin, lesser(begin + piece, count), worker);
+  Job(Body body, int64_t count, int workers)
+      : free_seats(workers - 1),
+        body_(body),
+        piece_(ceil_div(count, workers * kPiecesPerWorker)),
+        share_count_(lesser(workers, kMaxShares)) {
+    const int64_t share = ceil_div(count, share_count_);
+    for (int i = 0; i < share_count_; ++i) {
+      shares_[i].next.store(i * share, std::memory_order_relaxed);
+      shares_[i].end = lesser((i + 1) * share, count);
     }
   }
+
+  void work(int worker) {
+    for (int i = 0; i < share_count_; ++i) {
+      auto& [next, end] = shares_[(worker + i) % share_count_];
+      while (next.load(std::memory_order_relaxed) < end) {
+        const int64_t begin = next.fetch_add(piece_, std::memory_order_relaxed);
+        if (begin < end) body_(begin, lesser(begin + piece_, end), worker);
+      }
+    }
+  }
+
+  int free_seats;  // guarded by the pool's mutex
+  std::atomic<int> helpers{0};
+
+ private:
+  static constexpr int kMaxShares = 64;
+
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  Body body_;
+  int64_t piece_;
+  int share_count_;
+  Share shares_[kMaxShares];
 };
 
 class Pool {
@@ -127,7 +158,7 @@ void parallel_for(int64_t count, int workers, FunctionRef<void(int64_t, int64_t,
   if (count == 0) return;
   if (count == 1 || workers == 1) return body(0, count, 0);
   workers = static_cast<int>(lesser<int64_t>(workers, count));
-  Job job{body, count, ceil_div(count, workers * kPiecesPerWorker), workers - 1};
+  Job job(body, count, workers);
   pool->run(job);
 }
 

@@ -1,133 +1,165 @@
 // Sum, max and min over any axes. The order of operations depends on the layout alone, so a float
 // sum has the same bits with every instruction set and thread count.
-#include "core/reducers.h"
 #include "cpu/cursor.h"
 #include "cpu/device.h"
 #include "cpu/parallel.h"
-#include "cpu/simd.h"
+#include "cpu/reduce_tiles.h"
 
 namespace safeops::cpu {
 namespace {
 
-// Independent totals along a dense run: enough to fill the vector units of any instruction set.
-constexpr int kLanes = 32;
 // Results that one task carries side by side.
-constexpr int64_t kMaxColumns = 1024;
-// A shorter axis is not worth putting innermost.
-constexpr int64_t kShortAxis = 16;
-// With fewer tasks than this, the reduced axes are cut into parts of at least kMinPartElements.
+constexpr int64_t kMaxColumns = 4096;
+// A shorter axis is not worth a vector loop of its own.
+constexpr int64_t kShortAxis = 8;
+// The work is cut into this many tasks, as long as their size stays between the two bounds.
 constexpr int64_t kEnoughTasks = 64;
-constexpr int64_t kMinPartElements = 32 << 10;
+constexpr int64_t kMinTaskElements = 32 << 10, kMaxTaskElements = 1 << 20;
 // Bounds the scratch memory, and the serial last step, of one group of results.
 constexpr int64_t kMaxPartials = 64 << 10;
-
-// One task: positions [begin, end) of the reduced axes, for `columns.size` neighbouring results.
-struct Task {
-  const char* input;
-  Axis<2> columns;
-  const Runs<1>& reduced;
-  int64_t begin, end;
-};
-
-template <class R, class Total = typename R::Total>
-Total fold(R reducer, Total total, const char* element) {
-  return R::combine(total, reducer.lift(load<typename R::Input>(element)));
-}
-
-// Scalar in any instruction set, so one copy serves them all.
-template <class R, class Total = typename R::Total>
-__attribute__((noinline)) Total fold_strided_run(R reducer, const char* run, int64_t count,
-                                                 int64_t step) {
-  Total lanes[4] = {R::kIdentity, R::kIdentity, R::kIdentity, R::kIdentity};
-  for (; count >= 4; count -= 4, run += 4 * step) {
-    for (int i = 0; i < 4; ++i) lanes[i] = fold(reducer, lanes[i], run + i * step);
-  }
-  for (; count > 0; --count, run += step) lanes[0] = fold(reducer, lanes[0], run);
-  return R::combine(R::combine(lanes[0], lanes[1]), R::combine(lanes[2], lanes[3]));
-}
-
-template <class R, class Total = typename R::Total>
-Total fold_run(R reducer, const char* run, int64_t count, int64_t step) {
-  constexpr int kWidth = sizeof(typename R::Input);
-  if (step != kWidth || count < kLanes) return fold_strided_run(reducer, run, count, step);
-  Total lanes[kLanes];
-  for (Total& lane : lanes) lane = R::kIdentity;
-  for (; count >= kLanes; count -= kLanes, run += kLanes * kWidth) {
-    for (int i = 0; i < kLanes; ++i) lanes[i] = fold(reducer, lanes[i], run + i * kWidth);
-  }
-#pragma GCC unroll 5
-  for (int half = kLanes / 2; half > 0; half /= 2) {
-    for (int i = 0; i < half; ++i) lanes[i] = R::combine(lanes[i], lanes[i + half]);
-  }
-  return count == 0 ? lanes[0] : R::combine(lanes[0], fold_strided_run(reducer, run, count, step));
-}
-
-// Finishes one result before the next.
-template <class R, class Total = typename R::Total>
-void fold_along_runs(R reducer, const Task& task, Total* totals) {
-  const int64_t step = task.reduced.inner.step[0];
-  std::fill_n(totals, task.columns.size, R::kIdentity);
-  task.reduced.for_each(task.begin, task.end, [&](const int64_t* offset, int64_t count) {
-    for (int64_t i = 0; i < task.columns.size; ++i) {
-      const char* run = task.input + *offset + i * task.columns.step[0];
-      totals[i] = R::combine(totals[i], fold_run(reducer, run, count, step));
-    }
-  });
-}
-
-template <class R, class Total = typename R::Total>
-__attribute__((noinline)) void fold_strided_row(R reducer, const char* row, int64_t columns,
-                                                int64_t step, Total* __restrict totals) {
-  for (int64_t i = 0; i < columns; ++i) totals[i] = fold(reducer, totals[i], row + i * step);
-}
-
-// Advances all results together, one row of the input at a time.
-template <class R, class Total = typename R::Total>
-void fold_across_columns(R reducer, const Task& task, Total* __restrict totals) {
-  constexpr int64_t kWidth = sizeof(typename R::Input);
-  const int64_t columns = task.columns.size, column_step = task.columns.step[0];
-  const int64_t row_step = task.reduced.inner.step[0];
-  std::fill_n(totals, columns, R::kIdentity);
-  task.reduced.for_each(task.begin, task.end, [&](const int64_t* offset, int64_t rows) {
-    for (const char* row = task.input + *offset; rows > 0; --rows, row += row_step) {
-      if (column_step != kWidth) {
-        fold_strided_row(reducer, row, columns, column_step, totals);
-        continue;
-      }
-#pragma GCC ivdep
-      for (int64_t i = 0; i < columns; ++i) totals[i] = fold(reducer, totals[i], row + i * kWidth);
-    }
-  });
-}
+// Keeps the partial totals, of up to 8 bytes each, a small fraction of the input.
+constexpr int64_t kLeastPartLength = 64;
+// A tile without a long dense side is gathered into one, in pieces that fit the first-level cache.
+constexpr int64_t kGatheredBytes = 16 << 10;
+constexpr int64_t kLeastGathered = 256;  // elements
 
 // A reducer behind plain functions, so that the scheduling below is compiled once.
 struct Kernels {
   int total_width;
-  void (*fold)(const ReducePlan& plan, const Task& task, bool along_runs, void* totals);
+  void (*reset)(void* totals, int64_t count);
+  void (*strided)(const ReducePlan& plan, const Streams& streams, void* totals);
+  void (*dense)(const ReducePlan& plan, const Streams& streams, void* totals);
+  void (*rows)(const ReducePlan& plan, const ReduceTile& tile, void* totals);
   // Combines `parts` rows of totals, `pitch` totals apart, and writes the results.
-  void (*finish)(const ReducePlan& plan, const void* totals, int64_t parts, int64_t pitch,
+  void (*finish)(const ReducePlan& plan, void* totals, int64_t parts, int64_t pitch,
                  Axis<2> columns, char* output);
 };
 
 template <class R, class Total = typename R::Total>
+void finish(const ReducePlan& plan, void* erased, int64_t parts, int64_t pitch, Axis<2> columns,
+            char* __restrict output) {
+  constexpr int64_t kWidth = sizeof(typename R::Output);
+  const R reducer(plan);
+  Total* const totals = static_cast<Total*>(erased);
+  for (int64_t part = 1; part < parts; ++part) {
+#pragma GCC ivdep
+    for (int64_t i = 0; i < columns.size; ++i) R::absorb(totals[i], totals[part * pitch + i]);
+  }
+  if (!kIsHalf<typename R::Output> && columns.step[1] == kWidth) {
+    for (int64_t i = 0; i < columns.size; ++i) store(output + i * kWidth, reducer.lower(totals[i]));
+  } else {
+    for (int64_t i = 0; i < columns.size; ++i)
+      store(output + i * columns.step[1], reducer.lower(totals[i]));
+  }
+}
+
+template <class R, class Total = typename R::Total>
 Kernels kernels_of() {
   return {sizeof(Total),
-          [](const ReducePlan& plan, const Task& task, bool along_runs, void* totals) {
-            dispatch<Isa::kAvx2>([&](auto) {
-              if (along_runs) return fold_along_runs(R(plan), task, static_cast<Total*>(totals));
-              fold_across_columns(R(plan), task, static_cast<Total*>(totals));
+          [](void* totals, int64_t count) {
+            std::fill_n(static_cast<Total*>(totals), count, R::kIdentity);
+          },
+          [](const ReducePlan& plan, const Streams& streams, void* totals) {
+            fold_strided(R(plan), streams, static_cast<Total*>(totals));
+          },
+          [](const ReducePlan& plan, const Streams& streams, void* totals) {
+            dispatch<Isa::kAvx2>([&](auto simd) {
+              fold_dense<decltype(simd)>(R(plan), streams, static_cast<Total*>(totals));
             });
           },
-          [](const ReducePlan& plan, const void* erased, int64_t parts, int64_t pitch,
-             Axis<2> columns, char* output) {
-            const R reducer(plan);
-            const Total* totals = static_cast<const Total*>(erased);
-            for (int64_t i = 0; i < columns.size; ++i) {
-              Total total = totals[i];
-              for (int64_t p = 1; p < parts; ++p) total = R::combine(total, totals[p * pitch + i]);
-              store(output + i * columns.step[1], reducer.lower(total));
-            }
-          }};
+          [](const ReducePlan& plan, const ReduceTile& tile, void* totals) {
+            dispatch<Isa::kAvx2>([&](auto simd) {
+              fold_rows<decltype(simd)>(R(plan), tile, static_cast<Total*>(totals));
+            });
+          },
+          finish<R>};
+}
+
+// Folds down the columns. Several make the streams, and one that is left over is cut into as many.
+void fold_columns(const ReducePlan& plan, const Kernels& kernels, const ReduceTile& tile,
+                  char* totals) {
+  const int64_t step = tile.rows.step[0], column_step = tile.columns.step[0];
+  const auto fold = [&](const Streams& streams, char* into) {
+    if (streams.groups == 0 || streams.run.size == 0) return;
+    const bool is_dense =
+        step == width_of(plan.dtype) && streams.run.size * kernels.total_width >= kLineBytes;
+    (is_dense ? kernels.dense : kernels.strided)(plan, streams, into);
+  };
+  const int64_t groups = tile.columns.size / kReadStreams;
+  fold({tile.input, tile.rows, groups, column_step, groups * column_step, groups}, totals);
+
+  const int64_t done = groups * kReadStreams, left = tile.columns.size - done;
+  if (left == 0) return;
+  const int64_t piece = tile.rows.size / kReadStreams, rest = tile.rows.size % kReadStreams;
+  const char* const first = tile.input + done * column_step;
+  totals += done * kernels.total_width;
+  fold({first, {piece, {step}}, left, column_step, piece * step, 0}, totals);
+  if (rest == 0) return;
+  // All streams take the last few elements, and the totals of all but the first are dropped.
+  alignas(uint64_t) char spare[kReadStreams * kReadStreams * sizeof(uint64_t)] = {};
+  memcpy(spare, totals, left * kernels.total_width);
+  fold({first + piece * kReadStreams * step, {rest, {step}}, left, column_step, 0, kReadStreams},
+       spare);
+  memcpy(totals, spare, left * kernels.total_width);
+}
+
+// Gathers the tile piece by piece, with its columns or else its rows made dense, and folds those.
+__attribute__((noinline)) void fold_gathered(const ReducePlan& plan, const Kernels& kernels,
+                                             const ReduceTile& tile, bool dense_columns,
+                                             char* totals) {
+  alignas(kLineBytes) char buffer[kGatheredBytes];
+  const int width = width_of(plan.dtype);
+  const Axis<1> dense = dense_columns ? tile.rows : tile.columns;
+  const Axis<1> other = dense_columns ? tile.columns : tile.rows;
+  // A piece takes as much as it can of the side that is finer in memory.
+  const int64_t capacity = kGatheredBytes / width;
+  const int64_t longest = other.step[0] < dense.step[0]
+                              ? greater<int64_t>(capacity / other.size, 2 * kLineBytes)
+                              : capacity / lesser<int64_t>(other.size, kReadStreams);
+  const int64_t pieces = ceil_div(dense.size, longest);
+  const int64_t most_lines = capacity / ceil_div(dense.size, pieces);
+
+  for (int64_t line = 0; line < other.size; line += most_lines) {
+    const int64_t lines = lesser(most_lines, other.size - line);
+    for (int64_t piece = 0, first = 0, length; piece < pieces; ++piece, first += length) {
+      length = (dense.size - first) / (pieces - piece);  // even, so that none is too short
+      Walk<2> walk;
+      walk.append({lines, {other.step[0], length * width}});
+      walk.append({length, {dense.step[0], width}});
+      copy({walk, tile.input + line * other.step[0] + first * dense.step[0], buffer, width}, 1);
+      const Axis<1> along{length, {width}}, across{lines, {length * width}};
+      if (dense_columns) {
+        fold_columns(plan, kernels, {buffer, along, across}, totals + line * kernels.total_width);
+      } else {
+        kernels.rows(plan, {buffer, across, along}, totals + first * kernels.total_width);
+      }
+    }
+  }
+}
+
+void fold(const ReducePlan& plan, const Kernels& kernels, const ReduceTile& tile, char* totals) {
+  const int64_t width = width_of(plan.dtype), vector = kLineBytes / kernels.total_width;
+  const bool is_tall = tile.rows.size >= greater<int64_t>(vector, kShortAxis);
+  const bool is_wide = tile.columns.size >= vector;
+  if (is_wide && tile.columns.step[0] == width) return kernels.rows(plan, tile, totals);
+  const bool follows_memory =
+      is_tall && (tile.columns.size == 1 || tile.rows.step[0] <= tile.columns.step[0]);
+  // A gather is no faster than scalar code that reads wide elements in their order.
+  const bool gathers =
+      follows_memory ? tile.rows.step[0] != width && width <= 2 : is_tall || is_wide;
+  if (!gathers || tile.rows.size * tile.columns.size < kLeastGathered)
+    return fold_columns(plan, kernels, tile, totals);
+  fold_gathered(plan, kernels, tile, follows_memory || !is_wide, totals);
+}
+
+// Makes the longest axis of a walk its innermost.
+template <int N>
+Walk<N> longest_last(Walk<N> walk) {
+  const auto by_size = [](const Axis<N>& a, const Axis<N>& b) { return a.size < b.size; };
+  if (walk.rank > 1)
+    walk.append(
+        walk.remove(std::max_element(walk.axes, walk.axes + walk.rank, by_size) - walk.axes));
+  return walk;
 }
 
 }  // namespace
@@ -136,25 +168,28 @@ void CpuDevice::reduce(const ReducePlan& plan) {
   Kernels kernels{};
   with_reducer(plan, [&](auto reducer) { kernels = kernels_of<decltype(reducer)>(); });
 
-  const Runs<2> kept(plan.kept);
-  const Runs<1> reduced(plan.reduced);
-  const int64_t length = plan.reduced.count();
-  const int64_t memory_inner = plan.reduces_innermost() ? reduced.inner.size : kept.inner.size;
-  const bool along_runs =
-      memory_inner >= kShortAxis ? plan.reduces_innermost() : reduced.inner.size > kept.inner.size;
-  // Results that are finished one by one share no cache lines, so a task needs only a few.
-  const int64_t most_columns = along_runs && plan.reduces_innermost()
-                                   ? lesser(kMaxColumns, ceil_div(kMinPartElements, length))
-                                   : kMaxColumns;
+  // Passing over memory several times is faster than folding it a few elements at a time.
+  const bool has_tiny_tiles =
+      plan.kept.innermost().size * plan.reduced.innermost().size < kShortAxis * kShortAxis;
+  const Runs<2> kept(has_tiny_tiles ? longest_last(plan.kept) : plan.kept);
+  const Runs<1> reduced(has_tiny_tiles ? longest_last(plan.reduced) : plan.reduced);
+  const int64_t length = plan.reduced.count(), count = plan.kept.count() * length;
+  const int64_t task_elements =
+      std::clamp<int64_t>(count / kEnoughTasks, kMinTaskElements, kMaxTaskElements);
+  // Results with long runs of their own share no cache lines, so a task needs only a few.
+  const int64_t most_columns =
+      reduced.inner.step[0] < kept.inner.step[0] && reduced.inner.size >= kShortAxis
+          ? lesser(kMaxColumns, ceil_div(task_elements / kReadStreams, length) * kReadStreams)
+          : kMaxColumns;
   const int64_t across = ceil_div(kept.inner.size, most_columns);
-  const int64_t width = ceil_div(kept.inner.size, across);
+  const int64_t width = lesser(
+      kept.inner.size, ceil_div(ceil_div(kept.inner.size, across), kReadStreams) * kReadStreams);
   const int64_t groups = kept.outer.count() * across;
 
-  // A task that passes over the same memory once per column needs it to stay in the cache.
-  const bool rereads = along_runs && !plan.reduces_innermost();
-  const int64_t fitting_parts = ceil_div(length, ceil_div(kMinPartElements, width));
+  const int64_t fitting_parts =
+      greater<int64_t>(lesser(length * width / task_elements, length / kLeastPartLength), 1);
   const int64_t wanted_parts =
-      rereads || groups == 1 ? kMaxPartials / greater(width, kShortAxis) : kEnoughTasks / groups;
+      groups == 1 ? lesser(kMaxPartials / width, kMaxColumns) : kEnoughTasks / groups;
   const int64_t part_length = ceil_div(length, std::clamp<int64_t>(wanted_parts, 1, fitting_parts));
   const int64_t parts = ceil_div(length, part_length);
   const int64_t pitch_bytes = width * kernels.total_width;
@@ -171,14 +206,21 @@ void CpuDevice::reduce(const ReducePlan& plan) {
          plan.output + cursor.offset(1) + first * columns.step[1]);
   };
 
-  const int workers = workers_for(plan.kept.count() * length * width_of(plan.dtype));
+  const int workers = workers_for(count * width_of(plan.dtype));
   parallel_for(groups * parts, workers, [&](int64_t begin, int64_t end, int) {
     alignas(64) char totals[kMaxColumns * sizeof(uint64_t)];
     for (int64_t i = begin; i < end; ++i) {
       with_group(i / parts, [&](const Axis<2>& columns, const char* input, char* output) {
         const int64_t first = i % parts * part_length;
-        const Task task{input, columns, reduced, first, lesser(first + part_length, length)};
-        kernels.fold(plan, task, along_runs, totals);
+        kernels.reset(totals, columns.size);
+        reduced.for_each(first, lesser(first + part_length, length),
+                         [&](const int64_t* offset, int64_t rows) {
+                           fold(plan, kernels,
+                                {input + *offset,
+                                 {rows, {reduced.inner.step[0]}},
+                                 {columns.size, {columns.step[0]}}},
+                                totals);
+                         });
         if (parts == 1) return kernels.finish(plan, totals, 1, 0, columns, output);
         memcpy(partials + i * pitch_bytes, totals, columns.size * kernels.total_width);
       });

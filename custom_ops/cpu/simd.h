@@ -1,7 +1,7 @@
 // One algorithm body, compiled per instruction set.
 //
 // dispatch() inlines a generic lambda, and all that it calls, into a function built for the active
-// instruction set, where the compiler vectorises its plain loops. The structs below hold the two
+// instruction set, where the compiler vectorises its plain loops. The structs below hold the few
 // steps that compilers do not find by themselves. Their arguments are pointers and references
 // because passing a vector by value has a different ABI in each instruction set.
 #pragma once
@@ -10,14 +10,15 @@
 #include <immintrin.h>
 #endif
 
-#include "core/base.h"
+#include "core/scalars.h"
 #include "cpu/isa.h"
 
 #ifndef SAFEOPS_TARGET  // the tests replace it to simulate instructions that a machine lacks
 #define SAFEOPS_TARGET(features) __attribute__((target(features)))
 #endif
-#define SAFEOPS_AVX2 SAFEOPS_TARGET("avx2,bmi,bmi2,popcnt")
-#define SAFEOPS_AVX512 SAFEOPS_TARGET("avx2,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl")
+#define SAFEOPS_AVX2 SAFEOPS_TARGET("avx2,bmi,bmi2,popcnt,f16c")
+#define SAFEOPS_AVX512 \
+  SAFEOPS_TARGET("avx2,bmi,bmi2,popcnt,f16c,avx512f,avx512bw,avx512dq,avx512vl")
 
 namespace safeops::cpu {
 
@@ -33,6 +34,16 @@ using Vector = typename VectorOf<T, Bytes>::Type;
 
 // x86 shuffles are cheap only within 16-byte lanes.
 inline constexpr int kLaneBytes = 16;
+
+inline constexpr int kLineBytes = 64;
+
+// Measured: one core reads memory about 1.5 times as fast from this many places at once.
+inline constexpr int kReadStreams = 4;
+
+// Starts loading a cache line. The address need not be valid.
+inline void prefetch(const char* origin, int64_t offset) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(origin) + offset));
+}
 
 struct Portable {
   static constexpr int kLanes = 1;
@@ -55,6 +66,21 @@ struct Portable {
   template <class V>
   static void load_lanes(V& vector, const char* first, int64_t) {
     memcpy(&vector, first, sizeof vector);
+  }
+
+  // Fills a vector with consecutive `From`s, converted.
+  template <class From, class V>
+  static void widen(Tag<From>, V& vector, const char* elements) {
+    using To = std::decay_t<decltype(vector[0])>;
+    if constexpr (std::is_same_v<From, To>) {
+      memcpy(&vector, elements, sizeof vector);
+    } else {
+      To converted[sizeof vector / sizeof(To)];
+      for (size_t i = 0; i < sizeof vector / sizeof(To); ++i) {
+        converted[i] = convert<To>(load<From>(elements + i * sizeof(From)));
+      }
+      memcpy(&vector, converted, sizeof vector);
+    }
   }
 };
 
@@ -86,6 +112,36 @@ struct Avx2 {
   SAFEOPS_AVX2 static void load_lanes(V& vector, const char* first, int64_t step) {
     vector = (V)_mm256_inserti128_si256(_mm256_castsi128_si256(load_lane(first)),
                                         load_lane(first + step), 1);
+  }
+
+  template <class From, class V>
+  SAFEOPS_AVX2 static void widen(Tag<From>, V& vector, const char* elements) {
+    constexpr size_t kBytes = sizeof vector / sizeof(vector[0]) * sizeof(From);
+    constexpr bool kSigned = std::is_signed_v<From>;
+    if constexpr (kBytes == sizeof vector) {
+      memcpy(&vector, elements, sizeof vector);
+    } else if constexpr (std::is_same_v<From, float>) {
+      vector = (V)_mm256_cvtps_pd(_mm_castsi128_ps(load_lane(elements)));
+    } else if constexpr (std::is_same_v<From, Float16>) {
+      vector = (V)_mm256_cvtph_ps(load_lane(elements));
+    } else if constexpr (std::is_same_v<From, BFloat16>) {
+      vector = (V)_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_lane(elements)), 16);
+    } else if constexpr (sizeof(From) == 4) {
+      const __m128i lane = load_lane(elements);
+      vector = (V)(kSigned ? _mm256_cvtepi32_epi64(lane) : _mm256_cvtepu32_epi64(lane));
+    } else if constexpr (sizeof(From) == 2) {
+      const __m128i lane = _mm_cvtsi64_si128(load<int64_t>(elements));
+      vector = (V)(kSigned ? _mm256_cvtepi16_epi64(lane) : _mm256_cvtepu16_epi64(lane));
+    } else {
+      const __m128i lane = _mm_cvtsi32_si128(load<int32_t>(elements));
+      vector = (V)(kSigned ? _mm256_cvtepi8_epi64(lane) : _mm256_cvtepu8_epi64(lane));
+    }
+    if constexpr (std::is_same_v<From, Bool>) vector = (V)(vector != 0) & 1;
+  }
+
+  // target[i] = source[picks[i]], for one lane.
+  SAFEOPS_AVX2 static void pick_bytes(char* target, const char* source, const char* picks) {
+    store(target, _mm_shuffle_epi8(load_lane(source), load_lane(picks)));
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "cpu/memory.h"
 #include "paddle/phi/api/include/api.h"
 #include "paddle/phi/core/dense_tensor.h"
 
@@ -49,6 +50,27 @@ void set_layout(const Tensor& tensor, DataType dtype, const Layout& layout, size
   meta.offset = byte_offset;
 }
 
+// From this size on, malloc maps fresh pages every time. The small ones at the two ends of such a
+// buffer take as long to fault in as ten huge ones, so it gets room to lie on huge pages alone.
+constexpr int64_t kAlwaysFreshBytes = 32 << 20;
+
+// Hands out the part of a roomy tensor that starts on a huge page.
+class HugePagesOf final : public phi::Allocator {
+ public:
+  explicit HugePagesOf(const Tensor& room) : room_(room) {}
+
+  AllocationPtr Allocate(size_t bytes) override {
+    char* start = static_cast<char*>(room_.data());
+    cpu::prefer_huge_pages(start, room_.numel());
+    start += -reinterpret_cast<intptr_t>(start) & (cpu::kHugePageBytes - 1);
+    return {new phi::Allocation(start, bytes, room_.place()),
+            [room = room_](phi::Allocation* part) { delete part; }};
+  }
+
+ private:
+  Tensor room_;
+};
+
 }  // namespace
 
 DType from_paddle(DataType dtype, const char* argument) {
@@ -95,17 +117,24 @@ View view_of(const Tensor& tensor, const char* argument) {
 Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place& place) {
   // Allocators round sizes up, which would wrap near the top of the range.
   if (bytes >= int64_t{1} << 56) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
-  Tensor tensor;
-  try {
-    // As bytes, since `empty` lacks some dtypes; never none, since before 3.1 Paddle takes a
-    // tensor without storage for a missing one.
-    tensor = paddle::experimental::empty({greater<int64_t>(bytes, 16)}, DataType::UINT8, place);
-  } catch (const std::exception& error) {
-    // The allocator's exception class is not in the public headers of every version.
-    if (std::string_view(error.what()).find("ResourceExhausted") == std::string_view::npos) throw;
-    fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes for a tensor of shape ", shape);
-  }
+  // As bytes, since `empty` lacks some dtypes.
+  const auto empty = [&](int64_t size) {
+    try {
+      return paddle::experimental::empty({size}, DataType::UINT8, place);
+    } catch (const std::exception& error) {
+      // The allocator's exception class is not in the public headers of every version.
+      if (std::string_view(error.what()).find("ResourceExhausted") == std::string_view::npos) throw;
+      fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes for a tensor of shape ", shape);
+    }
+  };
+  const bool is_fresh = bytes >= kAlwaysFreshBytes && place.GetType() == phi::AllocationType::CPU;
+  // Never no bytes, since before 3.1 Paddle takes a tensor without storage for a missing one.
+  Tensor tensor = empty(is_fresh ? 16 : greater<int64_t>(bytes, 16));
   set_layout(tensor, to_paddle(dtype), Layout::dense(shape), 0);
+  if (is_fresh) {
+    HugePagesOf pages(empty(bytes + 2 * cpu::kHugePageBytes));
+    dense(tensor).AllocateFrom(&pages, to_paddle(dtype));
+  }
   return tensor;
 }
 

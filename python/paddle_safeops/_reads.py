@@ -12,6 +12,9 @@ from ._autograd import needs_gradient, record_linear
 from ._doors import Integer, Integers, public_op
 from ._library import native
 
+# What the binding reads by itself, in less time.
+_PLAIN_AXES = frozenset({type(None), int, list, tuple})
+
 
 @public_op
 def strided_read(x: Tensor, shape: Integers, strides: Integers, offset: Integer = 0) -> Tensor:
@@ -88,8 +91,8 @@ def reduce_read(
         encoded = _doors.IntegerLists(name).constants("axis", _axes(axis, x))
         return _doors.call(name, x, encoded, op, bool(keepdim))
 
-    is_plain = axis is None or type(axis) is int  # the binding reads these in less time
-    result = native.reduce_read(x, axis if is_plain else _axes(axis, x), op, bool(keepdim))
+    axes = axis if type(axis) in _PLAIN_AXES else _axes(axis, x)
+    result = native.reduce_read(x, axes, op, bool(keepdim))
     if not needs_gradient(x):
         return result
     reduction = native.integers(name, "axis", _axes(axis, x)), op, bool(keepdim)

@@ -72,9 +72,43 @@ def test_large_enough_for_threads(ops, view):
     check_contiguous(ops, VIEWS[view](values((2, 70_001), "float32")))
 
 
+def test_long_rows(ops):
+    for rows, length in ((3, 2048), (9, 2049), (131, 2175)):
+        check_contiguous(ops, values((rows, length + 5), "uint8")[::-1, 2:-3])
+
+
 def test_crop_larger_than_the_cache(ops):
     # Each row ends a few bytes into a new piece, and starts at another alignment.
     check_contiguous(ops, values((193, 2**17 + 9), "uint8")[:, 1:-3])
+
+
+@pytest.mark.parametrize(
+    ("shape", "order"),
+    [((1600, 1001), (1, 0)), ((3, 37, 14_500), (0, 2, 1)), ((300, 21, 32, 8), (0, 2, 1, 3))],
+)
+def test_permutations_larger_than_the_cache(ops, shape, order):
+    x = np.arange(np.prod(shape)).reshape(shape).transpose(order)
+    check_contiguous(ops, x)
+
+
+@pytest.mark.parametrize("dtype", ONE_PER_WIDTH)
+def test_transposes_whose_rows_compete_for_cache_sets(ops, dtype):
+    check_contiguous(ops, values((1024, 259), dtype).T)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+def test_many_very_short_rows(ops, dtype):
+    for length, gap, rows, columns in itertools.product(
+        (1, 2, 3, 5, 7), (0, 1, 3), (1, -1, 2), (1, -1)
+    ):
+        x = values((75, length + gap), dtype)[::rows, :length]
+        check_contiguous(ops, x[:, ::columns])
+        check_contiguous(ops, np.broadcast_to(x[:, :1], x.shape))
+        check_contiguous(ops, np.broadcast_to(x[:1, ::columns], x.shape))
+    x = values((9001, 4), dtype)
+    for view in (x[:, 0], x[:, 2::-1], np.broadcast_to(x[0, :3], (9001, 3))):
+        check_contiguous(ops, view)
+    check_contiguous(ops, np.lib.stride_tricks.sliding_window_view(x.ravel(), 3))
 
 
 def test_slices_follow_python(ops):

@@ -45,7 +45,9 @@ def test_row_that_starts_between_vectors(ops):
 
 
 @pytest.mark.parametrize("density", [0.0005, 0.03, 0.5, 1])
-@pytest.mark.parametrize("shape", [(200_003,), (301, 667), (66_667, 3), (7, 11, 13, 199)])
+@pytest.mark.parametrize(
+    "shape", [(200_003,), (301, 667), (66_667, 3), (5, 4, 100, 101), (7, 11, 13, 199)]
+)
 def test_many_blocks(ops, shape, density):
     check(ops, values(shape, "float32", density))
 
@@ -82,6 +84,12 @@ def test_static_pads_or_cuts(ops, shape):
         assert_same(
             ops.nonzero_static(x, size, -(2**40)), reference.nonzero_static(x, size, -(2**40))
         )
+
+
+def test_static_of_a_broadcast(ops):
+    x = np.broadcast_to(np.array([[0, 0], [0, 1], [0, 0]]).reshape(3, 1, 2, 1), (5, 3, 4, 2, 3))
+    for size in range(1, 64):
+        assert_same(ops.nonzero_static(x, size, -1), reference.nonzero_static(x, size, -1))
 
 
 def test_static_refuses_a_negative_size(ops):

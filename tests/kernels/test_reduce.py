@@ -48,6 +48,22 @@ def test_long_axes(ops, shape):
         check(ops, values(shape, "int16"), axes, "min")
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "int64"])
+def test_runs_around_every_vector_length(ops, dtype):
+    operations = itertools.cycle(OPS)
+    for length, count in itertools.product((7, 8, 9, 16, 31, 63, 64, 65, 259), (1, 3, 4, 39)):
+        for view in ("dense", "step2"):
+            check(ops, VIEWS[view](values((count, length), dtype)), [1], next(operations))
+            check(ops, VIEWS[view](values((count, length), dtype)), [0], next(operations))
+
+
+@pytest.mark.parametrize("shape", [(20_011, 3, 3), (20_011, 5), (3, 40_009)])
+def test_short_or_strided_axes_of_a_long_tensor(ops, shape):
+    for axes in subsets(len(shape))[1:]:
+        check(ops, values(shape, "uint8"), axes, "max")
+        check(ops, VIEWS["step2"](values(shape, "int16")), axes, "sum")
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_nan_propagates_from_any_position(ops, dtype):
     x = values((70, 70), dtype)
