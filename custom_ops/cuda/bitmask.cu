@@ -1,5 +1,6 @@
 #include "cuda/bitmask.cuh"
 
+#include "core/repeats.h"
 #include "cuda/device_wide.h"
 #include "cuda/tile.cuh"
 
@@ -66,9 +67,15 @@ __global__ void __launch_bounds__(kThreads)
         return tile * Bitmask::kTileBits + ((batch + v) * kThreads + threadIdx.x) * kElements;
       };
       Bits128 vectors[kBatch];
-      SAFEOPS_UNROLL
-      for (int v = 0; v < kBatch; ++v) {
-        vectors[v] = load_vector(elements, first_bit(v) - mask.lead, count);
+      if (tile > 0 && tile < mask.tiles - 1) {  // then no branch comes between the loads
+        SAFEOPS_UNROLL
+        for (int v = 0; v < kBatch; ++v)
+          vectors[v] = load<Bits128>(elements + (first_bit(v) - mask.lead));
+      } else {
+        SAFEOPS_UNROLL
+        for (int v = 0; v < kBatch; ++v) {
+          vectors[v] = load_vector(elements, first_bit(v) - mask.lead, count);
+        }
       }
       SAFEOPS_UNROLL
       for (int v = 0; v < kBatch; ++v) {
@@ -109,6 +116,7 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 Bitmask Bitmask::of(CudaDevice& device, const View& view) {
+  require_few_repeats(view);
   const View x = device.aligned(view);
   const int64_t count = x.count();
   Bitmask mask;

@@ -41,16 +41,18 @@ __device__ __forceinline__ Hits list_hits(const Bitmask& mask, int64_t tile, int
   __shared__ uint16_t offsets[Bitmask::kTileBits];
   const int64_t rank = tile > 0 ? mask.ranks[tile - 1] : 0;
   const int64_t count = lesser(mask.ranks[tile], limit) - rank;
-  if (count <= 0) return {};
-
-  uint32_t word = mask.words[tile * Bitmask::kThreads + threadIdx.x];
-  // Its barrier also ends the reading of the previous tile's offsets.
-  int slot = block_prefix_sum<Bitmask::kThreads>(__popc(word)).before;
-  for (; word != 0; word &= word - 1) {
-    offsets[slot++] = static_cast<uint16_t>(threadIdx.x * 32 + __ffs(word) - 1);
+  if (count > 0) {
+    uint32_t word = mask.words[tile * Bitmask::kThreads + threadIdx.x];
+    // Its barrier also ends the reading of the previous tile's offsets.
+    int slot = block_prefix_sum<Bitmask::kThreads>(__popc(word)).before;
+    for (; word != 0; word &= word - 1) {
+      offsets[slot++] = static_cast<uint16_t>(threadIdx.x * 32 + __ffs(word) - 1);
+    }
+    __syncthreads();
   }
-  __syncthreads();
-  return {tile * Bitmask::kTileBits - mask.lead, rank, static_cast<int>(count), offsets};
+  // One return, or the compiler forgets that the offsets are in shared memory.
+  return {tile * Bitmask::kTileBits - mask.lead, rank, static_cast<int>(greater<int64_t>(count, 0)),
+          offsets};
 }
 
 }  // namespace safeops::cuda

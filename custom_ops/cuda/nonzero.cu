@@ -26,6 +26,7 @@ __global__ void __launch_bounds__(kThreads)
       }
       __syncwarp();
       int64_t* const out = rows + (hits.rank + first) * rank;
+      SAFEOPS_KEEP_LOOP
       for (int i = lane_index(); i < count * rank; i += kWarpSize) out[i] = stage[i];
       __syncwarp();
     }
