@@ -5,6 +5,7 @@ PADDLE_PACKAGE ?= paddlepaddle
 
 VENV := .venvs/$(PADDLE_PACKAGE)-$(PADDLE)
 TOOLS := .venvs/tools
+ARM := .venvs/aarch64
 DETECTION := .venvs/detection
 PYTEST := -m pytest -q
 CXX_FILES = $(shell find custom_ops tests examples -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
@@ -14,7 +15,7 @@ install_checkout = flock pyproject.toml $(1)/bin/pip install -q -e '.[test]'
 
 export PATH := $(if $(wildcard /usr/lib/ccache),/usr/lib/ccache:)$(PATH)
 
-.PHONY: build demo bench test test-paddle test-native test-nvcc test-gpu-wheel test-detection lint format clean
+.PHONY: build demo bench test test-paddle test-native test-threads test-aarch64 test-nvcc test-gpu-wheel test-detection lint format clean
 
 build: $(VENV)/ready
 	$(VENV)/bin/python -m paddle_safeops build
@@ -23,6 +24,7 @@ demo: build
 	$(VENV)/bin/python examples/demo.py
 
 bench: build
+	$(VENV)/bin/pip install -q -r benchmarks/requirements.txt
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
 
 test: test-paddle $(if $(SKIP_NATIVE),,test-native)
@@ -35,6 +37,15 @@ test-native: $(TOOLS)/ready
 	$(TOOLS)/bin/python tests/native/run.py cpu
 	$(TOOLS)/bin/python tests/native/run.py emulator
 	$(TOOLS)/bin/python $(PYTEST) tests/test_emulator_bites.py
+
+test-threads: $(TOOLS)/ready
+	$(TOOLS)/bin/python tests/native/run.py threads
+
+# Needs apt, qemu-user and g++-aarch64-linux-gnu.
+test-aarch64: $(TOOLS)/ready $(ARM)/ready
+	$(TOOLS)/bin/python tests/native/build.py aarch64
+	qemu-aarch64 -L $(ARM) $(ARM)/usr/bin/python3 $(PYTEST) --backend=aarch64 \
+		tests/kernels tests/native
 
 # What nvcc shows without a GPU: no warnings and no spills.
 test-nvcc: $(TOOLS)/ready $(VENV)/ready
@@ -72,6 +83,10 @@ $(VENV)/ready: pyproject.toml
 $(TOOLS)/ready: tests/requirements-tools.txt
 	$(PYTHON) -m venv $(TOOLS)
 	$(TOOLS)/bin/pip install -q -r $<
+	touch $@
+
+$(ARM)/ready: $(TOOLS)/ready
+	tests/native/aarch64_python.sh $(ARM) $(TOOLS)/bin/pip
 	touch $@
 
 # paddledet's own requirements no longer resolve, so the ones it imports are listed instead.

@@ -1,5 +1,7 @@
 #include "paddle/python.h"
 
+#include "core/casts.h"
+
 namespace safeops::glue {
 namespace {
 
@@ -9,6 +11,20 @@ bool is_array(py::handle value) { return py::hasattr(value, "__array_interface__
 py::object unwrapped(py::handle value) {
   if (is_array(value) && value.attr("size").cast<int64_t>() == 1) return value.attr("item")();
   return py::reinterpret_borrow<py::object>(value);
+}
+
+float read_float(const Tensor& tensor, const char* argument) {
+  Call call(tensor, argument);
+  const View& view = call.first();
+  if (is_complex(view.dtype) || view.count() != 1) {
+    fail(ErrorKind::kType, argument, " must be a real number, got a tensor of dtype ", view.dtype,
+         " and shape ", view.shape);
+  }
+  char bytes[8];
+  call.device().read(view.data, bytes, view.width());
+  float value;
+  cast_element(view.dtype, bytes, DType::kFloat32, &value);
+  return value;
 }
 
 }  // namespace
@@ -69,6 +85,7 @@ Dims to_integers(py::handle value, const char* argument) {
 }
 
 float to_float(py::handle value, const char* argument) {
+  if (is_tensor(value)) return read_float(to_tensor(value, argument), argument);
   const py::object number =
       PyFloat_Check(value.ptr()) ? py::reinterpret_borrow<py::object>(value) : unwrapped(value);
   const double result = PyFloat_AsDouble(number.ptr());

@@ -14,6 +14,7 @@ _COMMON = "-std=c++17 -I../../custom_ops -I../../tests"
 _CXX = f"g++ {_COMMON} -fPIC -ffp-contract=off -Wall -Wextra -Werror"
 _SANITIZE = "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
 _SANITIZED = f"{_CXX} {_SANITIZE}"
+_THREADS = "-O1 -g1 -fsanitize=thread -pthread"
 _HAS_SIMDE = Path("/usr/include/simde").is_dir()
 _SIMULATED = (
     f"{_SANITIZED} -isystem ../../tests/native/simulated_avx512 -Wno-psabi "
@@ -84,6 +85,14 @@ BUILDS = {
         f"g++ {_SANITIZE} -pthread",
         ("portable", "avx2", "avx512") if _HAS_SIMDE else ("portable",),
     ),
+    "threads": Build(
+        {f"{_CXX} {_THREADS}": [*_SHARED, *_CPU]}, f"g++ {_THREADS}", ("portable", "avx2")
+    ),
+    "aarch64": Build(
+        {f"aarch64-linux-gnu-{_CXX} -O3": [*_SHARED, *_CPU]},
+        "aarch64-linux-gnu-g++ -pthread",
+        ("portable",),
+    ),
     "emulator": _EMULATOR,
     "gpu": Build(
         {f"{_CXX} -O2": _SHARED, _NVCC: [*_CUDA, "tests/native/gpu_platform.cu"]},
@@ -153,17 +162,21 @@ def library(name):
 def environment(name):
     """What a Python process needs set to load a build.
 
-    Python is not built with AddressSanitizer, so its runtime, and the C++ one that it hooks, must
+    Python is not built with a sanitizer, so that one's runtime, and the C++ one that it hooks, must
     be loaded first.
     """
     if "sanitize" not in BUILDS[name].link:
         return {}
     runtimes = [
         subprocess.check_output(["g++", f"-print-file-name={runtime}"], text=True).strip()
-        for runtime in ("libasan.so", "libstdc++.so")
+        for runtime in ("libtsan.so" if name == "threads" else "libasan.so", "libstdc++.so")
     ]
-    options = "detect_leaks=0:allocator_may_return_null=1:detect_stack_use_after_return=0"
-    return {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": options}
+    return {
+        "LD_PRELOAD": " ".join(runtimes),
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:detect_stack_use_after_return=0",
+        "TSAN_OPTIONS": "halt_on_error=1:allocator_may_return_null=1",
+        "OPENBLAS_NUM_THREADS": "1",  # ThreadSanitizer cannot see how its threads synchronise
+    }
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Builds one back end and runs its tests: python run.py cpu|emulator|gpu [pytest arguments]"""
+"""Builds one back end and runs its tests: python run.py NAME [pytest arguments]"""
 
 import os
 import sys
@@ -15,7 +15,11 @@ def pytest_command(name, *arguments):
 
 
 def folders(name):
-    return ["tests/kernels", "tests/native", *([] if name == "cpu" else ["tests/cuda"])]
+    return [
+        "tests/kernels",
+        "tests/native",
+        *(["tests/cuda"] if name in ("emulator", "gpu") else []),
+    ]
 
 
 if __name__ == "__main__":

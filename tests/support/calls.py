@@ -1,0 +1,136 @@
+"""One valid call of every public op, with NumPy arrays for its tensors, and its reference."""
+
+import numpy as np
+
+from support import index_reference, reference, rpn
+from support.arrays import values
+
+_X = values((3, 4), "float32", density=0.7)
+_BOXES = rpn.objects(6, 400, 400, np.random.default_rng(0)).astype("float32")
+_SCORES = np.linspace(0.1, 0.9, 6, dtype="float32")
+_COUNTS = np.array([2, 4], "int32")
+_MAPS = ["scores", "bbox_deltas", "img_size", "anchors", "variances"]
+_OPTIONS = {
+    "pre_nms_top_n": 20,
+    "post_nms_top_n": 5,
+    "nms_thresh": 0.7,
+    "min_size": 2.0,
+    "eta": 0.9,
+    "pixel_offset": False,
+}
+
+
+def _in_order(function):
+    return lambda **arguments: function(*arguments.values())
+
+
+def _with_maps(function):
+    return lambda **given: function(*map(given.get, _MAPS), **{k: given[k] for k in _OPTIONS})
+
+
+def _as_strided(x, shape, stride, offset):
+    return np.ndarray(shape, x.dtype, x.copy(), offset, [step * x.itemsize for step in stride])
+
+
+def _setitem(x, index, value):
+    return index_reference.setitem(x, index, np.asarray(value))
+
+
+def _reduce_read(x, axis, op, keepdim):
+    return reference.reduce_read(x, [axis] if isinstance(axis, int) else axis, op, bool(keepdim))
+
+
+CALLS = {
+    "nonzero": ({"x": _X}, _in_order(reference.nonzero)),
+    "argwhere": ({"input": _X}, _in_order(reference.nonzero)),
+    "nonzero_static": ({"x": _X, "size": 5, "fill_value": -2}, _in_order(reference.nonzero_static)),
+    "contiguous": ({"x": _X}, _in_order(np.copy)),
+    "slice": (
+        {"input": _X, "axes": [1, 0], "starts": [1, 0], "ends": [3, -1]},
+        _in_order(lambda *slices: reference.strided_slice(*slices, [1] * len(slices[1]))),
+    ),
+    "strided_slice": (
+        {"x": _X, "axes": [1, 0], "starts": [3, 0], "ends": [0, 9], "strides": [-2, 2]},
+        _in_order(reference.strided_slice),
+    ),
+    "strided_read": (
+        {"x": _X, "shape": [2, 3], "strides": [5, -1], "offset": 2},
+        _in_order(reference.strided_read),
+    ),
+    "broadcast_read": ({"x": _X, "shape": [2, 3, 4]}, _in_order(np.broadcast_to)),
+    "reduce_read": ({"x": _X, "axis": [1], "op": "max", "keepdim": False}, _reduce_read),
+    "as_strided": ({"x": _X, "shape": [2, 3], "stride": [5, -1], "offset": 8}, _as_strided),
+    "getitem": (
+        {"x": _X, "index": (np.array([2, 0]), 1)},
+        _in_order(index_reference.getitem),
+    ),
+    "setitem": ({"x": _X, "index": (_X[:, 0] < 99, 1), "value": _X[:, 2]}, _setitem),
+    "masked_select": (
+        {"x": _X, "mask": _X > 0},
+        lambda x, mask: np.extract(*np.broadcast_arrays(mask, x)),
+    ),
+    "generate_proposals": (
+        dict(zip(_MAPS, rpn.level(2, 3, 4, 5))) | _OPTIONS | {"return_rois_num": True},
+        _with_maps(reference.generate_proposals),
+    ),
+    "generate_fpn_proposals": (
+        dict(zip(_MAPS, rpn.pyramid(2, 16, 24, levels=2))) | _OPTIONS,
+        _with_maps(reference.generate_fpn_proposals),
+    ),
+    "distribute_fpn_proposals": (
+        {
+            "fpn_rois": _BOXES,
+            "min_level": 2,
+            "max_level": 4,
+            "refer_level": 3,
+            "refer_scale": 40,
+            "pixel_offset": False,
+            "rois_num": _COUNTS,
+        },
+        _in_order(lambda *a: reference.distribute_fpn_proposals(*a[:5], bool(a[5]), a[6])),
+    ),
+    "collect_fpn_proposals": (
+        {
+            "multi_rois": [_BOXES, _BOXES + 1],
+            "multi_scores": [_SCORES, _SCORES / 2],
+            "rois_num_per_level": [_COUNTS, _COUNTS[::-1].copy()],
+            "post_nms_top_n": 7,
+        },
+        _in_order(reference.collect_fpn_proposals),
+    ),
+    "nms": (
+        {
+            "boxes": np.concatenate([_BOXES[:3], _BOXES[:3] + 1]),
+            "iou_threshold": 0.3,
+            "scores": _SCORES,
+            "category_idxs": np.array([0, 1, 2, 0, 2, 2]),
+            "categories": [0, 2],
+            "top_k": 3,
+        },
+        _in_order(reference.nms),
+    ),
+}
+
+
+def flattened(results):
+    """The tensors or arrays of nested results, in order."""
+    if isinstance(results, (list, tuple)):
+        return [leaf for part in results for leaf in flattened(part)]
+    return [] if results is None else [results]
+
+
+def leaves(arguments):
+    """The path of each argument, and of each entry of one that is a list or tuple."""
+    for name, value in arguments.items():
+        yield (name,), value
+        if isinstance(value, (list, tuple)):
+            yield from (((name, number), entry) for number, entry in enumerate(value))
+
+
+def replaced(arguments, path, value):
+    name, *number = path
+    if number:
+        entries = list(arguments[name])
+        entries[number[0]] = value
+        value = type(arguments[name])(entries)
+    return arguments | {name: value}
