@@ -171,10 +171,11 @@ def environment(name):
         subprocess.check_output(["g++", f"-print-file-name={runtime}"], text=True).strip()
         for runtime in ("libtsan.so" if name == "threads" else "libasan.so", "libstdc++.so")
     ]
+    may_fail = "allocator_may_return_null=1"
     return {
         "LD_PRELOAD": " ".join(runtimes),
-        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:detect_stack_use_after_return=0",
-        "TSAN_OPTIONS": "halt_on_error=1:allocator_may_return_null=1",
+        "ASAN_OPTIONS": f"{may_fail}:detect_leaks=0:detect_stack_use_after_return=0",
+        "TSAN_OPTIONS": f"{may_fail}:halt_on_error=1",
         "OPENBLAS_NUM_THREADS": "1",  # ThreadSanitizer cannot see how its threads synchronise
     }
 

@@ -1,0 +1,31 @@
+"""The Python blocks of each page run, from top to bottom, in a fresh process."""
+
+import re
+
+import pytest
+
+from support.processes import ROOT, run_python
+
+# These build an op or need PaddleDetection, so other tests run them.
+RUN_ELSEWHERE = {"writing-ops.md", "detection.md"}
+PAGES = {
+    page.name: blocks
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
+}
+
+
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - RUN_ELSEWHERE))
+def test_examples(page, tmp_path):
+    run_python("\n".join(PAGES[page]), cwd=tmp_path)
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), f"{page.name} links to {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in slugs, f"{page.name} links to {target}#{anchor}"
