@@ -77,7 +77,7 @@ class Device {
   // A copy in scratch memory, cast to `dtype`, that repeats where the view does.
   View staged(const View& view, DType dtype);
 
-  // Dense host memory, which must last until the op returns, as a view for this device.
+  // Dense host memory as a view for this device. A GPU takes a copy, and the CPU does not.
   virtual View upload(const View& host) = 0;
 
   // Waits for the device's earlier work.

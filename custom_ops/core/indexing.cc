@@ -11,8 +11,9 @@ namespace {
 View prepared(Device& device, const View& value, const Dims& shape, const View& target) {
   const int dropped = value.rank() - assigned_shape(value.shape, shape).size();
   const View source = value.axes(dropped, value.rank());
-  const bool usable =
-      shape.contains(0) || (source.dtype == target.dtype && !may_share_memory(source, target));
+  // Where nothing is written the value is not read, and need not even be on this device.
+  const bool usable = target.empty() || shape.contains(0) ||
+                      (source.dtype == target.dtype && !may_share_memory(source, target));
   return broadcast(usable ? source : device.staged(source, target.dtype), shape, "value");
 }
 

@@ -20,6 +20,7 @@ class LastPicks {
     device.zero(slots_, slots * sizeof(Slot));
   }
 
+  // Insert the last picks first, or two repeated offsets that collide can form a long chain.
   // raise(slot, value) stores the larger of the two, and returns what the slot held.
   template <class Raise>
   SAFEOPS_HD void insert(int64_t pick, const Raise& raise) const {

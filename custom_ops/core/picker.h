@@ -16,7 +16,7 @@ class Picker {
   // Moves between x and a view of that shape, which may repeat elements but not overlap x.
   void move(Move move, View listed);
 
-  // Scatters one element, without waiting for the device to count a mask.
+  // Scatters one element, which spares a mask over all of x the wait for its count.
   void fill(const View& element);
 
   // Zeros those parts of a dense view of that shape which a scatter would overwrite.

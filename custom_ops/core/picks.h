@@ -71,7 +71,7 @@ class Picks {
   // Throws likewise, and then has written nothing to the indexed tensor.
   virtual void move(const MovePlan& plan) = 0;
 
-  // A bool for each pick: whether a later one has its offset. Null if none can. Call after check.
+  // A bool for each pick: whether a later one has its offset. Null if none can. Call after move.
   virtual uint8_t* overwritten() { return nullptr; }
 };
 

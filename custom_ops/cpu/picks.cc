@@ -133,7 +133,7 @@ class LookupPicks final : public BatchedPicks {
       std::copy_n(batch.offsets, batch.count, offsets + batch.first);
     });
     const LastPicks last(device_, offsets, count_);
-    for (int64_t pick = count_ - 1; pick >= 0; --pick) {  // backwards, so that none is displaced
+    for (int64_t pick = count_ - 1; pick >= 0; --pick) {
       last.insert(pick, [](LastPicks::Slot* slot, LastPicks::Slot value) {
         return std::exchange(*slot, greater(*slot, value));
       });

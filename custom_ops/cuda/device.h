@@ -5,23 +5,15 @@
 
 namespace safeops::cuda {
 
-// Queues all work on one stream of the current device. Only `read` waits for it. Each kernel is
-// defined in the file named after it.
+// Queues all work on one stream of the current device. Only `read` and a large `upload` wait for
+// it. Each kernel is defined in the file named after it.
 class CudaDevice : public Device {
  public:
   CudaDevice(Memory& memory, cudaStream_t stream) : Device(memory), stream_(stream) {}
 
   const Stream& stream() const { return stream_; }
 
-  // CUDA has staged pageable memory by the time the call returns.
-  View upload(const View& host) override {
-    if (host.empty()) return host;
-    const View copy = scratch(host.dtype, host.shape);
-    check(cudaMemcpyAsync(copy.data, host.data, host.count() * host.width(), cudaMemcpyDefault,
-                          stream_.handle()),
-          "copy from the host");
-    return copy;
-  }
+  View upload(const View& host) override;
 
   void read(const void* from, void* host, int64_t bytes) override {
     check(cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, stream_.handle()),

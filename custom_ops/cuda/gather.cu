@@ -2,7 +2,9 @@
 // moves. A mask over single elements needs no table: its bits drive the move.
 #include "core/last_picks.h"
 #include "core/offsets.h"
+#include "core/window.h"
 #include "cuda/bitmask.cuh"
+#include "cuda/upload.h"
 #include "cuda/vectors.cuh"
 
 namespace safeops::cuda {
@@ -16,7 +18,8 @@ constexpr int kTable = 2;  // the third operand of a move, whose offset is the n
   SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads)) \
   if (const int64_t item = task * kThreads + threadIdx.x; item < (count))
 
-// Adds one lookup's share to each pick's offset. `*worst` rises to count minus the first bad pick.
+// Adds one lookup's share to each offset, if there is a table. `*worst` rises to count minus the
+// first bad pick.
 template <class Position, class Index>
 __global__ void __launch_bounds__(kThreads)
     add_offsets(const char* positions, const __grid_constant__ OffsetCalculator<Index> calculator,
@@ -26,14 +29,14 @@ __global__ void __launch_bounds__(kThreads)
     bool in_range = true;
     const auto position = load<Position>(positions + calculator(static_cast<Index>(pick)).of[0]);
     const uint64_t offset = along.offset_of(position, in_range);
-    table[pick] = static_cast<int64_t>(offset + (is_first ? 0 : table[pick]));
+    if (table) table[pick] = static_cast<int64_t>(offset + (is_first ? 0 : table[pick]));
     if (!in_range) atomicMax(worst, static_cast<unsigned long long>(count - pick));
   }
 }
 
 __global__ void __launch_bounds__(kThreads) insert_picks(LastPicks last, int64_t count) {
-  SAFEOPS_FOR_ITEMS(pick, count) {
-    last.insert(pick, [](LastPicks::Slot* slot, LastPicks::Slot value) {
+  SAFEOPS_FOR_ITEMS(turn, count) {
+    last.insert(count - 1 - turn, [](LastPicks::Slot* slot, LastPicks::Slot value) {
       // Slots only rise, so a stale read is safe, and it spares a much repeated place the atomic.
       const LastPicks::Slot seen = *static_cast<volatile LastPicks::Slot*>(slot);
       return seen > value ? seen : atomicMax(slot, value);
@@ -44,6 +47,20 @@ __global__ void __launch_bounds__(kThreads) insert_picks(LastPicks last, int64_t
 __global__ void __launch_bounds__(kThreads)
     flag_overwritten(LastPicks last, int64_t count, uint8_t* flags) {
   SAFEOPS_FOR_ITEMS(pick, count) flags[pick] = last.is_overwritten(pick);
+}
+
+uint8_t* find_overwritten(CudaDevice& device, const int64_t* table, int64_t count) {
+  if (count == 1) return nullptr;
+  const LastPicks last(device, table, count);
+  uint8_t* const flags = device.scratch<uint8_t>(count);
+  const int64_t tasks = ceil_div(count, kThreads);
+  device.stream().launch(insert_picks, tasks, kThreads, last, count);
+  device.stream().launch(flag_overwritten, tasks, kThreads, last, count, flags);
+  return flags;
+}
+
+bool order_matters(const MovePlan& plan) {
+  return plan.move == Move::kScatter && plan.listed_step != 0;
 }
 
 struct Operands {
@@ -179,51 +196,49 @@ class LookupPicks final : public Picks {
 
   int64_t count() override { return count_; }
 
-  // Makes the table, and waits for the verdict.
   void check() override {
-    if (table_) return;
-    table_ = device_.scratch<int64_t>(count_);
-    if (lookups_.empty()) return device_.zero(table_, sizeof(int64_t));
-    unsigned long long worst[kMaxRank];
-    const int64_t bytes = lookups_.size() * sizeof worst[0];
-    auto* const verdicts = device_.scratch<unsigned long long>(lookups_.size());
-    device_.zero(verdicts, bytes);
-    for (size_t k = 0; k < lookups_.size(); ++k) add(lookups_[k], k == 0, verdicts + k);
-    device_.read(verdicts, worst, bytes);
-    for (size_t k = 0; k < lookups_.size(); ++k) {
-      if (worst[k] > 0) lookups_[k].fail_at(device_, count_ - static_cast<int64_t>(worst[k]));
-    }
+    std::vector<Lookup> distinct = lookups_;
+    for (Lookup& lookup : distinct) lookup.positions = without_repeats(lookup.positions);
+    look_up(distinct, nullptr);
   }
 
   void move(const MovePlan& plan) override {
-    check();
+    table_ = device_.scratch<int64_t>(count_);
+    lookups_.empty() ? device_.zero(table_, sizeof(int64_t)) : look_up(lookups_, table_);
     int64_t offset_bits = 0;
     for (const Lookup& lookup : lookups_) offset_bits |= lookup.along.step;
-    const bool order_matters = plan.move == Move::kScatter && plan.listed_step != 0;
     WordPlan(plan, offset_bits)
-        .run(device_.stream(), plan.move, table_, count_, order_matters ? overwritten() : nullptr);
+        .run(device_.stream(), plan.move, table_, count_,
+             order_matters(plan) ? overwritten() : nullptr);
   }
 
-  uint8_t* overwritten() override {
-    const LastPicks last(device_, table_, count_);
-    uint8_t* const flags = device_.scratch<uint8_t>(count_);
-    const int64_t tasks = ceil_div(count_, kThreads);
-    device_.stream().launch(insert_picks, tasks, kThreads, last, count_);
-    device_.stream().launch(flag_overwritten, tasks, kThreads, last, count_, flags);
-    return flags;
-  }
+  uint8_t* overwritten() override { return find_overwritten(device_, table_, count_); }
 
  private:
-  void add(const Lookup& lookup, bool is_first, unsigned long long* verdict) {
-    const Walk<1> walk = walk_over(lookup.positions);
-    with_index(fits_32_bits(walk), [&](auto index) {
-      using Index = decltype(index);
+  // Waits for the device, to learn whether all positions are in range.
+  void look_up(const std::vector<Lookup>& lookups, int64_t* table) {
+    if (lookups.empty()) return;
+    unsigned long long worst[kMaxRank];
+    const int64_t bytes = lookups.size() * sizeof worst[0];
+    auto* const verdicts = device_.scratch<unsigned long long>(lookups.size());
+    device_.zero(verdicts, bytes);
+    for (size_t k = 0; k < lookups.size(); ++k) {
+      const Lookup& lookup = lookups[k];
+      const Walk<1> walk = walk_over(lookup.positions);
       const bool narrow = lookup.positions.dtype == DType::kInt32;
-      device_.stream().launch(narrow ? add_offsets<int32_t, Index> : add_offsets<int64_t, Index>,
-                              ceil_div(count_, kThreads), kThreads, lookup.positions.data,
-                              OffsetCalculator<Index>(walk), lookup.along, count_, is_first, table_,
-                              verdict);
-    });
+      with_index(fits_32_bits(walk), [&](auto index) {
+        using Index = decltype(index);
+        device_.stream().launch(narrow ? add_offsets<int32_t, Index> : add_offsets<int64_t, Index>,
+                                ceil_div(walk.count(), kThreads), kThreads, lookup.positions.data,
+                                OffsetCalculator<Index>(walk), lookup.along, walk.count(), k == 0,
+                                table, verdicts + k);
+      });
+    }
+    device_.read(verdicts, worst, bytes);
+    for (size_t k = 0; k < lookups.size(); ++k) {
+      if (worst[k] == 0) continue;
+      lookups[k].fail_at(device_, lookups[k].positions.count() - static_cast<int64_t>(worst[k]));
+    }
   }
 
   CudaDevice& device_;
@@ -243,7 +258,8 @@ class MaskPicks final : public Picks {
     int64_t offset_bits = 0;
     for (int i = 0; i < places_.rank; ++i) offset_bits |= places_.axes[i].step[0];
     const WordPlan words(plan, offset_bits);
-    if (words.outer.rank == 0 && words.inner.rank == 0) {
+    const bool may_repeat = plan.blocks_overlap && order_matters(plan);
+    if (words.outer.rank == 0 && words.inner.rank == 0 && !may_repeat) {
       return with_width(words.width, [&](auto width) {
         visit(MoveWord<Word<decltype(width)::value>>{words.operands, words.listed_step});
       });
@@ -251,7 +267,8 @@ class MaskPicks final : public Picks {
     if (count() == 0) return;
     int64_t* const table = device_.scratch<int64_t>(count_);
     visit(ListOffset{table});
-    words.run(device_.stream(), plan.move, table, count_, nullptr);
+    words.run(device_.stream(), plan.move, table, count_,
+              may_repeat ? find_overwritten(device_, table, count_) : nullptr);
   }
 
  private:
@@ -271,6 +288,23 @@ class MaskPicks final : public Picks {
 };
 
 }  // namespace
+
+View CudaDevice::upload(const View& host) {
+  if (host.empty()) return host;
+  const int64_t bytes = host.count() * host.width();
+  if (uint64_t words[256]; bytes <= int64_t{sizeof words}) {
+    words[(bytes - 1) / 8] = 0;
+    memcpy(words, host.data, bytes);
+    return View::dense(const_cast<void*>(upload_words(*this, words, ceil_div(bytes, 8))),
+                       host.dtype, host.shape);
+  }
+  const View copy = scratch(host.dtype, host.shape);
+  check(cudaMemcpyAsync(copy.data, host.data, bytes, cudaMemcpyDefault, stream_.handle()),
+        "copy from the host");
+  // Pinned memory is read only when the stream gets there, and the caller may change it.
+  check(cudaStreamSynchronize(stream_.handle()), "finish its work");
+  return copy;
+}
 
 std::unique_ptr<Picks> CudaDevice::pick(std::vector<Lookup> lookups, int64_t count) {
   return std::make_unique<LookupPicks>(*this, std::move(lookups), count);

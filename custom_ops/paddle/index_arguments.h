@@ -8,29 +8,26 @@
 
 namespace safeops::glue {
 
-// Keeps NumPy arrays and scalars in place until the op is done. Needs the GIL to be destroyed.
+// Keeps NumPy arrays in place until the op is done. Needs the GIL to be destroyed.
 class HostArrays {
  public:
   // Takes a C-ordered array that comes wrapped in a memoryview.
   View add(handle wrapped) {
-    const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(wrapped.ptr());
-    const std::string_view format = buffer.format;
-    const int log_width = __builtin_ctzll(buffer.itemsize);
-    DType dtype = format == "?" ? DType::kBool : DType::kUInt8;
-    if (format == "i" || format == "l") dtype = log_width == 2 ? DType::kInt32 : DType::kInt64;
-    if (format == "f" || format == "d") dtype = log_width == 2 ? DType::kFloat32 : DType::kFloat64;
-    if (format == "Zf" || format == "Zd") {
-      dtype = log_width == 3 ? DType::kComplex64 : DType::kComplex128;
+    constexpr std::pair<std::string_view, DType> kFormats[] = {
+        {"?", DType::kBool},       {"B", DType::kUInt8},      {"i", DType::kInt32},
+        {"l", DType::kInt64},      {"f", DType::kFloat32},    {"d", DType::kFloat64},
+        {"Zf", DType::kComplex64}, {"Zd", DType::kComplex128}};
+    const py::buffer_info& buffer =
+        exports_.emplace_back(py::reinterpret_borrow<py::buffer>(wrapped).request());
+    for (const auto& [format, dtype] : kFormats) {
+      if (format != buffer.format || !PyBuffer_IsContiguous(buffer.view(), 'C')) continue;
+      return View::dense(buffer.ptr, dtype, {buffer.shape.begin(), buffer.shape.end()});
     }
-    if ((dtype == DType::kUInt8 && format != "B") || !PyBuffer_IsContiguous(&buffer, 'C')) {
-      fail_type("an array", "a NumPy array", wrapped);
-    }
-    owners_.push_back(py::reinterpret_borrow<py::object>(wrapped));
-    return View::dense(buffer.buf, dtype, {buffer.shape, buffer.shape + buffer.ndim});
+    fail_type("an array", "a NumPy array", wrapped);
   }
 
  private:
-  std::vector<py::object> owners_;
+  std::vector<py::buffer_info> exports_;
 };
 
 class PythonIndex {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/index_gradients.h"
+#include "core/reads.h"
 #include "paddle/call.h"
 
 namespace safeops::glue {
@@ -25,9 +26,7 @@ using Operands = std::vector<Operand>;
 class IndexCall {
  public:
   IndexCall(const Tensor& x, const Operands& arrays, const char* argument = "x")
-      : x_(Operand::of(x, argument)),
-        leader_(leader(x_, arrays)),
-        call_(leader_.tensor, argument) {}
+      : x_(Operand::of(x, argument)), call_(leader(x_, arrays).tensor, argument) {}
 
   Device& device() { return call_.device(); }
   const View& x() const { return x_.view; }
@@ -35,8 +34,10 @@ class IndexCall {
 
   View input(const Operand& operand, const char* argument) {
     if (!operand.on_host()) return call_.input(operand.tensor, argument);
-    if (leader_.on_host() || operand.view.is_dense()) return device().upload(operand.view);
-    return device().upload(view_of(contiguous(operand.tensor), argument));
+    if (!x_.view.empty() && x_.on_host()) return operand.view;
+    if (operand.view.is_dense()) return device().upload(operand.view);
+    copies_.push_back(run(safeops::contiguous, operand.tensor)[0]);
+    return device().upload(view_of(copies_.back(), argument));
   }
 
   std::vector<View> inputs(const Operands& operands, const char* argument) {
@@ -55,8 +56,8 @@ class IndexCall {
   }
 
   const Operand x_;
-  const Operand& leader_;
   Call call_;
+  Tensors copies_;
 };
 
 // The mask leads, because an empty gradient may have no place.

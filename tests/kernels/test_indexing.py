@@ -110,6 +110,13 @@ def test_last_write_wins_in_a_broadcast_target(ix):
     x, value = np.broadcast_to(arange(3), (4, 3)), arange(4, 3)
     assert_same(ix.setitem(x, ..., value), np.broadcast_to(value[-1], (4, 3)))
     assert_same(ix.setitem(x, (ALL, np.arange(3)), value), np.broadcast_to(value[-1], (4, 3)))
+    x = np.broadcast_to(arange(1), 1000)
+    assert_same(ix.setitem(x, np.ones(1000, bool), arange(1000)), np.full(1000, 999, "float32"))
+
+
+def test_an_empty_result_needs_no_list_of_picks(ix):
+    rows = np.zeros((10**5, 1), "int32")
+    assert ix.getitem(arange(1, 1, 0), (rows, rows.T)).shape == (10**5, 10**5, 0)
 
 
 def test_operands_that_overlap_the_target(ix):

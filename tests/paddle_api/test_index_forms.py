@@ -145,6 +145,13 @@ def test_bad_values(value, error, door):
         so.setitem(T(X), 0, value)
 
 
+def test_a_released_buffer():
+    buffer = memoryview(np.zeros(4, "int64"))
+    buffer.release()
+    with pytest.raises(ValueError, match="released"):
+        so.getitem(T(X), buffer)
+
+
 def test_x_must_be_a_tensor(door):
     for call in (
         lambda: so.getitem(X, 0),
