@@ -20,6 +20,7 @@ Index = tuple[Any, ...]
 _MAX_RANK = 9
 _SEQUENCES = (list, tuple)
 _PLAIN = frozenset({int, bool, float})
+_CONSTANT = frozenset({int, bool, type(None), type(...)})
 _READABLE = {"bool", "uint8", "int32", "int64", "float32", "float64", "complex64", "complex128"}
 
 
@@ -40,7 +41,10 @@ def normalize(op: str, index: Any) -> Index:
 
 def freeze(op: str, index: Any) -> Index:
     """A normalised index that the caller cannot change before the backward pass."""
-    return tuple(_freeze_entry(op, entry) for entry in normalize(op, index))
+    entries = index if isinstance(index, tuple) else (index,)
+    if all(map(_is_constant, entries)):
+        return entries
+    return tuple(_freeze_entry(op, entry) for entry in normalize(op, entries))
 
 
 def to_value(op: str, value: Any, target: str) -> Any:
@@ -131,6 +135,11 @@ def _normalize_entry(op: str, entry: Any) -> Any:
     return _wrap(
         array if array.dtype in (np.bool_, np.int32) else array.astype("int64", copy=False)
     )
+
+
+def _is_constant(entry: Any) -> bool:
+    parts = (entry.start, entry.stop, entry.step) if type(entry) is slice else (entry,)
+    return _CONSTANT.issuperset(map(type, parts))
 
 
 def _freeze_entry(op: str, entry: Any) -> Any:
