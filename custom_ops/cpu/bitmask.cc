@@ -11,11 +11,12 @@ namespace safeops::cpu {
 namespace {
 
 constexpr int64_t kDenseBlockElements = 32 << 10;
-// A strided block is gathered first. At most, it fits the second-level cache and holds enough rows
-// of a transposed matrix to use the whole of each cache line.
+// Strided blocks are gathered first, into a buffer that fits the second-level cache.
 constexpr int64_t kLeastGatheredBytes = 4 << 10, kMostGatheredBytes = 256 << 10;
 // All workers' buffers together take this fraction of the view, where that lies between the two.
 constexpr int64_t kGatheredFraction = 16;
+// How much of a source run siblings read together, as far as their blocks can stay this long.
+constexpr int64_t kSiblingBytes = 256, kLeastSiblingElements = 1024;
 // Dense blocks that are scanned in one go: long streams, whose bits are still in cache to count.
 constexpr int64_t kBlocksPerScan = 16;
 
@@ -59,6 +60,27 @@ int64_t count_bits(const uint64_t* words, int64_t length) {
   return count;
 }
 
+// Blocks that lie side by side in memory, as the rows of a transposed matrix do. Where a buffer
+// holds too few whole rows, a short piece of each of several is gathered instead.
+struct Siblings {
+  Axis<1> axis = {1, {0}};
+  int64_t outer_count = 1;  // of the axes before that one
+  int64_t together = 1;
+};
+
+Siblings siblings_of(const Walk<1>& walk, int64_t width, int64_t capacity) {
+  Siblings finest;
+  int64_t outer_count = 1;
+  for (int i = 0; i < walk.rank; outer_count *= walk.axes[i++].size) {
+    const int64_t step = magnitude(walk.axes[i].step[0]), least = magnitude(finest.axis.step[0]);
+    if (step != 0 && (least == 0 || step < least)) finest = {walk.axes[i], outer_count};
+  }
+  finest.together =
+      std::min({finest.axis.size, kSiblingBytes / width, capacity / kLeastSiblingElements});
+  const int64_t inner_count = walk.count() / finest.outer_count / finest.axis.size;
+  return finest.together > 1 && inner_count > capacity / finest.together ? finest : Siblings{};
+}
+
 }  // namespace
 
 void Bitmask::choose_blocks(const View& x, int64_t capacity) {
@@ -77,56 +99,88 @@ void Bitmask::choose_blocks(const View& x, int64_t capacity) {
   words_per_block_ = ceil_div(piece_ * inner_count_, 64);
 }
 
-CopyPlan Bitmask::gather(const View& x, int64_t index, char* buffer) const {
+CopyPlan Bitmask::gather(const View& x, int64_t index, Axis<1> siblings, char* buffer) const {
   const int64_t first = index % pieces_ * piece_;
-  View piece{x.data + Cursor<1>(outer_, index / pieces_).offset() + first * cut_.step[0],
-             x.dtype,
-             {lesser(piece_, cut_.size - first)},
-             {cut_.step[0] / x.width()}};
-  for (int i = 0; i < inner_.rank; ++i) {
-    piece.shape.push_back(inner_.axes[i].size);
-    piece.strides.push_back(inner_.axes[i].step[0] / x.width());
-  }
+  View piece{
+      x.data + Cursor<1>(outer_, index / pieces_).offset() + first * cut_.step[0], x.dtype, {}, {}};
+  const auto add = [&](int64_t size, int64_t step) {
+    if (size == 1) return;
+    piece.shape.push_back(size);
+    piece.strides.push_back(step / x.width());
+  };
+  add(siblings.size, siblings.step[0]);
+  add(lesser(piece_, cut_.size - first), cut_.step[0]);
+  for (int i = 0; i < inner_.rank; ++i) add(inner_.axes[i].size, inner_.axes[i].step[0]);
   return {piece, View::dense(buffer, x.dtype, piece.shape)};
+}
+
+int64_t Bitmask::length_of(int64_t index) const {
+  return lesser(piece_, cut_.size - index % pieces_ * piece_) * inner_count_;
+}
+
+void Bitmask::allocate(Device& device) {
+  words_ = device.scratch<uint64_t>(blocks_ * words_per_block_);
+  ranks_ = device.scratch<int64_t>(blocks_ + 1);
+}
+
+void Bitmask::read_dense(Device& device, const View& x, int workers) {
+  choose_blocks(x, kDenseBlockElements);
+  allocate(device);
+  parallel_for(blocks_, workers, [&](int64_t begin, int64_t end, int) {
+    for (int64_t index = begin; index < end;) {
+      const int64_t stop = lesser(index + kBlocksPerScan, end), first = index * piece_;
+      scan(x.data + first * x.width(), lesser(cut_.size, stop * piece_) - first, x.dtype,
+           words_ + index * words_per_block_);
+      for (; index < stop; ++index) {
+        ranks_[index + 1] = count_bits(words_ + index * words_per_block_, length_of(index));
+      }
+    }
+  });
+}
+
+void Bitmask::read_strided(Device& device, const View& x, int workers) {
+  const int64_t width = x.width(), bytes = x.count() * width;
+  const int64_t capacity =
+      std::clamp(bytes / workers / kGatheredFraction, kLeastGatheredBytes, kMostGatheredBytes) /
+      width;
+  const Siblings siblings = siblings_of(walk_over(x), width, capacity);
+  choose_blocks(x, capacity / siblings.together);
+  allocate(device);
+  const int64_t buffer_bytes = siblings.together * piece_ * inner_count_ * width;
+  char* const buffers = device.scratch<char>(workers * buffer_bytes);
+
+  const int64_t apart = blocks_ / siblings.outer_count / siblings.axis.size;  // in blocks
+  const int64_t groups = ceil_div(siblings.axis.size, siblings.together);
+  parallel_for(siblings.outer_count * groups * apart, workers,
+               [&](int64_t begin, int64_t end, int worker) {
+                 char* const buffer = buffers + worker * buffer_bytes;
+                 for (int64_t task = begin; task < end; ++task) {
+                   const int64_t first = task / apart % groups * siblings.together;
+                   const int64_t count = lesser(siblings.together, siblings.axis.size - first);
+                   int64_t index =
+                       (task / apart / groups * siblings.axis.size + first) * apart + task % apart;
+                   const int64_t length = length_of(index);
+                   copy(gather(x, index, {count, {siblings.axis.step[0]}}, buffer), 1);
+                   for (int64_t i = 0; i < count; ++i, index += apart) {
+                     uint64_t* const words = words_ + index * words_per_block_;
+                     scan(buffer + i * length * width, length, x.dtype, words);
+                     ranks_[index + 1] = count_bits(words, length);
+                   }
+                 }
+               });
 }
 
 Bitmask::Bitmask(Device& device, const View& x) {
   require_few_repeats(x);
-  const bool is_dense = x.is_dense();
-  const int64_t count = x.count(), width = x.width();
-  const int workers = workers_for(count * width);
-  const int64_t buffer_bytes = std::clamp(count * width / workers / kGatheredFraction,
-                                          kLeastGatheredBytes, kMostGatheredBytes) &
-                               -kLineBytes;
-  choose_blocks(x, is_dense ? kDenseBlockElements : buffer_bytes / width);
-  words_ = device.scratch<uint64_t>(blocks_ * words_per_block_);
-  ranks_ = device.scratch<int64_t>(blocks_ + 1);
-  char* const buffers =
-      is_dense ? nullptr : device.scratch<char>(lesser(workers * buffer_bytes, count * width));
-
-  parallel_for(blocks_, workers, [&](int64_t begin, int64_t end, int worker) {
-    for (int64_t index = begin; index < end; ++index) {
-      const int64_t length = lesser(piece_, cut_.size - index % pieces_ * piece_) * inner_count_;
-      uint64_t* const words = words_ + index * words_per_block_;
-      if (!is_dense) {
-        char* const buffer = buffers + worker * buffer_bytes;
-        copy(gather(x, index, buffer), 1);
-        scan(buffer, length, x.dtype, words);
-      } else if ((index - begin) % kBlocksPerScan == 0) {
-        const int64_t stop = lesser(count, lesser(index + kBlocksPerScan, end) * piece_);
-        scan(x.data + index * piece_ * width, stop - index * piece_, x.dtype, words);
-      }
-      ranks_[index + 1] = count_bits(words, length);
-    }
-  });
+  const int workers = workers_for(x.count() * x.width());
+  x.is_dense() ? read_dense(device, x, workers) : read_strided(device, x, workers);
   ranks_[0] = 0;
   std::partial_sum(ranks_, ranks_ + blocks_ + 1, ranks_);
 }
 
 Bitmask::Block Bitmask::block(int64_t index) const {
   const int64_t first = index % pieces_ * piece_;
-  return {(index / pieces_ * cut_.size + first) * inner_count_,
-          lesser(piece_, cut_.size - first) * inner_count_, ranks_[index],
+  return {(index / pieces_ * cut_.size + first) * inner_count_, length_of(index), ranks_[index],
           ranks_[index + 1] - ranks_[index], words_ + index * words_per_block_};
 }
 

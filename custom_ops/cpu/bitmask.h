@@ -27,7 +27,11 @@ class Bitmask {
  private:
   // The shape is cut along one axis: each of its `outer_` positions gives `pieces_` blocks.
   void choose_blocks(const View& x, int64_t capacity);
-  CopyPlan gather(const View& x, int64_t index, char* buffer) const;
+  int64_t length_of(int64_t index) const;
+  void allocate(Device& device);
+  void read_dense(Device& device, const View& x, int workers);
+  void read_strided(Device& device, const View& x, int workers);
+  CopyPlan gather(const View& x, int64_t index, Axis<1> siblings, char* buffer) const;
 
   Walk<1> outer_, inner_;
   Axis<1> cut_;

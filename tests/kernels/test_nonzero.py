@@ -58,6 +58,20 @@ def test_views_of_many_blocks(ops, shape, view):
     check(ops, VIEWS[view](values(shape, "int64", 0.2)))
 
 
+@pytest.mark.parametrize(
+    ("shape", "order", "dtype"),
+    [
+        ((9001, 37), (1, 0), "float32"),
+        ((70_001, 3), (1, 0), "bool"),
+        ((2, 41, 301, 21), (0, 3, 2, 1), "int16"),
+    ],
+)
+def test_transposes_with_long_rows(ops, shape, order, dtype):
+    x = values(shape, dtype, 0.05)
+    check(ops, x.transpose(order))
+    check(ops, x[..., ::-1].transpose(order))
+
+
 @pytest.mark.parametrize("dtype", FLOAT8 + FLOATS)
 def test_nan_and_subnormals_count_but_negative_zero_does_not(ops, dtype):
     subnormal = np.array([1], f"u{np.dtype(dtype).itemsize}").view(dtype)
