@@ -17,10 +17,10 @@ OURS = "ours"
 #: A plain copy of as many bytes as the result has. A limit, so neither checked nor a peer.
 COPY = "copy"
 
-_ROUNDS = 7
-# In seconds. A contender drops out once it has used its budget, so slow ones get fewer rounds.
-_SHORTEST_SAMPLE = 0.005
-_BUDGET = 0.2
+_ROUNDS, _LEAST_ROUNDS = 11, 3
+# In seconds. After its first rounds, a contender drops out once it has used its budget.
+_SHORTEST_SAMPLE = 0.003
+_BUDGET = 0.1
 _LONGEST_WARM_UP = 0.02
 _LONGEST_SPIN = 0.3
 
@@ -104,15 +104,15 @@ def time_in_turns(
     """The median seconds per call of each. ``wait`` lets a device finish."""
     calls = dict.fromkeys(turns, 1)
     latest = {key: _sample(turn, 1, wait, False) for key, turn in turns.items()}
-    samples = {key: [first] if first > _BUDGET else [] for key, first in latest.items()}
+    samples: dict[_Key, list[float]] = {key: [] for key in turns}
     for key, turn in turns.items():
         # A first call can take many times as long as a later one.
         while calls[key] * latest[key] < _SHORTEST_SAMPLE / 2:
             calls[key] = int(_SHORTEST_SAMPLE / latest[key])
             latest[key] = _sample(turn, calls[key], wait, False)
-    for _ in range(_ROUNDS):
+    for done in range(_ROUNDS):
         for key, turn in turns.items():
-            if sum(samples[key]) * calls[key] < _BUDGET:
+            if done < _LEAST_ROUNDS or sum(samples[key]) * calls[key] < _BUDGET:
                 samples[key].append(_sample(turn, calls[key], wait, latest[key] < _LONGEST_WARM_UP))
     return {key: statistics.median(times) for key, times in samples.items()}
 
