@@ -97,10 +97,11 @@ def torch_level(inputs: list[torch.Tensor], pre: int, post: int) -> list[tuple[A
     halves = moves[..., 2:].clamp(max=math.log(1000 / 16)).exp() * sides / 2
     boxes = torch.cat([centres - halves, centres + halves], 2)
     boxes = boxes.minimum(sizes.flip(1).repeat(1, 2)[:, None]).clamp(min=0)
-    # A box that is too small becomes a copy of the best one, which NMS then drops. That spares
-    # PyTorch the wait for the device that filtering would take.
+    # A box that is too small becomes a low-scoring copy of one that is not, which NMS then drops.
+    # That spares PyTorch the wait for the device that filtering would take.
     fits = (boxes[..., 2:] - boxes[..., :2] >= 1).all(2, keepdim=True)
-    boxes = boxes.where(fits, boxes[:, :1])
+    boxes = boxes.where(fits, boxes.take_along_dim(fits.byte().argmax(1, keepdim=True), 1))
+    best = best.where(fits[..., 0], -math.inf)
     kept = [torchvision.ops.nms(b, s, 0.7)[:post] for b, s in zip(boxes, best)]
     return [(b[k], s[k, None]) for b, s, k in zip(boxes, best, kept)]
 

@@ -13,6 +13,8 @@ namespace {
 
 // Reading a batch before decoding it lets its cache misses overlap.
 constexpr int64_t kBatch = 32;
+// Keeping one box takes about as long as copying this much.
+constexpr int64_t kBytesPerBox = 1024;
 
 template <class T>
 class LevelStream {
@@ -159,22 +161,29 @@ void generate(Device& device, const ProposalPlan& plan) {
   T* const scores = device.scratch<T>(images * limit);
   int64_t* const counts = device.scratch<int64_t>(images);
 
-  // Keeping one box takes about as long as copying a kilobyte.
-  int64_t cost = limit * 1024;
-  for (int64_t i = 0; i < levels; ++i) cost += plan.levels[i].candidates() * sizeof(T);
-  const int workers = workers_for(images * cost);
+  int64_t cost = 0, heaviest = 0;  // of starting an image's levels
+  for (int64_t i = 0; i < levels; ++i) {
+    const ProposalLevel& level = plan.levels[i];
+    const int64_t own =
+        level.candidates() * sizeof(T) + (plan.may_exceed_limit ? 0 : level.limit * kBytesPerBox);
+    cost += own;
+    heaviest = greater(heaviest, own);
+  }
+  const int workers =
+      workers_for(images * (cost + (plan.may_exceed_limit ? limit * kBytesPerBox : 0)));
+  const auto images_at_once = static_cast<int>(lesser<int64_t>(images, workers));
   std::vector<Proposer<T>> proposers;
-  for (int64_t i = 0; i < lesser<int64_t>(images, workers); ++i)
-    proposers.emplace_back(device, plan);
+  for (int i = 0; i < images_at_once; ++i) proposers.emplace_back(device, plan);
 
-  // With threads to spare, each image has its own memory and its levels start side by side.
-  const bool by_level = images < workers;
+  // With threads to spare, each image has its own memory and its levels start side by side. That
+  // saves only the lighter levels' time, which must repay moving their state between cores.
+  const bool by_level = images < workers && workers_for(cost - heaviest) > 1;
   if (by_level) {
     parallel_for(images * levels, workers, [&](int64_t begin, int64_t end, int) {
       for (int64_t i = begin; i < end; ++i) proposers[i % images].start(i % images, i / images);
     });
   }
-  parallel_for(images, workers, [&](int64_t begin, int64_t end, int worker) {
+  parallel_for(images, images_at_once, [&](int64_t begin, int64_t end, int worker) {
     for (int64_t image = begin; image < end; ++image) {
       Proposer<T>& proposer = proposers[by_level ? image : worker];
       for (int64_t level = 0; level < levels && !by_level; ++level) proposer.start(image, level);

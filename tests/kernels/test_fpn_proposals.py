@@ -63,6 +63,19 @@ def test_levels_that_stop_early_or_late(ops, clustered, wanted):
     check(ops, inputs, expected, **options)
 
 
+@functools.cache
+def twin_levels():
+    scores, deltas, sizes, anchors, _ = rpn.level(2, 3, 220, 220)
+    inputs = [scores, scores[::-1]], [deltas] * 2, sizes, [anchors] * 2
+    options = {"pre_nms_top_n": 40, "post_nms_top_n": 50}
+    return inputs, reference.generate_fpn_proposals(*inputs, **options), options
+
+
+def test_levels_large_enough_for_a_thread_each(ops):
+    inputs, expected, options = twin_levels()
+    check(ops, inputs, expected, **options)
+
+
 @pytest.mark.parametrize("choices", [[0.5], [0.0, -0.0], [-np.inf, 0, 1, np.inf, np.nan]])
 def test_equal_scores_go_by_level_and_then_by_index(ops, choices):
     inputs = small()
