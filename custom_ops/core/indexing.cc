@@ -2,6 +2,7 @@
 
 #include "core/picker.h"
 #include "core/reads.h"
+#include "core/repeats.h"
 #include "core/window.h"
 
 namespace safeops {
@@ -31,6 +32,7 @@ void assign(Device& device, View target, const View& value) {
   View source = prepared(device, value, target.shape, target);
   if (target.empty()) return;
   keep_last_of_repeats(source, target);
+  require_few_repeats(target);
   device.copy(source, target);
 }
 

@@ -1,6 +1,7 @@
 #include "core/picker.h"
 
 #include "core/indexing.h"
+#include "core/repeats.h"
 #include "core/window.h"
 
 namespace safeops {
@@ -76,6 +77,7 @@ void Picker::add_mask_lookups(const Selection::Term& term) {
 void Picker::add_lookup(const View& positions, int axis) {
   picked_ = common_shape(picked_, positions.shape, "the arrays in index");
   if (positions.empty()) return;
+  require_few_repeats(without_repeats(positions));
   const DType dtype = positions.dtype == DType::kInt32 ? DType::kInt32 : DType::kInt64;
   // A write to x must not change the positions that it has still to read.
   const bool usable =
@@ -126,6 +128,7 @@ void Picker::run(Move move, const View& block, int64_t listed_step) {
   MovePlan plan{move, x_.at(selection_.rest), block, selection_.outer_rank, listed_step, false};
   if (move == Move::kScatter) {
     keep_last_of_repeats(plan.listed, plan.indexed);
+    require_few_repeats(plan.indexed);
     plan.blocks_overlap = x_.layout().may_overlap_itself();
   } else if (move == Move::kAdd && is_complex(x_.dtype)) {
     plan.indexed = as_parts(plan.indexed);

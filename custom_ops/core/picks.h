@@ -13,10 +13,11 @@ class Device;
 struct IndexedAxis {
   int64_t size, step;  // the step is in bytes
 
-  // Negative positions count from the end. One out of range gives a useless offset.
-  SAFEOPS_HD uint64_t offset_of(int64_t position, bool& in_range) const {
+  // Negative positions count from the end. One out of range sets `misses`, which is a word so
+  // that loops vectorise, and gives a useless offset.
+  SAFEOPS_HD uint64_t offset_of(int64_t position, uint64_t& misses) const {
     const auto place = static_cast<uint64_t>(position < 0 ? position + size : position);
-    in_range &= place < static_cast<uint64_t>(size);
+    misses |= place >= static_cast<uint64_t>(size);
     return place * static_cast<uint64_t>(step);
   }
 };

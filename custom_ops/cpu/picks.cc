@@ -91,6 +91,38 @@ class BatchedPicks : public Picks {
   }
 };
 
+template <class Position, bool kAdds, class Step>
+bool look_up_run(IndexedAxis along, const char* __restrict positions, Step step, int64_t count,
+                 int64_t* __restrict offsets) {
+  uint64_t misses = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const uint64_t offset = along.offset_of(load<Position>(positions + i * step), misses);
+    offsets[i] = static_cast<int64_t>(offset + (kAdds ? offsets[i] : 0));
+  }
+  return misses == 0;
+}
+
+// Sets or adds the offsets of `count` positions, and says whether all are in range.
+bool look_up(const Lookup& lookup, const Runs<1>& runs, int64_t begin, int64_t count, bool adds,
+             int64_t* offsets) {
+  bool in_range = true;
+  runs.for_each(begin, begin + count, [&](const int64_t* start, int64_t length) {
+    const auto read_as = [&](auto position) {
+      using Position = decltype(position);
+      const auto run = [&](auto step) {
+        const char* const first = lookup.positions.data + *start;
+        in_range &= adds ? look_up_run<Position, true>(lookup.along, first, step, length, offsets)
+                         : look_up_run<Position, false>(lookup.along, first, step, length, offsets);
+      };
+      if (runs.inner.step[0] != sizeof position) return run(runs.inner.step[0]);
+      dispatch<Isa::kAvx2>([&](auto) { run(Constant<sizeof(Position)>{}); });
+    };
+    lookup.positions.dtype == DType::kInt32 ? read_as(int32_t{}) : read_as(int64_t{});
+    offsets += length;
+  });
+  return in_range;
+}
+
 class LookupPicks final : public BatchedPicks {
  public:
   LookupPicks(Device& device, std::vector<Lookup> lookups, int64_t count)
@@ -144,34 +176,18 @@ class LookupPicks final : public BatchedPicks {
   }
 
  private:
-  // Calls body(number, position) for a lookup's positions in [begin, end), numbered from 0.
-  template <class Body>
-  static void for_each_position(const Lookup& lookup, const Runs<1>& runs, int64_t begin,
-                                int64_t end, const Body& body) {
-    int64_t done = 0;
-    runs.for_each(begin, end, [&](const int64_t* offset, int64_t count) {
-      const char* const first = lookup.positions.data + *offset;
-      const int64_t step = runs.inner.step[0];
-      if (lookup.positions.dtype == DType::kInt32) {
-        for (int64_t i = 0; i < count; ++i) body(done + i, load<int32_t>(first + i * step));
-      } else {
-        for (int64_t i = 0; i < count; ++i) body(done + i, load<int64_t>(first + i * step));
-      }
-      done += count;
-    });
-  }
-
-  // The first such position, or `end`.
+  // The first such position in [begin, end), or `end`.
   static int64_t find_out_of_range(const Lookup& lookup, const Runs<1>& runs, int64_t begin,
                                    int64_t end) {
-    const IndexedAxis along = lookup.along;
-    int64_t found = end;
-    for_each_position(lookup, runs, begin, end, [&](int64_t i, int64_t position) {
-      bool in_range = true;
-      along.offset_of(position, in_range);
-      if (__builtin_expect(!in_range, 0) && found == end) found = begin + i;
-    });
-    return found;
+    int64_t offsets[kBatch];
+    for (; begin < end; begin += kBatch) {
+      const int64_t count = lesser(kBatch, end - begin);
+      if (look_up(lookup, runs, begin, count, false, offsets)) continue;
+      for (int64_t i = begin; i < begin + count; ++i) {
+        if (!look_up(lookup, runs, i, 1, false, offsets)) return i;
+      }
+    }
+    return end;
   }
 
   // Each position is read once and checked again, since another thread may change it at any time.
@@ -182,10 +198,7 @@ class LookupPicks final : public BatchedPicks {
       bool in_range = true;
       offsets[0] = 0;  // for the one pick of an index that has only flags
       for (size_t k = 0; k < lookups_.size(); ++k) {
-        const IndexedAxis along = lookups_[k].along;
-        for_each_position(lookups_[k], runs_[k], begin, begin + count, [&](int64_t i, int64_t at) {
-          offsets[i] = static_cast<int64_t>(along.offset_of(at, in_range) + (k ? offsets[i] : 0));
-        });
+        in_range &= look_up(lookups_[k], runs_[k], begin, count, k > 0, offsets);
       }
       if (!in_range) return skipped_.store(true, std::memory_order_relaxed);
       body({begin, count, offsets, nullptr});

@@ -26,11 +26,11 @@ __global__ void __launch_bounds__(kThreads)
                 IndexedAxis along, int64_t count, bool is_first, int64_t* table,
                 unsigned long long* worst) {
   SAFEOPS_FOR_ITEMS(pick, count) {
-    bool in_range = true;
+    uint64_t misses = 0;
     const auto position = load<Position>(positions + calculator(static_cast<Index>(pick)).of[0]);
-    const uint64_t offset = along.offset_of(position, in_range);
+    const uint64_t offset = along.offset_of(position, misses);
     if (table) table[pick] = static_cast<int64_t>(offset + (is_first ? 0 : table[pick]));
-    if (!in_range) atomicMax(worst, static_cast<unsigned long long>(count - pick));
+    if (misses) atomicMax(worst, static_cast<unsigned long long>(count - pick));
   }
 }
 

@@ -164,3 +164,14 @@ def test_writes_through_huge_broadcasts_end():
     assert x.tolist() == [7, 5, 6]
     so.setitem(so.as_strided(x, huge, [0, 1]), ..., 0)
     assert x.tolist() == [0, 0, 6]
+
+
+def test_windows_that_overlap_without_end_are_refused():
+    window = so.as_strided(paddle.zeros([40_000], "int64"), [10_000] * 4, [1] * 4)
+    for call in (
+        lambda: so.setitem(window, ..., 1),
+        lambda: so.setitem(window, [0], 1),
+        lambda: so.getitem(paddle.zeros([1, 1]), (window, slice(0))),
+    ):
+        with pytest.raises(ValueError, match="must not repeat its storage"):
+            call()
