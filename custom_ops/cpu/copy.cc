@@ -98,11 +98,12 @@ Tiling along_rows(const Axis<2>& rows, const Axis<2>& columns, bool streams, boo
   const int64_t row_bytes = columns.size * Width;
   const bool is_dense = columns.step[kSource] == Width && columns.step[kTarget] == Width;
   const bool fills_target = is_one_run(rows, columns, kTarget, Width);
-  if (streams && is_dense && (whole_lines || row_bytes >= kLongRowBytes)) {
-    return cut(vectorized<stream_rows>);
-  }
+  // Measured: for such rows this matches streaming, and leaves what it can in cache.
   if (is_dense && row_bytes >= kLongRowBytes && row_bytes <= kRowPieceBytes) {
     return {vectorized<copy_long_rows>, kReadStreams * ceil_div(kBytesPerPlace, row_bytes), length};
+  }
+  if (streams && is_dense && (whole_lines || row_bytes >= kLongRowBytes)) {
+    return cut(vectorized<stream_rows>);
   }
   TileKernel kernel = is_dense ? vectorized<copy_rows<kSource>> : row_kernel<Width>(columns);
   if (fills_target && row_bytes < 2 * kLineBytes && rows.size >= 2 * kLaneBytes) {
