@@ -37,13 +37,14 @@ void* ScratchArena::take(int64_t bytes) {
     const int64_t rounded = ceil_div(bytes, kAlignment) * kAlignment;
     return inline_ + std::exchange(inline_used_, inline_used_ + rounded);
   }
-  void* memory;
-  if (posix_memalign(&memory, kAlignment, sizeof(Block) + bytes) != 0) {
-    fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes of scratch memory");
-  }
+  // Aligned by hand, because glibc often cannot reuse a freed block for an aligned request.
+  void* const memory = std::malloc(sizeof(Block) + kAlignment + bytes);
+  if (!memory) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes of scratch memory");
   last_ = new (memory) Block{last_};
-  prefer_huge_pages(last_ + 1, bytes);
-  return last_ + 1;
+  char* data = reinterpret_cast<char*>(last_ + 1);
+  data += -reinterpret_cast<intptr_t>(data) & (kAlignment - 1);
+  prefer_huge_pages(data, bytes);
+  return data;
 }
 
 }  // namespace safeops::cpu

@@ -26,7 +26,7 @@ class ScratchArena {
  private:
   static constexpr int64_t kAlignment = 64;
 
-  struct alignas(kAlignment) Block {
+  struct Block {
     Block* previous;
   };
 

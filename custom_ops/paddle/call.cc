@@ -54,9 +54,7 @@ void* Call::scratch(int64_t bytes) {
 }
 
 void* Call::result(DType dtype, const Dims& shape, int64_t bytes) {
-  void* const data = results_.emplace_back(allocate(dtype, shape, bytes, place_)).data();
-  if (!gpu_) cpu::prefer_huge_pages(data, bytes);
-  return data;
+  return results_.emplace_back(allocate(dtype, shape, bytes, place_)).data();
 }
 
 Tensor contiguous(Tensor tensor) {

@@ -1,5 +1,6 @@
 #include "paddle/tensors.h"
 
+#include <cstdlib>
 #include <string_view>
 
 #include "cpu/memory.h"
@@ -50,25 +51,36 @@ void set_layout(const Tensor& tensor, DataType dtype, const Layout& layout, size
   meta.offset = byte_offset;
 }
 
-// From this size on, malloc maps fresh pages every time. The small ones at the two ends of such a
-// buffer take as long to fault in as ten huge ones, so it gets room to lie on huge pages alone.
-constexpr int64_t kAlwaysFreshBytes = 32 << 20;
-
-// Hands out the part of a roomy tensor that starts on a huge page.
-class HugePagesOf final : public phi::Allocator {
+// Large host results come from plain malloc, as NumPy's do. Paddle's allocator asks for aligned
+// memory, for which glibc often cannot reuse a freed block, and fresh pages cost more than a
+// kernel.
+class LargeAllocator final : public phi::Allocator {
  public:
-  explicit HugePagesOf(const Tensor& room) : room_(room) {}
+  static constexpr int64_t kLeastBytes = 1 << 20;
 
+  explicit LargeAllocator(int64_t bytes)
+      : alignment_(bytes >= kAlwaysFreshBytes ? cpu::kHugePageBytes : 64),
+        block_(std::malloc(bytes + 2 * alignment_), std::free) {
+    if (block_) cpu::prefer_huge_pages(block_.get(), bytes + 2 * alignment_);
+  }
+
+  bool has_memory() const { return block_ != nullptr; }
+
+  // Call it once, for the constructor's size.
   AllocationPtr Allocate(size_t bytes) override {
-    char* start = static_cast<char*>(room_.data());
-    cpu::prefer_huge_pages(start, room_.numel());
-    start += -reinterpret_cast<intptr_t>(start) & (cpu::kHugePageBytes - 1);
-    return {new phi::Allocation(start, bytes, room_.place()),
-            [room = room_](phi::Allocation* part) { delete part; }};
+    char* start = static_cast<char*>(block_.get());
+    start += -reinterpret_cast<intptr_t>(start) & (alignment_ - 1);
+    return {new phi::Allocation(start, bytes, phi::CPUPlace()),
+            [block = std::move(block_)](phi::Allocation* part) { delete part; }};
   }
 
  private:
-  Tensor room_;
+  // From this size on, malloc maps fresh pages every time. The small ones at the two ends of a
+  // block take as long to fault in as ten huge ones, so it gets room to lie on huge pages alone.
+  static constexpr int64_t kAlwaysFreshBytes = 32 << 20;
+
+  int64_t alignment_;
+  std::shared_ptr<void> block_;
 };
 
 }  // namespace
@@ -117,23 +129,27 @@ View view_of(const Tensor& tensor, const char* argument) {
 Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place& place) {
   // Allocators round sizes up, which would wrap near the top of the range.
   if (bytes >= int64_t{1} << 56) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
-  // As bytes, since `empty` lacks some dtypes.
-  const auto empty = [&](int64_t size) {
-    try {
-      return paddle::experimental::empty({size}, DataType::UINT8, place);
-    } catch (const std::exception& error) {
-      // The allocator's exception class is not in the public headers of every version.
-      if (std::string_view(error.what()).find("ResourceExhausted") == std::string_view::npos) throw;
-      fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes for a tensor of shape ", shape);
-    }
+  const auto fail_for_memory = [&] {
+    fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes for a tensor of shape ", shape);
   };
-  const bool is_fresh = bytes >= kAlwaysFreshBytes && place.GetType() == phi::AllocationType::CPU;
-  // Never no bytes, since before 3.1 Paddle takes a tensor without storage for a missing one.
-  Tensor tensor = empty(is_fresh ? 16 : greater<int64_t>(bytes, 16));
+  const bool is_large =
+      bytes >= LargeAllocator::kLeastBytes && place.GetType() == phi::AllocationType::CPU;
+  Tensor tensor;
+  try {
+    // As bytes, since `empty` lacks some dtypes; never none, since before 3.1 Paddle takes a
+    // tensor without storage for a missing one.
+    tensor = paddle::experimental::empty({greater<int64_t>(is_large ? 0 : bytes, 16)},
+                                         DataType::UINT8, place);
+  } catch (const std::exception& error) {
+    // The allocator's exception class is not in the public headers of every version.
+    if (std::string_view(error.what()).find("ResourceExhausted") == std::string_view::npos) throw;
+    fail_for_memory();
+  }
   set_layout(tensor, to_paddle(dtype), Layout::dense(shape), 0);
-  if (is_fresh) {
-    HugePagesOf pages(empty(bytes + 2 * cpu::kHugePageBytes));
-    dense(tensor).AllocateFrom(&pages, to_paddle(dtype));
+  if (is_large) {
+    LargeAllocator allocator(bytes);
+    if (!allocator.has_memory()) fail_for_memory();
+    dense(tensor).AllocateFrom(&allocator, to_paddle(dtype), bytes);
   }
   return tensor;
 }

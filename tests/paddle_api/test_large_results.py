@@ -1,4 +1,4 @@
-"""Results of 32 MiB or more lie inside a larger allocation, which must not show."""
+"""Host results of 1 MiB or more have an allocator of their own, which must not show."""
 
 from pathlib import Path
 
@@ -8,22 +8,23 @@ import pytest
 
 import paddle_safeops as so
 
-ROWS = 2**13 + 1
+MIB = 2**20
 
 
-def large_result():
+def result_of(size):
     row = paddle.to_tensor(np.arange(1024, dtype="float32"), place="cpu")
-    return so.broadcast_read(row, [ROWS, 1024])
+    return so.broadcast_read(row, [size // 4096, 1024])
 
 
-def test_is_an_ordinary_tensor():
-    x = large_result()
-    assert x.data_ptr() % 2**21 == 0
+@pytest.mark.parametrize(("size", "alignment"), [(MIB, 64), (33 * MIB, 2 * MIB)])
+def test_is_an_ordinary_tensor(size, alignment):
+    x = result_of(size)
+    assert x.data_ptr() % alignment == 0
     last = x[-1]
     x.add_(paddle.ones_like(last))
     assert (x.numpy() == np.arange(1, 1025)).all()
     with pytest.raises(ValueError, match="must lie inside its storage"):
-        so.nonzero(paddle.as_strided(x, [ROWS * 1024 + 1], [1]))
+        so.nonzero(paddle.as_strided(x, [size // 4 + 1], [1]))
     del x
     assert last.tolist() == list(range(1, 1025))
 
@@ -34,5 +35,5 @@ def test_is_freed():
 
     before = resident_bytes()
     for _ in range(8):
-        large_result()
-    assert resident_bytes() - before < 2 * ROWS * 4096
+        result_of(33 * MIB)
+    assert resident_bytes() - before < 66 * MIB
