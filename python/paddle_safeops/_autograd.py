@@ -44,17 +44,27 @@ def record_linear(x: Tensor, result: Tensor, forward: Map, adjoint: Map) -> Tens
 
 def record_write(x: Tensor, inputs: Sequence[LinearInput]) -> Tensor:
     """Record that ``x`` now holds the sum of the inputs' shares. It may be one of them."""
-    shares = [_stand_in(1, x, _share(source, x)) for source in inputs]
-    total = _C_ops.add_n(shares) if len(shares) > 1 else shares[0]
-    # A node of its own, so that the user's hooks come before the adjoints. Unlike most, these two
-    # put a zero for a missing gradient, and do not crash. The first has every dtype, but its
-    # gradient has one more axis, and reshaping that takes yet another on Paddle 2.6.
-    (recorded,) = _C_ops.unbind(total, 0) if x.ndim < 8 else _C_ops.split_with_num(total, 1, 0)
+    shares = [_share(source, x) for source in inputs]
+    total = _C_ops.add_n([_stand_in(1, x, s) for s in shares]) if len(shares) > 1 else shares[0]
+    recorded = _outer_node(x, total)
     if 0 in x.shape:  # Paddle 2.6 would lose an empty gradient on the way
         recorded._register_grad_hook(_replace_empty)
     recorded.persistable = x.persistable
     native.take_history(x, recorded)
     return x
+
+
+def _outer_node(x: Tensor, total: Tensor) -> Tensor:
+    """Takes the user's hooks, which must come before the adjoints.
+
+    Unlike most ops, these three put a zero for a missing gradient, and do not crash.
+    """
+    if x.dtype not in (paddle.float32, paddle.float64) and x.ndim < 8:
+        # It has every dtype. But its gradient has one more axis, and on Paddle 2.6 only two orders.
+        return _C_ops.unbind(_stand_in(1, x, total), 0)[0]
+    if x.ndim:
+        return _C_ops.split_with_num(_stand_in(1, x, total), 1, 0)[0]
+    return _C_ops.add(_stand_in(0, x, total), _stand_in(0, x, total).detach())
 
 
 def _share(source: LinearInput, result: Tensor) -> Tensor:

@@ -55,6 +55,12 @@ def test_gradient_penalty():
     assert x.grad.tolist() == [0, 20, 30]
 
 
+def test_hessian():
+    x = trainable()
+    total = so.getitem(x, 0) ** 3 + (so.getitem(x, slice(1, None)) ** 3).sum()
+    assert paddle.autograd.hessian(total, x)[:].tolist() == [[6, 0, 0], [0, 12, 0], [0, 0, 18]]
+
+
 def test_value_of_another_dtype():
     value = trainable([2.0], "float64")
     total = (so.setitem(paddle.zeros([3]), slice(2), value) ** 2).sum()
@@ -79,9 +85,10 @@ def test_missing_gradient_counts_as_zero(index):
     assert x.grad.tolist() == [1, 1, 1]
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("rank", [7, 8, 9])
-def test_highest_ranks(rank):
-    x = trainable()
+def test_highest_ranks(rank, dtype):
+    x = trainable(dtype=dtype)
     so.getitem(x, (*[None] * (rank - 1), slice(2))).backward()
     assert x.grad.tolist() == [1, 1, 0]
 
