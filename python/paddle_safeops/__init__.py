@@ -12,6 +12,7 @@ from ._library import load
 from ._library import load_if_built as _load_if_built
 from ._nms import nms
 from ._nonzero import argwhere, nonzero, nonzero_static
+from ._patch import patch, patch_report, unpatch
 from ._proposals import generate_fpn_proposals, generate_proposals
 from ._pyramid import collect_fpn_proposals, distribute_fpn_proposals
 from ._reads import broadcast_read, reduce_read, strided_read
@@ -47,6 +48,8 @@ __all__ = [
     "nms",
     "nonzero",
     "nonzero_static",
+    "patch",
+    "patch_report",
     "reduce_read",
     "set_instruction_set",
     "set_num_threads",
@@ -55,6 +58,7 @@ __all__ = [
     "sources",
     "strided_read",
     "strided_slice",
+    "unpatch",
 ]
 
 _load_if_built()

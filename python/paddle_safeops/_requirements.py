@@ -18,9 +18,15 @@ def require_paddle() -> None:
 
     import paddle
 
-    version = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
-    if (0, 0) < version < _OLDEST:  # builds from source call themselves 0.0.0
+    if paddle_is_before(*_OLDEST):
         _refuse(f"paddle-safeops needs PaddlePaddle 2.6 or newer, found {paddle.__version__}")
+
+
+def paddle_is_before(major: int, minor: int) -> bool:
+    import paddle
+
+    version = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
+    return (0, 0) < version < (major, minor)  # builds from source call themselves 0.0.0
 
 
 def _refuse(message: str) -> None:

@@ -4,13 +4,13 @@ import numpy as np
 import paddle
 from ppdet import modeling
 from ppdet.modeling.layers import MultiClassNMS, RCNNBox
-from ppdet.modeling.proposal_generator.target_layer import BBoxAssigner
+from ppdet.modeling.proposal_generator.target_layer import BBoxAssigner, MaskAssigner
 
 CLASSES = 80
 
 
-def rpn_head():
-    proposals = {"min_size": 0.0, "nms_thresh": 0.7, "post_nms_top_n": 1000}
+def rpn_head(rois=1000):
+    proposals = {"min_size": 0.0, "nms_thresh": 0.7, "post_nms_top_n": rois}
     return modeling.RPNHead(
         anchor_generator={
             "aspect_ratios": [0.5, 1.0, 2.0],
@@ -24,7 +24,29 @@ def rpn_head():
     )
 
 
-def faster_rcnn():
+def faster_rcnn(rois=1000):
+    return modeling.FasterRCNN(**_two_stages(rois))
+
+
+def mask_rcnn(rois=1000):
+    parts = _two_stages(rois)
+    mask_head = modeling.MaskHead(
+        modeling.MaskFeat(256, 256, 4),
+        _pooling(parts["neck"], 14),
+        MaskAssigner(CLASSES, 28),
+        CLASSES,
+    )
+    return modeling.MaskRCNN(
+        **parts, mask_head=mask_head, mask_post_process=modeling.MaskPostProcess()
+    )
+
+
+def _pooling(neck, resolution):
+    scales = [1 / shape.stride for shape in neck.out_shape]
+    return {"resolution": resolution, "sampling_ratio": 0, "aligned": True, "spatial_scale": scales}
+
+
+def _two_stages(rois):
     paddle.seed(0)
     np.random.seed(0)
     backbone = modeling.ResNet(50, norm_type="bn", freeze_at=0, return_idx=[0, 1, 2, 3])
@@ -36,22 +58,22 @@ def faster_rcnn():
         256,
         spatial_scales=[1 / shape.stride for shape in backbone.out_shape],
     )
-    pooling = {
-        "sampling_ratio": 0,
-        "aligned": True,
-        "spatial_scale": [1 / shape.stride for shape in neck.out_shape],
-    }
     head = modeling.BBoxHead(
         modeling.TwoFCHead(256, 1024, 7),
         1024,
-        roi_extractor={**pooling, "resolution": 7},
+        roi_extractor=_pooling(neck, 7),
         bbox_assigner=BBoxAssigner(num_classes=CLASSES),
         num_classes=CLASSES,
     )
     # A low score threshold, so that random weights detect something.
-    nms = MultiClassNMS(score_threshold=0.015, keep_top_k=100, nms_threshold=0.5)
-    boxes = modeling.BBoxPostProcess(CLASSES, RCNNBox(num_classes=CLASSES), nms)
-    return modeling.FasterRCNN(backbone, rpn_head(), head, boxes, neck)
+    nms = MultiClassNMS(score_threshold=0.015, keep_top_k=rois // 10, nms_threshold=0.5)
+    return {
+        "backbone": backbone,
+        "neck": neck,
+        "rpn_head": rpn_head(rois),
+        "bbox_head": head,
+        "bbox_post_process": modeling.BBoxPostProcess(CLASSES, RCNNBox(num_classes=CLASSES), nms),
+    }
 
 
 def batch(images=2, height=192, width=256):
@@ -60,4 +82,19 @@ def batch(images=2, height=192, width=256):
         "image": paddle.to_tensor(pixels, "float32"),
         "im_shape": paddle.to_tensor([[height, width]] * images, "float32"),
         "scale_factor": paddle.ones([images, 2]),
+    }
+
+
+def labels(images=2, height=192, width=256, objects=4):
+    """Boxes, classes and triangular masks to train that batch on."""
+    rng = np.random.default_rng(1)
+    corners = rng.random((images, objects, 2)) * [width, height] / 2
+    sides = 16 + rng.random((images, objects, 2)) * [width, height] / 3
+    boxes = np.concatenate([corners, corners + sides], 2)
+    classes = rng.integers(0, CLASSES, (images, objects, 1))
+    return {
+        "gt_bbox": [paddle.to_tensor(image, "float32") for image in boxes],
+        "gt_class": [paddle.to_tensor(image, "int32") for image in classes],
+        "is_crowd": [paddle.zeros([objects, 1], "int32") for _ in range(images)],
+        "gt_poly": [[[[a, b, c, b, c, d]] for a, b, c, d in image] for image in boxes.tolist()],
     }

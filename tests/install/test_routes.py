@@ -11,9 +11,11 @@ import pytest
 from support.processes import ROOT, run, run_python
 
 USE = """
-    import sys, paddle, paddle_safeops as so
+    import os, sys, paddle, paddle_safeops as so
     assert so.__file__.startswith(sys.argv[1]), so.__file__
     assert so.nonzero(paddle.to_tensor([0, 5])).tolist() == [[1]]
+    import paddle_safeops.__main__
+    assert os.path.isfile(f"{so.__path__[0]}/_patch/startup/sitecustomize.py")
 """
 
 

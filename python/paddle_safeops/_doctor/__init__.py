@@ -1,0 +1,95 @@
+"""Measures which known faults this Paddle has, and checks these ops on the same inputs."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import sys
+from typing import Any
+
+import paddle
+
+from .._build.compiler import BuildError
+from .._library import load
+from .._table import table
+from .environment import describe, free_gibibytes
+from .probes import PROBES, Probe
+from .trials import Outcome, Trial, run_all
+
+_SIDES = ("stock", "ours")
+_FAULTS = ("wrong", "refused", "crashed", "hung")
+_SHOWN_CHARACTERS = 32
+
+
+def available_devices() -> list[str]:
+    return list(dict.fromkeys(["cpu", *paddle.device.get_available_device()]))
+
+
+def main(devices: list[str] | None, large: bool, as_json: bool) -> int:
+    """Print the findings. The exit status is 1 if ours failed a probe, or could not be built."""
+    try:
+        load()
+        built = True
+    except BuildError as error:
+        print(error, file=sys.stderr)
+        built = False
+    probes = [probe for probe in PROBES if large or not probe.gibibytes]
+    devices = list(dict.fromkeys(devices or available_devices()))
+    results = [result for device in devices for result in _examine(device, probes, built)]
+    ok = built and not _count_faults(results, "ours")
+    findings = {"environment": describe(built), "probes": results, "ok": ok}
+    print(json.dumps(findings, indent=2) if as_json else _as_text(findings, devices))
+    return 0 if ok else 1
+
+
+def _examine(device: str, probes: list[Probe], built: bool) -> list[dict[str, Any]]:
+    trials = [Trial(probe, side, device) for probe in probes for side in _SIDES]
+    outcomes = {}
+    for trial in trials:
+        if trial.side == "ours" and not built:
+            outcomes[trial] = Outcome("skipped", "not built")
+        elif trial.probe.gibibytes and trial.probe.gibibytes > free_gibibytes():
+            outcomes[trial] = Outcome("skipped", f"needs {trial.probe.gibibytes} GiB")
+    outcomes |= run_all([trial for trial in trials if trial not in outcomes])
+    return [
+        {
+            "name": probe.name,
+            "device": device,
+            "tried": probe.tried,
+            "expected": probe.expected_text,
+            **{side: dataclasses.asdict(outcomes[Trial(probe, side, device)]) for side in _SIDES},
+        }
+        for probe in probes
+    ]
+
+
+def _count_faults(results: list[dict[str, Any]], side: str) -> int:
+    return sum(result[side]["status"] in _FAULTS for result in results)
+
+
+def _as_text(findings: dict[str, Any], devices: list[str]) -> str:
+    facts = findings["environment"].items()
+    parts = [table([(name.replace("_", " "), str(value)) for name, value in facts])]
+    for device in devices:
+        results = [result for result in findings["probes"] if result["device"] == device]
+        rows = [(r["tried"], _cell(r["stock"]), _cell(r["ours"])) for r in results]
+        parts.append(table([(f"Tried on {device}", "Stock", "Ours"), *rows]))
+        parts.append(
+            f"Stock fails {_count_faults(results, 'stock')} of {len(results)} probes on {device}, "
+            f"and paddle-safeops {_count_faults(results, 'ours')}."
+        )
+    parts.append("A(3, 4) is a float32 arange of that shape, and T is paddle.to_tensor.")
+    if not findings["ok"]:
+        parts.append(
+            "paddle-safeops does not work here. Please report this, with all of the above."
+        )
+    elif _count_faults(findings["probes"], "stock"):
+        parts.append("To run a script with ours: python -m paddle_safeops run script.py")
+    return "\n\n".join(parts)
+
+
+def _cell(outcome: dict[str, str]) -> str:
+    if outcome["status"] == "right":
+        return "right"
+    text = f"{outcome['status']}: {outcome['detail'].partition(':')[0]}"  # of an error, its class
+    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 3] + "..."

@@ -1,0 +1,270 @@
+"""Inputs on which a released Paddle fails, each with its right answer."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+from paddle.vision import ops as vision
+
+T = paddle.to_tensor
+at = np.s_
+
+
+class Stock:
+    """Stock Paddle under the names of this package. A probe takes either as `ops`."""
+
+    nonzero = paddle.nonzero
+    slice = paddle.slice
+    strided_slice = paddle.strided_slice
+    as_strided = paddle.as_strided
+    getitem = operator.getitem
+    setitem = operator.setitem
+    generate_proposals = vision.generate_proposals
+    distribute_fpn_proposals = vision.distribute_fpn_proposals
+    nms = vision.nms
+
+    @staticmethod
+    def collect_fpn_proposals(rois: Any, scores: Any, counts: Any, top_n: int) -> Any:
+        """The op has no public function."""
+        if hasattr(paddle._C_ops, "collect_fpn_proposals"):
+            return paddle._C_ops.collect_fpn_proposals(rois, scores, counts, top_n)
+        return paddle._legacy_C_ops.collect_fpn_proposals(
+            rois, scores, counts, "post_nms_topN", top_n
+        )
+
+
+@dataclass(frozen=True)
+class Probe:
+    tried: str
+    #: Nested lists, or the class of the exception.
+    expected: Any = field(compare=False)
+    run: Callable[[Any], Any]
+    gibibytes: int
+
+    @property
+    def name(self) -> str:
+        return self.run.__name__
+
+    @property
+    def expected_text(self) -> str:
+        return str(getattr(self.expected, "__name__", self.expected))
+
+
+PROBES: list[Probe] = []
+
+
+def probe(tried: str, expected: Any, gibibytes: int = 0) -> Callable[[Any], Any]:
+    def register(run: Callable[[Any], Any]) -> Any:
+        PROBES.append(Probe(tried, expected, run, gibibytes))
+        return run
+
+    return register
+
+
+def A(*shape: int) -> Tensor:
+    return T(np.arange(np.prod(shape), dtype="float32").reshape(shape))
+
+
+@probe("nonzero of a row that is not 16-byte aligned", [[0], [817], [1634]])
+def nonzero_misaligned(ops: Any) -> Any:
+    matrix = np.zeros([8, 1635], "int64")
+    matrix[1, ::817] = 1
+    return ops.nonzero(T(matrix)[1])
+
+
+@probe("nonzero of float16, int8 and uint8", [[[1]]] * 3)
+def nonzero_narrow(ops: Any) -> Any:
+    return [ops.nonzero(T(np.array([0, 3], dtype))) for dtype in ("float16", "int8", "uint8")]
+
+
+@probe("shape of nonzero(T(2.0))", [1, 0])
+def nonzero_scalar(ops: Any) -> Any:
+    return ops.nonzero(T(2.0)).shape
+
+
+@probe("shapes of nonzero(T([False]), as_tuple=True)", [[0]])
+def nonzero_tuple(ops: Any) -> Any:
+    return [column.shape for column in ops.nonzero(T([False]), as_tuple=True)]
+
+
+@probe("shape of strided_slice 4:5 of A(3, 4, 5)", [0, 4, 5])
+def slice_past_the_end(ops: Any) -> Any:
+    return ops.strided_slice(A(3, 4, 5), [0], [4], [5], [1]).shape
+
+
+@probe("strided_slice 3:-6:-1 of A(5)", [3, 2, 1, 0])
+def slice_backwards(ops: Any) -> Any:
+    return ops.strided_slice(A(5), [0], [3], [-6], [-1])
+
+
+@probe("A(5)[::2**63 - 1]", [0])
+def slice_largest_step(ops: Any) -> Any:
+    return ops.getitem(A(5), at[:: 2**63 - 1])
+
+
+@probe("slice at rank 7", [1])
+def slice_rank_seven(ops: Any) -> Any:
+    return ops.slice(A(1, 1, 1, 1, 1, 1, 2), [6], [1], [2]).numpy().ravel().tolist()
+
+
+@probe("strided_slice on axis -1", [[0, 2], [4, 6]])
+def slice_negative_axis(ops: Any) -> Any:
+    return ops.strided_slice(A(2, 4), [-1], [0], [4], [2])
+
+
+@probe("slice of A(3, 4) on axes [1, 1]", ValueError)
+def slice_repeated_axis(ops: Any) -> Any:
+    return ops.slice(A(3, 4), [1, 1], [1, 2], [4, 4])
+
+
+@probe("slice of A(3, 4) on axis 5", ValueError)
+def slice_missing_axis(ops: Any) -> Any:
+    return ops.slice(A(3, 4), [5], [0], [1])
+
+
+@probe("A(3, 4)[::-1, [0, 1]]", [[8, 9], [4, 5], [0, 1]])
+def read_reversed_rows(ops: Any) -> Any:
+    return ops.getitem(A(3, 4), at[::-1, [0, 1]])
+
+
+@probe("A(2, 3)[::-1, [0, 1]] = A(2, 2)", [[2, 3, 2], [0, 1, 5]])
+def write_reversed_rows(ops: Any) -> Any:
+    return _written(ops, A(2, 3), at[::-1, [0, 1]], A(2, 2))
+
+
+@probe("A(3, 4)[:, 1:][:, [0, 1]]", [[1, 2], [5, 6], [9, 10]])
+def read_from_a_view(ops: Any) -> Any:
+    return ops.getitem(ops.getitem(A(3, 4), at[:, 1:]), at[:, [0, 1]])
+
+
+@probe("A(3, 3)[:, T([True, False, False])] = -1", [[-1, 1, 2], [-1, 4, 5], [-1, 7, 8]])
+def write_masked_column(ops: Any) -> Any:
+    return _written(ops, A(3, 3), at[:, T([True, False, False])], -1)
+
+
+@probe("shape of A(3, 4)[None, :, T([0, 1])]", [1, 3, 2])
+def read_after_new_axis(ops: Any) -> Any:
+    return ops.getitem(A(3, 4), at[None, :, T([0, 1])]).shape
+
+
+@probe("A(5)[T([7])]", IndexError)
+def read_out_of_range(ops: Any) -> Any:
+    return ops.getitem(A(5), T([7]))
+
+
+@probe("A(5)[T([7])] = 1", IndexError)
+def write_out_of_range(ops: Any) -> Any:
+    return _written(ops, A(5), T([7]), 1)
+
+
+@probe("int64 x[0] = 2**53 + 1", [2**53 + 1, 0])
+def write_large_integer(ops: Any) -> Any:
+    return _written(ops, T([0, 0], "int64"), 0, 2**53 + 1)
+
+
+@probe("gradient of as_strided(A(5), [3, 3], [1, 1])", [1, 2, 3, 2, 1])
+def window_gradient(ops: Any) -> Any:
+    x = A(5)
+    x.stop_gradient = False
+    ops.as_strided(x, [3, 3], [1, 1]).sum().backward()
+    return x.grad
+
+
+@probe("as_strided(A(16), [64, 64], [64, 1])", ValueError)
+def window_out_of_range(ops: Any) -> Any:
+    return ops.as_strided(A(16), [64, 64], [64, 1])
+
+
+@probe("proposal counts, img_size [2, 0]", [0, 0])
+def proposals_without_sizes(ops: Any) -> Any:
+    return _propose(ops, img_size=np.zeros([2, 0]))[2]
+
+
+@probe("proposal counts, bbox_deltas [0, 4, 8, 8]", [0, 0])
+def proposals_without_deltas(ops: Any) -> Any:
+    return _propose(ops, bbox_deltas=np.zeros([0, 4, 8, 8]))[2]
+
+
+@probe("proposal counts, no anchors", [0, 0])
+def proposals_without_anchors(ops: Any) -> Any:
+    maps, boxes = np.zeros([2, 0, 8, 8]), np.zeros([0, 4])
+    return _propose(ops, scores=maps, bbox_deltas=maps, anchors=boxes, variances=boxes)[2]
+
+
+@probe("proposals, deltas for one image of two", ValueError)
+def proposals_short_of_deltas(ops: Any) -> Any:
+    return _propose(ops, bbox_deltas=np.zeros([1, 4, 8, 8]))
+
+
+@probe("proposal scores, some NaN", [[63], [61], [127], [125]])
+def proposals_with_nan(ops: Any) -> Any:
+    scores = np.arange(128.0).reshape(2, 1, 8, 8)
+    scores[..., ::2] = np.nan
+    return _propose(ops, scores=scores)[1]
+
+
+@probe("distribute_fpn_proposals, counts [0, 1]", [[0, 1], [0, 0]])
+def distribute_empty_image(ops: Any) -> Any:
+    return ops.distribute_fpn_proposals(_boxes(1), 2, 3, 4, 224, rois_num=T([0, 1], "int32"))[2]
+
+
+@probe("collect_fpn_proposals, counts [1, 0, 2]", [1, 0, 2])
+def collect_empty_image(ops: Any) -> Any:
+    return ops.collect_fpn_proposals([_boxes(3)], [A(3, 1)], [T([1, 0, 2], "int32")], 10)[1]
+
+
+@probe("nms(boxes, scores=A(3), top_k=2)", [2, 1])
+def nms_top_k(ops: Any) -> Any:
+    return ops.nms(_boxes(3), scores=A(3), top_k=2)
+
+
+@probe("x[-4:] and len(x[1:]) on 2^31 + 64 bytes", [[7] * 4, 2**31 + 63], gibibytes=5)
+def slice_past_two_gibibytes(ops: Any) -> Any:
+    x = T(np.full(2**31 + 64, 7, "uint8"))
+    return [ops.getitem(x, at[-4:]), ops.getitem(x, at[1:]).shape[0]]
+
+
+@probe("x[:, T([3])] on float32 [5, 2^28]", [[0], [1], [2], [3], [4]], gibibytes=11)
+def read_past_four_gibibytes(ops: Any) -> Any:
+    return ops.getitem(_five_long_rows(), at[:, T([3])])
+
+
+@probe("x[:, T([3])] = 9 on float32 [5, 2^28]", [9] * 5, gibibytes=11)
+def write_past_four_gibibytes(ops: Any) -> Any:
+    x = _written(ops, _five_long_rows(), at[:, T([3])], 9)
+    return x.numpy()[:, 3].tolist()
+
+
+def _written(ops: Any, x: Tensor, index: Any, value: Any) -> Tensor:
+    ops.setitem(x, index, value)
+    return x
+
+
+def _five_long_rows() -> Tensor:
+    rows = np.zeros([5, 2**28], "float32")
+    rows[:, 3] = range(5)
+    return T(rows)
+
+
+def _boxes(count: int) -> Tensor:
+    """Far enough apart not to overlap."""
+    return T([[20 * i, 0, 20 * i + 9, 9] for i in range(count)], "float32")
+
+
+def _propose(ops: Any, **changes: Any) -> Any:
+    """Two proposals for each of two images, unless the changes spoil that."""
+    arrays = {
+        "scores": np.arange(128).reshape(2, 1, 8, 8),
+        "bbox_deltas": np.zeros([2, 4, 8, 8]),
+        "img_size": np.full([2, 2], 2000),
+        "anchors": _boxes(64).numpy(),
+        "variances": np.ones([64, 4]),
+    }
+    tensors = {name: T(array.astype("float32")) for name, array in (arrays | changes).items()}
+    return ops.generate_proposals(**tensors, pre_nms_top_n=2, return_rois_num=True)

@@ -1,0 +1,160 @@
+"""These ops under the conventions of the installed Paddle, on which working scripts rely."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import paddle
+from paddle import Tensor
+
+from .. import _index, _indexing, _nms, _nonzero, _proposals, _pyramid, _reads, _slices
+from .._library import native
+from .._requirements import paddle_is_before
+
+_TUPLES_HOLD_COLUMNS = paddle_is_before(3, 1)
+_IS_2_6 = paddle_is_before(3, 0)
+_BEFORE_THE_START = -(2**63)
+
+
+class StockOnly(Exception):
+    """Passes the call to stock. The text is the reason for the report."""
+
+
+def nonzero(x: Tensor, as_tuple: bool = False, **options: Any) -> Any:
+    result = _nonzero.nonzero(x, as_tuple, **options)
+    if as_tuple and _TUPLES_HOLD_COLUMNS:
+        return tuple(native.getitem(indices, (..., None)) for indices in result)
+    return result
+
+
+def slice_(input: Tensor, axes: Any, starts: Any, ends: Any) -> Tensor:
+    return _slices.slice(input, axes, _listed(starts), _listed(ends))
+
+
+def strided_slice(
+    x: Tensor, axes: Any, starts: Any, ends: Any, strides: Any, name: str | None = None
+) -> Tensor:
+    axes, starts, ends, strides = map(_listed, (axes, starts, ends, strides))
+    if _IS_2_6:
+        ends = native.integers("strided_slice", "ends", ends)
+        strides = native.integers("strided_slice", "strides", strides)
+        ends[: len(strides)] = map(_end_on_2_6, ends, strides)
+    return _slices.strided_slice(x, axes, starts, ends, strides)
+
+
+def contiguous(x: Tensor) -> Tensor:
+    """Stock's method makes its receiver dense, and leaves its place in the autograd graph."""
+    dense = native.contiguous(x)
+    if dense is not x:
+        dense._share_underline_tensor_to(x)
+    return x
+
+
+def _getitem_on_2_6(x: Tensor, index: Any) -> Tensor:
+    return _indexing.getitem(x, _index_on_2_6(index))
+
+
+def _setitem_on_2_6(x: Tensor, index: Any, value: Any) -> None:
+    if _spreads_over(x, value) and _is_mask_for(x, index):
+        # There the value lines up with x, as in `where`, rather than with the selected elements.
+        value = value if isinstance(value, Tensor) else paddle.to_tensor(value, x.dtype, x.place)
+        value = _indexing.getitem(_reads.broadcast_read(value, x.shape), index)
+    _indexing.setitem(x, _index_on_2_6(index), value)
+
+
+def _setitem(x: Tensor, index: Any, value: Any) -> None:
+    _indexing.setitem(x, index, value)
+
+
+getitem = _getitem_on_2_6 if _IS_2_6 else _indexing.getitem
+setitem = _setitem_on_2_6 if _IS_2_6 else _setitem
+
+
+def generate_proposals(
+    scores: Tensor, bbox_deltas: Tensor, img_size: Tensor, *arguments: Any, **options: Any
+) -> Any:
+    # Stock reads two numbers per image, and so also takes rows of (height, width, scale).
+    if isinstance(img_size, Tensor) and img_size.ndim in (1, 2) and img_size.shape[-1] in (2, 3):
+        img_size = native.getitem(img_size, (*[None] * (2 - img_size.ndim), ..., slice(2)))
+    return _proposals.generate_proposals(scores, bbox_deltas, img_size, *arguments, **options)
+
+
+def distribute_fpn_proposals(
+    fpn_rois: Tensor,
+    min_level: int,
+    max_level: int,
+    refer_level: int,
+    refer_scale: float,
+    pixel_offset: bool = False,
+    rois_num: Tensor | None = None,
+    name: str | None = None,
+) -> Any:
+    if isinstance(fpn_rois, Tensor) and fpn_rois.dtype in (paddle.float16, paddle.bfloat16):
+        fpn_rois = fpn_rois.astype("float32")  # as AMP does for stock, which has no such kernel
+    if isinstance(rois_num, Tensor) and rois_num.shape[1:] == [1]:
+        rois_num = native.getitem(rois_num, (..., 0))
+    return _pyramid.distribute_fpn_proposals(
+        fpn_rois, min_level, max_level, refer_level, refer_scale, pixel_offset, rois_num
+    )
+
+
+def nms(
+    boxes: Tensor,
+    iou_threshold: float = 0.3,
+    scores: Tensor | None = None,
+    category_idxs: Tensor | None = None,
+    categories: Any = None,
+    top_k: int | None = None,
+) -> Tensor:
+    if isinstance(top_k, int) and top_k < 0:  # for no limit, which works where stock ignores it
+        top_k = None
+    if category_idxs is None:
+        categories = None
+    try:
+        return _nms.nms(boxes, iou_threshold, scores, category_idxs, categories, top_k)
+    except TypeError:
+        # Stock sorts and compares in Python, so integer scores and float categories work there.
+        raise StockOnly("another dtype") from None
+
+
+def _listed(integers: Any) -> Any:
+    return [integers] if isinstance(integers, numbers.Integral) else integers
+
+
+def _end_on_2_6(end: int, step: int) -> int:
+    """There, going backwards to -1 runs through element 0."""
+    return _BEFORE_THE_START if end == -1 and step < 0 else end
+
+
+def _index_on_2_6(index: Any) -> Any:
+    if isinstance(index, tuple):
+        return tuple(map(_entry_on_2_6, index))
+    return _entry_on_2_6(index)
+
+
+def _entry_on_2_6(entry: Any) -> Any:
+    if type(entry) is not slice or entry.step is None or entry.stop is None:
+        return entry
+    stop, step = (_bound(bound) for bound in (entry.stop, entry.step))
+    return slice(entry.start, _end_on_2_6(stop, step), step)
+
+
+def _bound(bound: Any) -> int:
+    return int(bound if isinstance(bound, int) else native.integer("index", "a slice", bound))
+
+
+def _is_mask_for(x: Tensor, index: Any) -> bool:
+    entries = [entry for entry in _index.normalize("setitem", index) if entry is not ...]
+    if len(entries) != 1 or not isinstance(entries[0], (Tensor, memoryview)):
+        return False
+    (mask,) = entries
+    is_bool = mask.format == "?" if isinstance(mask, memoryview) else mask.dtype == paddle.bool
+    return is_bool and list(mask.shape or ()) == x.shape
+
+
+def _spreads_over(x: Tensor, value: Any) -> bool:
+    """Whether it broadcasts to the shape of x. For a single number the two rules agree."""
+    shape = list(getattr(value, "shape", ()))
+    fits = all(size in (1, full) for size, full in zip(shape[::-1], x.shape[::-1]))
+    return fits and len(shape) <= x.ndim and any(size != 1 for size in shape)

@@ -1,0 +1,42 @@
+"""What is patched, and with what."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import paddle
+from paddle import Tensor
+from paddle.vision import ops as vision
+
+from .. import _as_strided, _indexing
+from . import conventions
+
+
+class Op(NamedTuple):
+    #: The module or class that holds stock's.
+    owner: Any
+    name: str
+    ours: Callable[..., Any]
+
+
+FAMILIES = {
+    # Paddle's where(condition) and argwhere call its nonzero.
+    "nonzero": [Op(paddle.tensor.search, "nonzero", conventions.nonzero)],
+    "slices": [
+        Op(paddle.tensor.manipulation, "slice", conventions.slice_),
+        Op(paddle.tensor.manipulation, "strided_slice", conventions.strided_slice),
+        Op(paddle.tensor.manipulation, "as_strided", _as_strided.as_strided),
+        Op(Tensor, "contiguous", conventions.contiguous),
+    ],
+    "indexing": [
+        Op(Tensor, "getitem", conventions.getitem),
+        Op(Tensor, "setitem", conventions.setitem),
+        Op(paddle.tensor.search, "masked_select", _indexing.masked_select),
+    ],
+    "proposals": [
+        Op(vision, "generate_proposals", conventions.generate_proposals),
+        Op(vision, "distribute_fpn_proposals", conventions.distribute_fpn_proposals),
+        Op(vision, "nms", conventions.nms),
+    ],
+}

@@ -1,0 +1,62 @@
+"""Python imports this as it starts, when `python -m paddle_safeops run` has put it on the path."""
+
+from __future__ import annotations
+
+import atexit
+import importlib.machinery
+import importlib.util
+import json
+import os
+import sys
+import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
+from types import ModuleType
+
+
+class PatchAfterImport:
+    """An import finder that waits for Paddle, or for this package, which imports Paddle."""
+
+    def __init__(self, families: list[str], report: bool) -> None:
+        self._families, self._report = families, report
+
+    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
+        if name not in ("paddle", "paddle_safeops"):
+            return None
+        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, None) for finder in others)), None)
+        if spec is None or spec.loader is None:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_and_patch(module: ModuleType) -> None:
+            if self not in sys.meta_path:
+                return execute(module)
+            sys.meta_path.remove(self)
+            execute(module)
+            self._patch()
+
+        spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
+        return spec
+
+    def _patch(self) -> None:
+        if importlib.util.find_spec("paddle_safeops") is None:  # a child in another environment
+            print(f"paddle-safeops: not installed for {sys.executable}", file=sys.stderr)
+            return
+        import paddle_safeops
+
+        paddle_safeops.patch(self._families)
+        if self._report:
+            atexit.register(lambda: print(paddle_safeops.patch_report(), file=sys.stderr))
+
+
+def run_hidden_sitecustomize() -> None:
+    """The environment may have one of its own, further along the path."""
+    rest = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", rest)
+    if spec and spec.loader:
+        module = sys.modules["sitecustomize"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+if request := os.environ.get("_PADDLE_SAFEOPS_PATCH"):
+    sys.meta_path.insert(0, PatchAfterImport(**json.loads(request)))
+run_hidden_sitecustomize()

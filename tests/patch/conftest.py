@@ -1,0 +1,17 @@
+import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
+
+import pytest
+
+import paddle_safeops as so
+
+
+@pytest.fixture(autouse=True)
+def _fresh_counts():
+    so.patch_report(reset=True)
+    yield
+    so.unpatch()
+
+
+@pytest.fixture
+def patched():
+    so.patch()

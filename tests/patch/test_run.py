@@ -1,0 +1,106 @@
+"""python -m paddle_safeops run."""
+
+import json
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.processes import run, run_python
+
+SCRIPT = """
+import json, multiprocessing, os, sys
+inherited = os.environ.get("OMP_NUM_THREADS")
+os.environ["FLAGS_check_nan_inf_level"] = "3"  # Paddle reads this as it is imported
+import paddle
+import neighbour
+
+def columns():
+    return paddle.arange(12).reshape([3, 4])[:, 1:][::-1, [0, 1]].tolist()
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        in_child = pool.apply_async(columns).get(100)
+        pool.close()
+        pool.join()
+    paddle.nonzero(paddle.ones([1]))
+    flag = paddle.get_flags("FLAGS_check_nan_inf_level")
+    setup = sys.argv, sys.flags.bytes_warning, inherited, *flag.values(), sys.customised
+    print(json.dumps([columns(), in_child, setup]))
+    sys.exit(7)
+"""
+
+RANK = """
+import zlib, paddle, paddle_safeops as so
+
+so.patch()
+paddle.seed(0)
+x = paddle.randn([64, 4])
+model = paddle.nn.Linear(2, 1)
+optimizer = paddle.optimizer.SGD(0.2, model.parameters())
+for step in range(60):
+    rows = x[x[:, 0] > -1]
+    loss = ((model(rows[:, 1:][:, [0, 1]]) - 3 * rows[:, 2:3]) ** 2).mean()
+    loss.backward()
+    optimizer.step()
+    optimizer.clear_grad()
+assert abs(model.weight.numpy() - [[0], [3]]).max() < 0.01
+assert so.patch_report().served["getitem"] >= 300
+"""
+
+
+def command(*arguments, options=(), **settings):
+    return run(sys.executable, *options, "-m", "paddle_safeops", "run", *arguments, **settings)
+
+
+def test_script_runs_as_under_python(tmp_path):
+    folder, site = tmp_path / "a folder", tmp_path / "site"
+    for path, text in {
+        folder / "script.py": SCRIPT,
+        folder / "neighbour.py": "",
+        site / "sitecustomize.py": "import sys; sys.customised = True",
+    }.items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+    arguments = [str(folder / "script.py"), "--report", "-m", "--", "two words", ""]
+    finished = command(
+        *("--only", "indexing,slices", "--report", *arguments),
+        options=["-b", "-W", "ignore"],
+        check=False,
+        OMP_NUM_THREADS=None,
+        PYTHONPATH=os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")])),
+    )
+    assert finished.returncode == 7, finished.stderr
+    right = [[9, 10], [5, 6], [1, 2]]
+    assert json.loads(finished.stdout) == [right, right, [arguments, 1, None, 3, True]]
+    assert "Passed to stock\ngetitem" in finished.stderr
+    assert "nonzero" not in finished.stderr
+
+
+def test_module_that_imports_this_package_first(tmp_path):
+    (tmp_path / "tool.py").write_text(
+        "import sys, paddle_safeops as so, paddle\n"
+        "paddle.nonzero(paddle.ones([1]))\n"
+        "print(sys.argv[1:], so.patch_report().served)\n"
+    )
+    finished = command("-m", "tool", "--only", "x", "--", "y", cwd=tmp_path)
+    assert finished.stdout == "['--only', 'x', '--', 'y'] {'nonzero': 1}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"), [([], "needs a script"), (["--only", "x", "a.py"], "must be among")]
+)
+def test_bad_command_line(arguments, message, monkeypatch, capsys):
+    from paddle_safeops.__main__ import main
+
+    monkeypatch.setattr(sys, "argv", ["paddle_safeops", "run", *arguments])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert message in capsys.readouterr().err
+
+
+def test_two_ranks_start_from_a_cold_cache_and_train(tmp_path):
+    with ThreadPoolExecutor(2) as pool:
+        ranks = [pool.submit(run_python, RANK, PADDLE_SAFEOPS_CACHE=tmp_path) for _ in range(2)]
+    assert sum("compiling kernels for Paddle" in rank.result().stderr for rank in ranks) == 1
