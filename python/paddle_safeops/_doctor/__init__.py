@@ -74,18 +74,23 @@ def _as_text(findings: dict[str, Any], devices: list[str]) -> str:
         results = [result for result in findings["probes"] if result["device"] == device]
         rows = [(r["tried"], _cell(r["stock"]), _cell(r["ours"])) for r in results]
         parts.append(table([(f"Tried on {device}", "Stock", "Ours"), *rows]))
-        parts.append(
-            f"Stock fails {_count_faults(results, 'stock')} of {len(results)} probes on {device}, "
-            f"and paddle-safeops {_count_faults(results, 'ours')}."
-        )
+        stock, ours = (_score(results, side) for side in _SIDES)
+        parts.append(f"Of the probes run on {device}, stock fails {stock}, and ours {ours}.")
     parts.append("A(3, 4) is a float32 arange of that shape, and T is paddle.to_tensor.")
-    if not findings["ok"]:
+    if not findings["environment"]["library"]:
+        parts.append("The kernels could not be built. The message at the top says why.")
+    elif not findings["ok"]:
         parts.append(
             "paddle-safeops does not work here. Please report this, with all of the above."
         )
     elif _count_faults(findings["probes"], "stock"):
         parts.append("To run a script with ours: python -m paddle_safeops run script.py")
     return "\n\n".join(parts)
+
+
+def _score(results: list[dict[str, Any]], side: str) -> str:
+    tried = sum(result[side]["status"] != "skipped" for result in results)
+    return f"{_count_faults(results, side)} of {tried}"
 
 
 def _cell(outcome: dict[str, str]) -> str:
