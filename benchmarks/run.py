@@ -92,7 +92,8 @@ def main(chosen: list[str]) -> None:
         cases = {case.name: _time(case, family != "tiny") for case in FAMILIES[family]()}
         results["families"][family] = cases
         print(f"\n{report.family_section(family, cases)}", flush=True)
-    print(f"\n{report.summary(results['families'])}")
+    if results["families"]:
+        print(f"\n{report.summary(results['families'])}")
     if not chosen:
         report.SAVED.parent.mkdir(exist_ok=True)
         report.SAVED.write_text(json.dumps(results, indent=1))
