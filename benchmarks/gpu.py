@@ -6,6 +6,7 @@ and this script, and its times mean nothing.
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -83,6 +84,25 @@ def nonzero() -> Iterator[Case]:
     for shape in ((1000,), (512, 512), (4096, 4096), (64, 1024, 1024)):
         for dtype, density in ((torch.bool, 0.01), (torch.float32, 0.01), (torch.float32, 0.5)):
             yield nonzero_case(shape, dtype, density)
+
+
+def indexing() -> Iterator[Case]:
+    """Target: no slower than PyTorch."""
+    x = random(8192, 8192)
+    rows, pairs = (
+        torch.randint(len(x), size, device=DEVICE) for size in ((4096,), (2, x.numel() // 16))
+    )
+    for name, index, text in (
+        ("rows", (rows,), "?"),
+        ("columns", (slice(None), rows), ":,?"),
+        ("elements", tuple(pairs), "?,?"),
+        ("mask", (x > 0,), "mask"),
+    ):
+        arrays = [entry for entry in index if isinstance(entry, torch.Tensor)]
+        theirs = functools.partial(x.__getitem__, index)
+        yield Case(
+            name, {OURS: ours("getitem", [x, *arrays], text, len(arrays)), "PyTorch": theirs}
+        )
 
 
 def torch_level(inputs: list[torch.Tensor], pre: int, post: int) -> list[tuple[Any, Any]]:
@@ -184,7 +204,7 @@ def main() -> None:
     print("Rehearsal: these are not GPU times" if REHEARSAL else torch.cuda.get_device_name())
     wait = (lambda: None) if REHEARSAL else torch.cuda.synchronize
     disagreements = []
-    for family in (copies, nonzero, proposals, fused_stage, nms):
+    for family in (copies, nonzero, indexing, proposals, fused_stage, nms):
         print(f"\n{family.__name__}. {family.__doc__}\n")
         print("| Case | ours, us | PyTorch / ours | copy / ours |\n|---|--:|--:|--:|")
         for case in family():

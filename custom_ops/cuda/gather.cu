@@ -4,7 +4,6 @@
 #include "core/offsets.h"
 #include "core/window.h"
 #include "cuda/bitmask.cuh"
-#include "cuda/upload.h"
 #include "cuda/vectors.cuh"
 
 namespace safeops::cuda {
@@ -288,23 +287,6 @@ class MaskPicks final : public Picks {
 };
 
 }  // namespace
-
-View CudaDevice::upload(const View& host) {
-  if (host.empty()) return host;
-  const int64_t bytes = host.count() * host.width();
-  if (uint64_t words[256]; bytes <= int64_t{sizeof words}) {
-    words[(bytes - 1) / 8] = 0;
-    memcpy(words, host.data, bytes);
-    return View::dense(const_cast<void*>(upload_words(*this, words, ceil_div(bytes, 8))),
-                       host.dtype, host.shape);
-  }
-  const View copy = scratch(host.dtype, host.shape);
-  check(cudaMemcpyAsync(copy.data, host.data, bytes, cudaMemcpyDefault, stream_.handle()),
-        "copy from the host");
-  // Pinned memory is read only when the stream gets there, and the caller may change it.
-  check(cudaStreamSynchronize(stream_.handle()), "finish its work");
-  return copy;
-}
 
 std::unique_ptr<Picks> CudaDevice::pick(std::vector<Lookup> lookups, int64_t count) {
   return std::make_unique<LookupPicks>(*this, std::move(lookups), count);

@@ -27,4 +27,21 @@ const void* upload_words(CudaDevice& device, const void* host, int64_t words) {
   return table;
 }
 
+View CudaDevice::upload(const View& host) {
+  if (host.empty()) return host;
+  const int64_t bytes = host.count() * host.width();
+  if (uint64_t words[kWords]; bytes <= int64_t{sizeof words}) {
+    words[(bytes - 1) / 8] = 0;
+    memcpy(words, host.data, bytes);
+    return View::dense(const_cast<void*>(upload_words(*this, words, ceil_div(bytes, 8))),
+                       host.dtype, host.shape);
+  }
+  const View copy = scratch(host.dtype, host.shape);
+  check(cudaMemcpyAsync(copy.data, host.data, bytes, cudaMemcpyDefault, stream_.handle()),
+        "copy from the host");
+  // Pinned memory is read only when the stream gets there, and the caller may change it.
+  check(cudaStreamSynchronize(stream_.handle()), "finish its work");
+  return copy;
+}
+
 }  // namespace safeops::cuda

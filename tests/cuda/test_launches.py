@@ -7,6 +7,7 @@ import pytest
 
 from support import rpn
 from support.arrays import values
+from support.index_backends import NativeIndexing
 
 
 class Counters(ctypes.Structure):
@@ -41,6 +42,16 @@ def test_only_results_of_unknown_size_wait_and_only_once(ops, cost):
     assert cost(ops.contiguous, x.T) == (1, 0)
     assert cost(ops.reduce_read, x, None, "sum", False)[1] == 0
     assert cost(ops.gradient, "strided_read", x, x, x.shape, [1, 1], 0)[1] == 0
+
+
+def test_indexing_waits_only_for_a_count_or_a_check(ops, cost):
+    x, indexing = values((100, 200), "float32"), NativeIndexing(ops)
+    rows, zero = np.arange(50), np.zeros((), "float32")
+    assert cost(indexing.getitem, x, (rows, rows)) == (3, 1)
+    assert cost(indexing.masked_select, x, x > 0) == (3, 1)
+    assert cost(indexing.setitem, x, rows, zero) == (2, 1)
+    assert cost(indexing.setitem, x, x > 0, zero) == (3, 0)
+    assert cost(indexing.setitem, x, slice(3), zero) == (1, 0)
 
 
 def test_proposals_cost_the_same_for_any_batch(ops, cost):

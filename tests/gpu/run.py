@@ -1,7 +1,7 @@
 """Builds, tests, sanitizes and benchmarks the CUDA kernels on a GPU, without Paddle or a network.
 
-Needs nvcc, ninja, compute-sanitizer, NumPy, ml_dtypes, pytest, PyTorch and torchvision. Every step
-has a time limit, and together they stay under eight minutes.
+Needs nvcc, ninja, compute-sanitizer, NumPy, ml_dtypes, pytest, Hypothesis, PyTorch and torchvision.
+Every step has a time limit, and together they stay under eight minutes.
 """
 
 import argparse
@@ -19,7 +19,8 @@ from native.run import folders, pytest_command
 # The sanitizers slow each launch down, so they get the cases that reach every kernel in few.
 MEMCHECK_CASES = (
     "many_blocks or alignment or channels or threads or long_axes or options or late_candidates "
-    "or one_block or test_reductions and not huge or tiles or pads_or_cuts or overlapping_half"
+    "or one_block or test_reductions and not huge or tiles or pads_or_cuts or overlapping_half "
+    "or batches_and_threads or row_lengths or last_write or repeated_reads or test_casts and tie"
 )
 RACECHECK_CASES = (
     "between_vectors or pads_or_cuts or test_views and transposed or late_candidates "

@@ -2,6 +2,7 @@
 // its tensors, which follow the op's own.
 #include "core/index_gradients.h"
 #include "core/index_text.h"
+#include "core/reads.h"
 #include "native/interface.h"
 
 namespace safeops::testing {
@@ -19,6 +20,12 @@ const Registration kOps{{
     {"setitem",
      [](Device& d, Arguments& in) {
        setitem(d, in.tensor(0), next_index(d, in, 2), in.tensor(1));
+     }},
+    {"upload",
+     [](Device& d, Arguments& in) {
+       const std::string bytes = in.text();
+       const Dims shape{static_cast<int64_t>(bytes.size())};
+       contiguous(d, d.upload(View::dense(const_cast<char*>(bytes.data()), DType::kUInt8, shape)));
      }},
     {"masked_select",
      [](Device& d, Arguments& in) { masked_select(d, in.tensor(0), in.tensor(1)); }},

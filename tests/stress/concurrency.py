@@ -13,7 +13,7 @@ import paddle
 import paddle_safeops as so
 from support import rpn
 from support.calls import CALLS, flattened
-from support.paddle_backend import _converted as to_tensors
+from support.paddle_backend import to_tensors
 
 T = paddle.to_tensor
 RNG = np.random.default_rng(0)

@@ -4,8 +4,7 @@ import pytest
 
 import paddle_safeops as so
 from support.calls import CALLS, flattened, leaves, replaced
-from support.paddle_backend import DOORS, through
-from support.paddle_backend import _converted as to_tensors
+from support.paddle_backend import DOORS, through, to_tensors
 from support.processes import ROOT
 from support.scripts import run_script
 

@@ -73,9 +73,9 @@ def to_arrays(results):
     return None if results is None else to_array(results)
 
 
-def _converted(value):
+def to_tensors(value):
     if isinstance(value, (list, tuple)):
-        return type(value)(map(_converted, value))
+        return type(value)(map(to_tensors, value))
     return to_tensor(value) if isinstance(value, np.ndarray) else value
 
 
@@ -88,8 +88,8 @@ class PaddleBackend:
         def run(*arguments, **options):
             if op == "generate_proposals":
                 options["return_rois_num"] = True
-            options = {name: _converted(value) for name, value in options.items()}
-            return to_arrays(getattr(paddle_safeops, op)(*_converted(arguments), **options))
+            options = {name: to_tensors(value) for name, value in options.items()}
+            return to_arrays(getattr(paddle_safeops, op)(*to_tensors(arguments), **options))
 
         return run
 
@@ -108,4 +108,4 @@ class PaddleBackend:
     def _traced(self, op, x, arguments):
         x = to_tensor(x)
         x.stop_gradient = False
-        return x, getattr(paddle_safeops, op)(x, *_converted(arguments))
+        return x, getattr(paddle_safeops, op)(x, *to_tensors(arguments))
