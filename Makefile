@@ -55,7 +55,7 @@ test-nvcc: $(TOOLS)/ready $(VENV)/ready
 # The newest GPU wheel on PyPI. Where there is a GPU, the same tests also run on it.
 test-gpu-wheel:
 	$(MAKE) test-paddle PADDLE_PACKAGE=paddlepaddle-gpu PADDLE=2.6.2 \
-		ARGS="tests/kernels tests/paddle_api tests/gpu/test_gpu_wheel.py"
+		ARGS="tests/kernels tests/paddle_api tests/gpu/test_gpu_wheel.py $(ARGS)"
 
 test-detection: $(DETECTION)/ready
 	$(DETECTION)/bin/python $(PYTEST) tests/detection

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from statistics import geometric_mean
 
-import matplotlib  # type: ignore[import-not-found, unused-ignore]
-from matplotlib.figure import Figure  # type: ignore[import-not-found, unused-ignore]
+import matplotlib
+from matplotlib.figure import Figure
 
 
 def draw(speedups: dict[str, list[float]], path: Path) -> None:

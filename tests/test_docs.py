@@ -6,8 +6,8 @@ import pytest
 
 from support.processes import ROOT, run_python
 
-# These build an op or need PaddleDetection, so other tests run them.
-RUN_ELSEWHERE = {"writing-ops.md", "detection.md"}
+# It builds an op, which tests/install/test_headers.py does.
+RUN_ELSEWHERE = {"writing-ops.md"}
 PAGES = {
     page.name: blocks
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -1,6 +1,7 @@
 #include "core/nonzero.h"
 
 #include "core/repeats.h"
+#include "core/window.h"
 
 namespace safeops {
 namespace {
@@ -19,7 +20,7 @@ View up_to_hits(View x, int64_t count) {
 // Waits for the device.
 bool has_hit(Device& device, const View& x) {
   const View row = device.scratch(DType::kInt64, {1, x.rank()});
-  device.nonzero_static(without_broadcasts(x), -1, row);
+  device.nonzero_static(without_repeats(x), -1, row);
   int64_t first;
   device.read(row.data, &first, sizeof first);
   return first >= 0;

@@ -34,7 +34,7 @@ void reduce_into(Device& device, const View& x, const Reduction& reduction, cons
     return;
   }
   // Each distinct element is read once, however often broadcasting repeats it.
-  const View distinct = without_broadcasts(x);
+  const View distinct = without_repeats(x);
   require_few_repeats(distinct);
   const auto reduce = [&](const View& to, int64_t repeats) {
     device.reduce(

@@ -6,14 +6,6 @@
 
 namespace safeops {
 
-// The view with each broadcast axis cut to size 1.
-inline View without_broadcasts(View x) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.strides[axis] == 0) x.shape[axis] = 1;
-  }
-  return x;
-}
-
 // Whether visiting each element of a non-empty view takes either seconds at most, or a time in
 // proportion to its storage.
 inline bool has_few_repeats(const View& x) {

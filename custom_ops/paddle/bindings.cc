@@ -28,7 +28,7 @@ namespace {
 Tensor sliced(const Tensor& x, const char* argument, const Slices& slices) {
   const Layout layout = slice_layout(view_of(x, argument).layout(), slices);
   const bool copies = x.numel() == 0 || !paddle_reads_views();
-  return copies ? run_unlocked(read_slices, x, slices) : make_view(x, layout);
+  return copies ? run_unlocked(read_slices, snapshot(x), slices) : make_view(x, layout);
 }
 
 Slices to_slices(handle axes, handle starts, handle ends, handle strides) {
@@ -56,7 +56,8 @@ Reduction to_reduction(const Tensor& x, handle axis, handle op, bool keepdim) {
 }
 
 template <decltype(reduce_read_grad) Derivative>
-Tensor reduce_derivative(Tensor grad, Tensor x, handle axes, handle op, bool keepdim) {
+Tensor reduce_derivative(Tensor grad, handle input, handle axes, handle op, bool keepdim) {
+  const Tensor x = to_tensor(input, "x");
   const Reduction reduction = to_reduction(x, axes, op, keepdim);
   return without_gil(
       [&] { return run_on_pair(Derivative, grad, "the gradient", x, "x", reduction)[0]; });
@@ -64,7 +65,7 @@ Tensor reduce_derivative(Tensor grad, Tensor x, handle axes, handle op, bool kee
 
 // Writes through `out` if it has the result's shape, dtype and place, and otherwise rebinds it.
 void assign_result(const Tensor& result, handle out) {
-  Tensor& target = to_tensor(out, "out");
+  Tensor& target = tensor_in(out, "out");
   if (target.initialized() && target.is_dense_tensor() && target.dtype() == result.dtype() &&
       target.shape() == result.shape() && target.place() == result.place()) {
     Call call(result);
@@ -94,12 +95,12 @@ void define_nonzero(py::module_& module) {
 void define_slices(py::module_& module) {
   define(
       module, "contiguous", +[](handle x) {
-        const Tensor& tensor = to_tensor(x, "x");
+        const Tensor& tensor = tensor_in(x, "x");
         const View view = view_of(tensor, "x");
         if (view.is_dense() && (view.empty() || paddle_calls_contiguous(tensor))) {
           return py::reinterpret_borrow<py::object>(x);
         }
-        return py::cast(run_unlocked(safeops::contiguous, tensor));
+        return py::cast(run_unlocked(safeops::contiguous, snapshot(tensor)));
       });
   define(
       module, "slice", +[](handle x, handle axes, handle starts, handle ends) {
@@ -108,12 +109,12 @@ void define_slices(py::module_& module) {
                       to_integers(ends, "ends"),
                       {}};
         slices.steps = Dims::filled(slices.axes.size(), 1);
-        return sliced(to_tensor(x, "input"), "input", slices);
+        return sliced(tensor_in(x, "input"), "input", slices);
       });
   define(
       module, "strided_slice",
       +[](handle x, handle axes, handle starts, handle ends, handle strides) {
-        return sliced(to_tensor(x, "x"), "x", to_slices(axes, starts, ends, strides));
+        return sliced(tensor_in(x, "x"), "x", to_slices(axes, starts, ends, strides));
       });
   define(
       module, "slice_grad",
@@ -144,7 +145,7 @@ void define_reads(py::module_& module) {
       });
   define(
       module, "reduce_read", +[](handle x, handle axis, handle op, bool keepdim) {
-        const Tensor& tensor = to_tensor(x, "x");
+        const Tensor tensor = to_tensor(x, "x");
         return run_unlocked(reduce_read, tensor, to_reduction(tensor, axis, op, keepdim));
       });
   define(module, "reduce_read_grad", reduce_derivative<reduce_read_grad>);

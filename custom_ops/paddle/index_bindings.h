@@ -6,7 +6,6 @@
 #include "core/reads.h"
 #include "core/storage.h"
 #include "paddle/index_arguments.h"
-#include "paddle/phi/core/dense_tensor.h"
 
 namespace safeops::glue {
 
@@ -17,7 +16,7 @@ inline py::object not_implemented() {
 inline py::object eager_getitem(handle x, handle given) {
   PythonIndex index;
   if (!index.read(given)) return not_implemented();
-  const Tensor& tensor = to_tensor(x, "x");
+  const Tensor& tensor = tensor_in(x, "x");
   if (index.index().arrays.empty()) {
     const View view = view_of(tensor, "x");
     const Selection selection = select(view.layout(), index.index());
@@ -25,7 +24,7 @@ inline py::object eager_getitem(handle x, handle given) {
       return py::cast(make_view(tensor, selection.rest));
     }
   }
-  return py::cast(index.run(tensor, [](IndexCall& call, const Index& local) {
+  return py::cast(index.run(snapshot(tensor), [](IndexCall& call, const Index& local) {
     getitem(call.device(), call.x(), local);
   })[0]);
 }
@@ -54,10 +53,6 @@ Tensor index_derivative(Derivative derivative, const Tensor& grad, handle given,
   })[0];
 }
 
-inline phi::DenseTensor& storage_of(const Tensor& tensor) {
-  return *static_cast<phi::DenseTensor*>(tensor.impl().get());
-}
-
 inline Layout to_layout(handle shape, handle strides, handle offset) {
   return {to_integers(shape, "shape"), to_integers(strides, "stride"),
           to_integer(offset, "offset")};
@@ -65,20 +60,19 @@ inline Layout to_layout(handle shape, handle strides, handle offset) {
 
 inline Tensor eager_as_strided(handle x, handle shape, handle strides, handle offset) {
   const Layout given = to_layout(shape, strides, offset);
-  const Tensor& tensor = to_tensor(x, "x");
+  const Tensor& tensor = tensor_in(x, "x");
   View view = view_of(tensor, "x");
-  const phi::DenseTensor& storage = storage_of(tensor);
-  const int64_t capacity = view.empty() ? 0 : static_cast<int64_t>(storage.capacity());
-  const Layout window = storage_window(given, capacity, view.width());
+  const Placement placement = placement_of(tensor);
+  const Layout window = storage_window(given, view.empty() ? 0 : placement.capacity, view.width());
   const Layout moved{window.shape, window.strides, 0};
-  if (window.shape.contains(0) || !paddle_reads_views()) {
-    if (!window.shape.contains(0)) view.data += window.offset - storage.meta().offset;
-    return run([&](Device& device, const View&) { safeops::contiguous(device, view.at(moved)); },
-               tensor)[0];
-  }
-  const Tensor result = make_view(tensor, moved);
-  const_cast<phi::DenseTensorMeta&>(storage_of(result).meta()).offset = window.offset;
-  return result;
+  const bool is_empty = window.shape.contains(0);
+  const int64_t shift = is_empty ? 0 : window.offset - placement.offset;
+  if (!is_empty && paddle_reads_views()) return make_view(tensor, moved, shift);
+  view.data += shift;
+  const auto copy = [&](Device& device, const View&) {
+    safeops::contiguous(device, view.at(moved));
+  };
+  return run(copy, tensor)[0];
 }
 
 template <decltype(as_strided_grad) Derivative>
@@ -124,11 +118,11 @@ inline void define_indexing(py::module_& module) {
   // Strides in elements, the offset in bytes, and the element's width.
   define(
       module, "placement", +[](handle x) -> py::object {
-        const Tensor& tensor = to_tensor(x, "x");
+        const Tensor& tensor = tensor_in(x, "x");
         const View view = view_of(tensor, "x");
         py::list strides;
         for (int64_t stride : view.strides) strides.append(stride);
-        return py::make_tuple(strides, storage_of(tensor).meta().offset, view.width());
+        return py::make_tuple(strides, placement_of(tensor).offset, view.width());
       });
   define(
       module, "width_of",
@@ -136,7 +130,7 @@ inline void define_indexing(py::module_& module) {
   // From now on x has the place of `recorded` in the autograd graph.
   define(
       module, "take_history", +[](handle x, handle recorded) {
-        to_tensor(x, "x").set_autograd_meta(to_tensor(recorded, "x").mutable_autograd_meta());
+        tensor_in(x, "x").set_autograd_meta(tensor_in(recorded, "x").mutable_autograd_meta());
       });
 }
 

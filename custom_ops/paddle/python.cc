@@ -46,7 +46,7 @@ void fail_type(const char* argument, const char* expected, py::handle got) {
 
 bool is_tensor(py::handle value) { return paddle::pybind::PyCheckTensor(value.ptr()); }
 
-Tensor& to_tensor(py::handle value, const char* argument) {
+Tensor& tensor_in(py::handle value, const char* argument) {
   if (!is_tensor(value)) fail_type(argument, "a Tensor", value);
   return reinterpret_cast<paddle::pybind::TensorObject*>(value.ptr())->tensor;
 }
@@ -54,7 +54,7 @@ Tensor& to_tensor(py::handle value, const char* argument) {
 int64_t to_integer(py::handle value, const char* argument) {
   if (PyLong_CheckExact(value.ptr())) return PyNumber_AsSsize_t(value.ptr(), nullptr);
   if (is_tensor(value)) {
-    const Dims entries = read_integers(to_tensor(value, argument), argument);
+    const Dims entries = read_integers(tensor_in(value, argument), argument);
     require(entries.size() == 1, "a tensor in ", argument, " must have 1 entry, got ", entries);
     return entries[0];
   }
@@ -70,7 +70,7 @@ int64_t to_integer(py::handle value, const char* argument) {
 Dims to_integers(py::handle value, const char* argument) {
   PyObject* const object = value.ptr();
   if (!PyList_Check(object) && !PyTuple_Check(object)) {
-    if (is_tensor(value)) return read_integers(to_tensor(value, argument), argument);
+    if (is_tensor(value)) return read_integers(tensor_in(value, argument), argument);
     if (!PyRange_Check(object) && !(is_array(value) && value.attr("ndim").cast<int64_t>() == 1)) {
       fail_type(argument, "a sequence of integers or a Tensor", value);
     }
@@ -85,7 +85,7 @@ Dims to_integers(py::handle value, const char* argument) {
 }
 
 float to_float(py::handle value, const char* argument) {
-  if (is_tensor(value)) return read_float(to_tensor(value, argument), argument);
+  if (is_tensor(value)) return read_float(tensor_in(value, argument), argument);
   const py::object number =
       PyFloat_Check(value.ptr()) ? py::reinterpret_borrow<py::object>(value) : unwrapped(value);
   const double result = PyFloat_AsDouble(number.ptr());

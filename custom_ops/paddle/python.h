@@ -34,16 +34,23 @@ void define(py::module_& module, const char* name, Result (*function)(Arguments.
   });
 }
 
-// Runs an op of one tensor and one result. The copy of `x` keeps it alive without the GIL.
+// Runs an op of one tensor and one result.
 template <class Op, class... Arguments>
-Tensor run_unlocked(Op op, Tensor x, const Arguments&... arguments) {
+Tensor run_unlocked(Op op, const Tensor& x, const Arguments&... arguments) {
   return without_gil([&] { return std::move(run(op, x, arguments...)[0]); });
 }
 
 [[noreturn]] void fail_type(const char* argument, const char* expected, py::handle got);
 
 bool is_tensor(py::handle value);
-Tensor& to_tensor(py::handle value, const char* argument);
+
+// The caller's own tensor, for use while the GIL is held.
+Tensor& tensor_in(py::handle value, const char* argument);
+
+// A snapshot of it, which may be used without the GIL.
+inline Tensor to_tensor(py::handle value, const char* argument) {
+  return snapshot(tensor_in(value, argument));
+}
 
 // Anything with __index__ except a bool, or an integer array or tensor with one element. A value
 // beyond 64 bits saturates, which changes no slice and fails any later range check.

@@ -58,30 +58,36 @@ class LargeAllocator final : public phi::Allocator {
  public:
   static constexpr int64_t kLeastBytes = 1 << 20;
 
-  explicit LargeAllocator(int64_t bytes)
-      : alignment_(bytes >= kAlwaysFreshBytes ? cpu::kHugePageBytes : 64),
-        block_(std::malloc(bytes + 2 * alignment_), std::free) {
-    if (block_) cpu::prefer_huge_pages(block_.get(), bytes + 2 * alignment_);
-  }
-
-  bool has_memory() const { return block_ != nullptr; }
-
-  // Call it once, for the constructor's size.
   AllocationPtr Allocate(size_t bytes) override {
-    char* start = static_cast<char*>(block_.get());
-    start += -reinterpret_cast<intptr_t>(start) & (alignment_ - 1);
-    return {new phi::Allocation(start, bytes, phi::CPUPlace()),
-            [block = std::move(block_)](phi::Allocation* part) { delete part; }};
+    const bool is_fresh = bytes >= kAlwaysFreshBytes;
+    const size_t alignment = is_fresh ? cpu::kHugePageBytes : 64;
+    const size_t room = bytes + (is_fresh ? 2 : 1) * alignment;
+    char* const block = static_cast<char*>(std::malloc(room));
+    if (!block) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
+    cpu::prefer_huge_pages(block, static_cast<int64_t>(room));
+    char* const start = block + (-reinterpret_cast<uintptr_t>(block) & (alignment - 1));
+    return {new phi::Allocation(start, bytes, phi::CPUPlace()), [block](phi::Allocation* part) {
+              delete part;
+              std::free(block);
+            }};
   }
 
  private:
   // From this size on, malloc maps fresh pages every time. The small ones at the two ends of a
   // block take as long to fault in as ten huge ones, so it gets room to lie on huge pages alone.
-  static constexpr int64_t kAlwaysFreshBytes = 32 << 20;
-
-  int64_t alignment_;
-  std::shared_ptr<void> block_;
+  static constexpr size_t kAlwaysFreshBytes = 32 << 20;
 };
+
+Tensor empty_bytes(int64_t bytes, const phi::Place& place) {
+  try {
+    // As bytes, since `empty` lacks some dtypes.
+    return paddle::experimental::empty({bytes}, DataType::UINT8, place);
+  } catch (const std::exception& error) {
+    // The allocator's exception class is not in the public headers of every version.
+    if (std::string_view(error.what()).find("ResourceExhausted") == std::string_view::npos) throw;
+    fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
+  }
+}
 
 }  // namespace
 
@@ -129,40 +135,37 @@ View view_of(const Tensor& tensor, const char* argument) {
 Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place& place) {
   // Allocators round sizes up, which would wrap near the top of the range.
   if (bytes >= int64_t{1} << 56) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
-  const auto fail_for_memory = [&] {
-    fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes for a tensor of shape ", shape);
-  };
+  // Never no bytes, since before 3.1 Paddle takes a tensor without storage for a missing one.
+  bytes = greater<int64_t>(bytes, 16);
   const bool is_large =
       bytes >= LargeAllocator::kLeastBytes && place.GetType() == phi::AllocationType::CPU;
-  Tensor tensor;
-  try {
-    // As bytes, since `empty` lacks some dtypes; never none, since before 3.1 Paddle takes a
-    // tensor without storage for a missing one.
-    tensor = paddle::experimental::empty({greater<int64_t>(is_large ? 0 : bytes, 16)},
-                                         DataType::UINT8, place);
-  } catch (const std::exception& error) {
-    // The allocator's exception class is not in the public headers of every version.
-    if (std::string_view(error.what()).find("ResourceExhausted") == std::string_view::npos) throw;
-    fail_for_memory();
-  }
+  const Tensor tensor = empty_bytes(is_large ? 1 : bytes, place);
+  if (LargeAllocator allocator; is_large)
+    dense(tensor).AllocateFrom(&allocator, DataType::UINT8, bytes);
   set_layout(tensor, to_paddle(dtype), Layout::dense(shape), 0);
-  if (is_large) {
-    LargeAllocator allocator(bytes);
-    if (!allocator.has_memory()) fail_for_memory();
-    dense(tensor).AllocateFrom(&allocator, to_paddle(dtype), bytes);
-  }
   return tensor;
 }
 
-Tensor make_view(const Tensor& base, const Layout& layout) {
+Tensor snapshot(const Tensor& tensor) {
+  if (!tensor.defined() || !tensor.is_dense_tensor()) return tensor;
   // Slicing is the cheapest way to have Paddle construct a DenseTensor. The blank is never freed,
   // since its allocator may be gone by the time that static objects are destroyed.
-  static const Tensor& blank =
-      *new Tensor(paddle::experimental::empty({1}, DataType::UINT8, phi::CPUPlace()));
-  Tensor view = blank.slice(0, 1);
-  dense(view) = dense(base);
+  static const Tensor& blank = *new Tensor(empty_bytes(1, phi::CPUPlace()));
+  const Tensor alias = blank.slice(0, 1);
+  dense(alias) = dense(tensor);
+  return alias;
+}
+
+Placement placement_of(const Tensor& tensor) {
+  const phi::DenseTensor& source = dense(tensor);
+  return {static_cast<int64_t>(source.meta().offset),
+          source.initialized() ? static_cast<int64_t>(source.capacity()) : 0};
+}
+
+Tensor make_view(const Tensor& base, const Layout& layout, int64_t shift) {
+  const Tensor view = snapshot(base);
   set_layout(view, base.dtype(), layout,
-             dense(base).meta().offset + layout.offset * phi::SizeOf(base.dtype()));
+             dense(base).meta().offset + layout.offset * phi::SizeOf(base.dtype()) + shift);
   return view;
 }
 

@@ -23,8 +23,17 @@ View view_of(const Tensor& tensor, const char* argument);
 Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place& place);
 
 // A tensor that shares storage and the in-place version with `base`. The layout's origin is the
-// first element of `base`.
-Tensor make_view(const Tensor& base, const Layout& layout);
+// first element of `base`, moved by `shift` bytes.
+Tensor make_view(const Tensor& base, const Layout& layout, int64_t shift = 0);
+
+// The same data, with a layout and a hold on the storage that no other thread can change.
+Tensor snapshot(const Tensor& tensor);
+
+// Where a dense tensor starts in its storage, and how large that is, in bytes.
+struct Placement {
+  int64_t offset, capacity;
+};
+Placement placement_of(const Tensor& tensor);
 
 // Stricter than View::is_dense: Paddle also looks at the strides of axes of size 1.
 bool paddle_calls_contiguous(const Tensor& tensor);

@@ -37,3 +37,13 @@ def test_is_freed():
     for _ in range(8):
         result_of(33 * MIB)
     assert resident_bytes() - before < 66 * MIB
+
+
+def test_results_have_versions_of_their_own():
+    first, second = result_of(4096), result_of(4096)
+    so.setitem(first, 0, 1)
+    assert (first.inplace_version, second.inplace_version, result_of(4096).inplace_version) == (
+        1,
+        0,
+        0,
+    )
