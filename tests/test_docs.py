@@ -17,7 +17,8 @@ PAGES = {
 
 @pytest.mark.parametrize("page", sorted(PAGES.keys() - RUN_ELSEWHERE))
 def test_examples(page, tmp_path):
-    run_python("\n".join(PAGES[page]), cwd=tmp_path)
+    preamble = "import zlib"  # loaded after Paddle 2.6.2, it crashes
+    run_python("\n".join([preamble, *PAGES[page]]), cwd=tmp_path, PADDLE_EXTENSION_DIR=tmp_path)
 
 
 def test_links_lead_somewhere():

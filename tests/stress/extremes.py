@@ -3,6 +3,7 @@
 Each outcome must be a documented exception or the reference's answer, through both doors.
 """
 
+import copy
 import functools
 import resource
 import sys
@@ -126,7 +127,7 @@ def check(op, arguments):
         assert isinstance(registered, list), f"only the registered door raises {registered}"
         assert_close(registered, eager)
     try:
-        expected = flattened(CALLS[op][1](**arguments))
+        expected = flattened(CALLS[op][1](**copy.deepcopy(arguments)))
     except Exception:  # NumPy has no answer for integers past 64 bits, for one
         return False
     assert_close(eager, expected)

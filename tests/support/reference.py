@@ -137,6 +137,8 @@ PROPOSAL_DEFAULTS = {
 
 def generate_proposals(scores, deltas, img_size, anchors, variances, **options):
     real = _real(scores)
+    if not all(x.size for x in (scores, deltas, img_size, anchors, variances)):
+        return np.zeros((0, 4), real), np.zeros((0, 1), real), np.zeros(len(scores), np.int32)
     with np.errstate(all="ignore"):
         images = [
             _propose(
@@ -169,7 +171,6 @@ def generate_fpn_proposals(
         found = [
             generate_proposals(s[i : i + 1], d[i : i + 1], img_size[i : i + 1], a, v, **options)
             for s, d, a, v in levels
-            if s.size
         ]
         boxes, kept = (np.concatenate([level[k] for level in found]) for k in (0, 1))
         best = _by_falling_score(kept)[:wanted] if 0 < wanted < len(kept) else slice(None)
