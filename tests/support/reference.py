@@ -120,7 +120,7 @@ def _propose(scores, deltas, size, anchors, variances, options):
         if not (overlaps(box, boxes[kept], offset) > threshold).any():
             kept.append(i)
             if eta < 1 and threshold > 0.5:
-                threshold *= eta
+                threshold = threshold * eta
     return boxes[kept], scores[kept]
 
 
