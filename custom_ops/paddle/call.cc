@@ -47,6 +47,13 @@ View Call::input(const Tensor& tensor, const char* argument) const {
   return view;
 }
 
+View Call::input_or_upload(const Tensor& tensor, const char* argument) {
+  if (!gpu_ || compute_place(tensor) != phi::CPUPlace()) return input(tensor, argument);
+  const View view = view_of(tensor, argument);
+  if (view.is_dense()) return gpu_->upload(view);
+  return gpu_->upload(view_of(run(safeops::contiguous, tensor)[0], argument));
+}
+
 void* Call::scratch(int64_t bytes) {
   if (!gpu_) return host_scratch_.take(bytes);
   // Paddle's allocator orders reuse on the stream, so this may be freed while kernels still run.

@@ -22,6 +22,9 @@ class Call final : private Memory {
   // Throws if the tensor is on another device than the first.
   View input(const Tensor& tensor, const char* argument) const;
 
+  // Likewise, but a tensor on the host is copied to the GPU. A DataLoader leaves its batches there.
+  View input_or_upload(const Tensor& tensor, const char* argument);
+
   Tensors take_results() { return std::move(results_); }
 
  private:

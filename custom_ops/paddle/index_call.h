@@ -1,7 +1,6 @@
 #pragma once
 
 #include "core/index_gradients.h"
-#include "core/reads.h"
 #include "paddle/call.h"
 
 namespace safeops::glue {
@@ -33,11 +32,8 @@ class IndexCall {
   Tensors take_results() { return call_.take_results(); }
 
   View input(const Operand& operand, const char* argument) {
-    if (!operand.on_host()) return call_.input(operand.tensor, argument);
-    if (!x_.view.empty() && x_.on_host()) return operand.view;
-    if (operand.view.is_dense()) return device().upload(operand.view);
-    copies_.push_back(run(safeops::contiguous, operand.tensor)[0]);
-    return device().upload(view_of(copies_.back(), argument));
+    if (!operand.tensor.defined()) return device().upload(operand.view);
+    return call_.input_or_upload(operand.tensor, argument);
   }
 
   std::vector<View> inputs(const Operands& operands, const char* argument) {
@@ -57,7 +53,6 @@ class IndexCall {
 
   const Operand x_;
   Call call_;
-  Tensors copies_;
 };
 
 // The mask leads, because an empty gradient may have no place.

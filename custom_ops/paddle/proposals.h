@@ -34,11 +34,11 @@ inline Tensors run_generate_proposals(const Tensor& scores, const Tensor& deltas
                                       const Tensor& image_sizes, const Tensor& anchors,
                                       const Tensor& variances, const ProposalOptions& options) {
   Call call(scores, "scores");
-  generate_proposals(
-      call.device(),
-      {call.first(), call.input(deltas, "bbox_deltas"), call.input(image_sizes, "img_size"),
-       call.input(anchors, "anchors"), call.input(variances, "variances")},
-      options);
+  generate_proposals(call.device(),
+                     {call.first(), call.input(deltas, "bbox_deltas"),
+                      call.input_or_upload(image_sizes, "img_size"), call.input(anchors, "anchors"),
+                      call.input(variances, "variances")},
+                     options);
   return call.take_results();
 }
 
@@ -47,11 +47,12 @@ inline Tensors run_generate_fpn_proposals(const Tensors& scores, const Tensors& 
                                           const Tensors& variances, const ProposalOptions& options,
                                           bool topk_after_collect) {
   Call call(leader_of(scores, "scores"), "scores");
-  generate_fpn_proposals(call.device(),
-                         {inputs_of(call, scores, "scores"), inputs_of(call, deltas, "bbox_deltas"),
-                          call.input(image_sizes, "img_size"), inputs_of(call, anchors, "anchors"),
-                          inputs_of(call, variances, "variances")},
-                         options, topk_after_collect);
+  generate_fpn_proposals(
+      call.device(),
+      {inputs_of(call, scores, "scores"), inputs_of(call, deltas, "bbox_deltas"),
+       call.input_or_upload(image_sizes, "img_size"), inputs_of(call, anchors, "anchors"),
+       inputs_of(call, variances, "variances")},
+      options, topk_after_collect);
   return call.take_results();
 }
 

@@ -22,9 +22,19 @@ def test_results_stay_on_the_device_of_their_input(door):
 
 def test_inputs_on_different_devices():
     inputs = [paddle.to_tensor(array) for array in rpn.level(1, 3, 4, 5)]
-    inputs[2] = inputs[2].cpu()
-    with pytest.raises(ValueError, match="img_size must be on the device of scores"):
+    inputs[3] = inputs[3].cpu()
+    with pytest.raises(ValueError, match="anchors must be on the device of scores"):
         so.generate_proposals(*inputs)
+
+
+@pytest.mark.parametrize("to_host", [paddle.Tensor.cpu, paddle.Tensor.pin_memory])
+def test_small_operands_may_stay_on_the_host(to_host):
+    inputs = [paddle.to_tensor(array) for array in rpn.level(1, 3, 4, 5)]
+    expected = so.generate_proposals(*inputs)[0].tolist()
+    inputs[2] = to_host(inputs[2])
+    assert so.generate_proposals(*inputs)[0].tolist() == expected
+    rows = so.getitem(to_host(paddle.arange(4)), slice(None, None, -2))
+    assert so.setitem(paddle.zeros([4]), rows, rows).tolist() == [0, 1, 0, 3]
 
 
 def test_work_follows_the_current_stream(door):

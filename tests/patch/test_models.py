@@ -70,7 +70,8 @@ def test_data_loader_with_workers():
                 so.patch_report(reset=True)
                 assert big.T.contiguous().shape == [1024, 2048]
                 crop = paddle.to_tensor(np.arange(12).reshape(3, 4) + i)[::-1, [0, 1]]
-                return crop, so.patch_report().served["getitem"]
+                # As an array: stock may free a sample that is a Tensor before it has sent it.
+                return crop.numpy(), so.patch_report().served["getitem"]
 
         batches = list(paddle.io.DataLoader(Crops(), batch_size=2, num_workers=2))
         crops, counts = (np.concatenate([b[i].numpy() for b in batches]) for i in range(2))

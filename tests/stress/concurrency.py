@@ -137,11 +137,13 @@ def many_calls(count):
     expected = one_round()
     for _ in range(200):
         one_round()
-    before = resident_bytes()
-    assert all(one_round() == expected for _ in range(int(count) // len(steps)))
-    growth = resident_bytes() - before
-    print(f"grew by {growth} bytes")
-    assert growth < 256 << 10
+    sizes = [resident_bytes()]
+    for _ in range(5):
+        assert all(one_round() == expected for _ in range(int(count) // len(steps) // 5))
+        sizes.append(resident_bytes())
+    print("grew by", np.diff(sizes), "bytes")
+    # A leak shows in every stretch, and an allocator's one-off step does not.
+    assert np.median(np.diff(sizes)) < 16 << 10
 
 
 if __name__ == "__main__":
