@@ -1,6 +1,8 @@
 """Threads, forks and long runs. test_concurrency.py runs each of these in a child process."""
 
 import contextlib
+import ctypes
+import gc
 import os
 import sys
 import threading
@@ -112,9 +114,17 @@ def changing_storage():
     )
 
 
-def resident_bytes():
-    with open("/proc/self/statm") as sizes:
-        return int(sizes.read().split()[1]) * os.sysconf("SC_PAGESIZE")
+class MallocInfo(ctypes.Structure):
+    _fields_ = (("sizes", ctypes.c_size_t * 10),)
+
+
+def memory_in_use():
+    """Bytes from malloc and blocks from Python. Resident size also moves with their spare room."""
+    gc.collect()
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = MallocInfo
+    sizes = mallinfo().sizes
+    return np.array([sizes[4] + sizes[7], sys.getallocatedblocks()])  # mapped, and on the heap
 
 
 def many_calls(count):
@@ -137,13 +147,13 @@ def many_calls(count):
     expected = one_round()
     for _ in range(200):
         one_round()
-    sizes = [resident_bytes()]
-    for _ in range(5):
-        assert all(one_round() == expected for _ in range(int(count) // len(steps) // 5))
-        sizes.append(resident_bytes())
-    print("grew by", np.diff(sizes), "bytes")
-    # A leak shows in every stretch, and an allocator's one-off step does not.
-    assert np.median(np.diff(sizes)) < 16 << 10
+    before = memory_in_use()
+    assert all(one_round() == expected for _ in range(int(count) // len(steps)))
+    more_bytes, more_blocks = memory_in_use() - before
+    print(f"grew by {more_bytes} bytes and {more_blocks} blocks")
+    # Less than one op would leak in the shortest run, at one smallest allocation per call.
+    assert more_bytes < 48 << 10
+    assert more_blocks < 1000
 
 
 if __name__ == "__main__":
