@@ -79,9 +79,8 @@ void assign_result(const Tensor& result, handle out) {
 }
 
 void define_nonzero(py::module_& module) {
-  define(module, "nonzero", +[](handle x) { return run_unlocked(nonzero, to_tensor(x, "x")); });
-  define(
-      module, "argwhere", +[](handle x) { return run_unlocked(nonzero, to_tensor(x, "input")); });
+  define(module, "nonzero", +[](handle x) { return run_by_size(nonzero, tensor_in(x, "x")); });
+  define(module, "argwhere", +[](handle x) { return run_by_size(nonzero, tensor_in(x, "input")); });
   define(
       module, "nonzero_static", +[](handle x, handle size, int64_t fill) {
         return run_unlocked(nonzero_static, to_tensor(x, "x"), to_integer(size, "size"), fill);
@@ -100,7 +99,7 @@ void define_slices(py::module_& module) {
         if (view.is_dense() && (view.empty() || paddle_calls_contiguous(tensor))) {
           return py::reinterpret_borrow<py::object>(x);
         }
-        return py::cast(run_unlocked(safeops::contiguous, snapshot(tensor)));
+        return py::cast(run_by_size(safeops::contiguous, tensor));
       });
   define(
       module, "slice", +[](handle x, handle axes, handle starts, handle ends) {
@@ -145,8 +144,8 @@ void define_reads(py::module_& module) {
       });
   define(
       module, "reduce_read", +[](handle x, handle axis, handle op, bool keepdim) {
-        const Tensor tensor = to_tensor(x, "x");
-        return run_unlocked(reduce_read, tensor, to_reduction(tensor, axis, op, keepdim));
+        const Tensor& tensor = tensor_in(x, "x");
+        return run_by_size(reduce_read, tensor, to_reduction(tensor, axis, op, keepdim));
       });
   define(module, "reduce_read_grad", reduce_derivative<reduce_read_grad>);
   define(module, "reduce_read_tangent", reduce_derivative<reduce_read_tangent>);

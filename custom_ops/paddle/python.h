@@ -40,6 +40,16 @@ Tensor run_unlocked(Op op, const Tensor& x, const Arguments&... arguments) {
   return without_gil([&] { return std::move(run(op, x, arguments...)[0]); });
 }
 
+// For an op whose work is bounded by the size of `x`, which is the caller's own tensor. A small one
+// is done in less time than a snapshot and a release of the GIL are worth.
+template <class Op, class... Arguments>
+Tensor run_by_size(Op op, const Tensor& x, const Arguments&... arguments) {
+  constexpr int64_t kSmall = 4096;
+  const bool is_small = x.initialized() && x.is_dense_tensor() && x.is_cpu() && x.numel() <= kSmall;
+  if (is_small) return std::move(run(op, x, arguments...)[0]);
+  return run_unlocked(op, snapshot(x), arguments...);
+}
+
 [[noreturn]] void fail_type(const char* argument, const char* expected, py::handle got);
 
 bool is_tensor(py::handle value);

@@ -47,9 +47,9 @@ def test_only_results_of_unknown_size_wait_and_only_once(ops, cost):
 def test_indexing_waits_only_for_a_count_or_a_check(ops, cost):
     x, indexing = values((100, 200), "float32"), NativeIndexing(ops)
     rows, zero = np.arange(50), np.zeros((), "float32")
-    assert cost(indexing.getitem, x, (rows, rows)) == (3, 1)
+    assert cost(indexing.getitem, x, (rows, rows)) == (4, 1)  # a memset counts as a launch
     assert cost(indexing.masked_select, x, x > 0) == (3, 1)
-    assert cost(indexing.setitem, x, rows, zero) == (2, 1)
+    assert cost(indexing.setitem, x, rows, zero) == (3, 1)
     assert cost(indexing.setitem, x, x > 0, zero) == (3, 0)
     assert cost(indexing.setitem, x, slice(3), zero) == (1, 0)
 
