@@ -1,4 +1,4 @@
-"""Correct and fast nonzero, slices, strided reads and detection proposals for PaddlePaddle."""
+"""Correct and fast indexing, nonzero, strided reads and detection proposals for PaddlePaddle."""
 
 from ._requirements import require_paddle as _require_paddle
 

@@ -130,7 +130,7 @@ def call(op: str, *arguments: Any) -> Any:
     load()
     if loses_gradient(arguments[0]):
         # Ops with a gradient only repeat such a tensor. setitem, which does more, brings none here.
-        return paddle.expand_as(arguments[0], call(op, arguments[0].detach(), *arguments[1:]))
+        return _repeat_like(arguments[0], call(op, arguments[0].detach(), *arguments[1:]))
     outputs = (_run if paddle.in_dynamic_mode() else _record)(f"safeops_{op}", arguments)
     return outputs[0] if len(outputs) == 1 else outputs
 
@@ -140,6 +140,16 @@ def registered_function(name: str) -> Callable[..., Any]:
     if name not in paddle.base.framework.OpProtoHolder.instance().op_proto_map:
         raise AttributeError(name)
     return lambda *arguments: call(name.removeprefix("safeops_"), *arguments)
+
+
+def _repeat_like(scalar: Any, result: Any) -> Any:
+    """As paddle.expand_as, whose gradient on 3.0 is zero where a size is not known yet."""
+    if result.ndim == 0:
+        return paddle.assign(scalar)
+    lists = IntegerLists("broadcast_read")
+    sizes = [paddle.shape(result)[axis] if n < 0 else n for axis, n in enumerate(result.shape)]
+    shape = lists.encode("shape", sizes)
+    return call("broadcast_read", scalar.reshape([1]), lists.tensors, shape)
 
 
 def _run(name: str, arguments: Sequence[Any]) -> list[Any]:

@@ -49,8 +49,10 @@ def nms(
 def _as_list(categories: Any) -> list[Any]:
     _doors.known_now("nms", "categories", categories)
     try:
-        return list(categories.tolist() if hasattr(categories, "tolist") else categories)
+        labels = list(categories.tolist() if hasattr(categories, "tolist") else categories)
     except TypeError:
         raise TypeError(
             f"nms: categories must be a sequence of integers, got {type(categories).__name__}"
         ) from None
+    # Saturating a larger integer would make it match the largest label.
+    return [label for label in labels if type(label) is not int or -(2**63) <= label < 2**63]

@@ -234,3 +234,9 @@ def test_errors_while_building_a_graph(graph):
     with pytest.raises(TypeError, match="nms: categories must be constant"):
         so.nms(rois, 0.5, None, counts, counts)
     assert "safeops" not in str(paddle.static.default_main_program())
+
+
+def test_a_category_beyond_int64_matches_no_label(door):
+    boxes, labels = paddle.to_tensor([[0.0, 0, 1, 1]]), paddle.to_tensor([2**63 - 1])
+    assert so.nms(boxes, 0.5, None, labels, [2**64]).shape == [0]
+    assert so.nms(boxes, 0.5, None, labels, [2**63 - 1]).tolist() == [0]

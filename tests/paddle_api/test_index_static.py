@@ -107,5 +107,10 @@ def test_inferred_shapes(graph):
     ],
 )
 def test_errors(function, error):
+    # Without parameters, since on Paddle 3 those of a failed trace can crash a later one.
+    model = Model(function)
+    del model.scale
+    model.scale = 1
+
     with pytest.raises(error, match=r"(item|select): "):
-        paddle.jit.to_static(Model(function), SPECS, full_graph=True)(*map(T, CASES[0]))
+        paddle.jit.to_static(model, SPECS, full_graph=True)(*map(T, CASES[0]))
