@@ -174,3 +174,11 @@ def test_report():
         ["getitem", "2", "0"],
     ]
     assert so.patch_report().served == so.patch_report().passed == {}
+
+
+def test_many_blocks_in_a_row():
+    x = T([1, 2])
+    for _ in range(600):
+        with so.patch("indexing"):
+            assert served_by(lambda: x[0]) == {"getitem": 1}
+        assert served_by(lambda: x[0]) == {}

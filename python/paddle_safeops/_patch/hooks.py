@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -39,7 +40,9 @@ def _replace_method(op: Op, undo: ExitStack) -> None:
     if name in ("getitem", "setitem"):
         # Where another library has wrapped the operator, go in below its wrapper.
         untouched = _is_paddles(getattr(paddle.Tensor, f"__{name}__"))
-        name = f"__{name}__" if untouched else f"_{name}_dygraph"
+        # So too on Python 3.13, which goes on calling the old __getitem__ of a much changed class.
+        may_go_stale = name == "getitem" and sys.version_info >= (3, 13)
+        name = f"__{name}__" if untouched and not may_go_stale else f"_{name}_dygraph"
     stock = getattr(paddle.Tensor, name)
     setattr(paddle.Tensor, name, functools.wraps(stock)(route(op, stock)))
     undo.callback(setattr, paddle.Tensor, name, stock)
