@@ -23,7 +23,7 @@ def as_strided(
     op = "as_strided"
     if not _doors.is_eager():
         width = native.width_of(_index.dtype_name(_doors.tensor(op, "x", x)))
-        start = native.integer(op, "offset", _doors.known_now(op, "offset", offset))
+        start = _doors.integer_option(op, "offset", offset)
         if start % width:
             raise ValueError(f"{op}: offset must be a multiple of {width} in a graph, got {start}")
         return strided_read(x, shape, stride, start // width)

@@ -61,6 +61,12 @@ def known_now(op: str, argument: str, value: Any) -> Any:
     return value
 
 
+def integer_option(op: str, argument: str, value: Integer) -> int:
+    """An integer that becomes an attribute of a registered op."""
+    option: int = native.integer(op, argument, known_now(op, argument, value))
+    return option
+
+
 class IntegerLists:
     """Splits lists of integers and tensors into string attributes and the op's tensor input.
 

@@ -80,7 +80,7 @@ def encode(op: str, x: Any, index: Any) -> tuple[list[Any], str]:
     def spell_bound(bound: Any) -> str:
         if _doors.is_tensor(bound):
             return refer_to(bound, allow_mask=False)
-        return "" if bound is None else str(_to_bound(op, bound))
+        return "" if bound is None else str(to_bound(op, bound))
 
     def spell(entry: Any) -> str:
         if isinstance(entry, slice):
@@ -145,13 +145,13 @@ def _is_constant(entry: Any) -> bool:
 def _freeze_entry(op: str, entry: Any) -> Any:
     if isinstance(entry, slice):
         bounds = entry.start, entry.stop, entry.step
-        return slice(*(None if bound is None else _to_bound(op, bound) for bound in bounds))
+        return slice(*(None if bound is None else to_bound(op, bound) for bound in bounds))
     if isinstance(entry, memoryview):
         return memoryview(np.array(entry))  # type: ignore[arg-type]
     return copy_of(entry) if isinstance(entry, Tensor) else entry
 
 
-def _to_bound(op: str, bound: Any) -> int:
+def to_bound(op: str, bound: Any) -> int:
     return int(bound if isinstance(bound, bool) else native.integer(op, "a slice", bound))
 
 

@@ -27,7 +27,7 @@ def getitem(x: Tensor, index: Any) -> Tensor:
     result = native.getitem(x, index)
     if result is NotImplemented:
         result = native.getitem(x, _index.normalize(op, index))
-    if x.stop_gradient or not paddle.is_grad_enabled():
+    if not needs_gradient(x):
         return result
     frozen, shape = _index.freeze(op, index), x.shape
     return record_linear(
@@ -126,10 +126,9 @@ def _registered_setitem(x: Tensor, index: Any, value: Any) -> Tensor:
 
 def _written_value(x: Tensor, index: _index.Index, value: Tensor) -> LinearInput:
     x_kind = x.shape, x.dtype, x.place
-    dtype, shape, place = _index.dtype_name(value), value.shape, value.place
-
-    def adjoint(grad: Tensor) -> Tensor:
-        result = native.setitem_value_grad(grad, index, dtype, shape)
-        return result if result.place._equals(place) else result._copy_to(place, True)
-
-    return LinearInput(value, lambda change: native.setitem(zeros(*x_kind), index, change), adjoint)
+    dtype, shape = _index.dtype_name(value), value.shape
+    return LinearInput(
+        value,
+        lambda change: native.setitem(zeros(*x_kind), index, change),
+        lambda grad: native.setitem_value_grad(grad, index, dtype, shape),
+    )

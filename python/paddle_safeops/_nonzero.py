@@ -63,14 +63,14 @@ def nonzero_static(x: Tensor, size: Integer, fill_value: Integer = -1) -> Tensor
     fill = _to_int64(op, "fill_value", fill_value)
     if _doors.is_eager():
         return native.nonzero_static(x, size, fill)
-    rows = native.integer(op, "size", _doors.known_now(op, "size", size))
+    rows = _doors.integer_option(op, "size", size)
     return _doors.call(op, _doors.constant(op, "x", x), rows, fill)
 
 
 def _to_int64(op: str, argument: str, value: Integer) -> int:
     if type(value) is int and -(2**63) <= value < 2**63:
         return value
-    saturated: int = native.integer(op, argument, _doors.known_now(op, argument, value))
+    saturated = _doors.integer_option(op, argument, value)
     if isinstance(value, numbers.Integral) and saturated != int(value):
         raise ValueError(f"{op}: {argument} must fit in int64, got {value}")
     return saturated

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from paddle import Tensor
 
 from . import _doors
-from ._doors import Integer, public_op
+from ._doors import Integer, integer_option, public_op
 from ._library import native
-from ._pyramid import integer_option, level_lists
+from ._pyramid import level_lists
 
 
 @public_op

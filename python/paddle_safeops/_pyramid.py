@@ -8,7 +8,7 @@ from typing import Any
 from paddle import Tensor
 
 from . import _doors
-from ._doors import Integer, public_op
+from ._doors import Integer, integer_option, public_op
 from ._library import native
 from ._reads import reduce_read
 from ._slices import slice
@@ -84,12 +84,6 @@ def collect_fpn_proposals(
         )
         rois, counts = _doors.call(op, *lists, integer_option(op, "post_nms_top_n", post_nms_top_n))
     return rois, counts
-
-
-def integer_option(op: str, argument: str, value: Integer) -> int:
-    """An integer that becomes an attribute of a registered op."""
-    option: int = native.integer(op, argument, _doors.known_now(op, argument, value))
-    return option
 
 
 def level_lists(op: str, **lists: Any) -> list[list[Any]]:

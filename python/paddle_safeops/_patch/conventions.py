@@ -136,12 +136,8 @@ def _index_on_2_6(index: Any) -> Any:
 def _entry_on_2_6(entry: Any) -> Any:
     if type(entry) is not slice or entry.step is None or entry.stop is None:
         return entry
-    stop, step = (_bound(bound) for bound in (entry.stop, entry.step))
+    stop, step = (_index.to_bound("index", bound) for bound in (entry.stop, entry.step))
     return slice(entry.start, _end_on_2_6(stop, step), step)
-
-
-def _bound(bound: Any) -> int:
-    return int(bound if isinstance(bound, int) else native.integer("index", "a slice", bound))
 
 
 def _is_mask_for(x: Tensor, index: Any) -> bool:
