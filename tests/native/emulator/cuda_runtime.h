@@ -8,6 +8,7 @@
 #define SAFEOPS_TYPED_ACCESS  // so that the alignment sanitizer sees every device access
 #include "core/base.h"
 #include "core/function_ref.h"
+#include "cuda_runtime_api.h"
 
 #define __host__
 #define __device__
@@ -23,19 +24,6 @@ struct dim3 {
 };
 
 inline dim3 threadIdx, blockIdx, blockDim, gridDim;
-
-enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation, cudaErrorInvalidConfiguration };
-enum cudaMemcpyKind { cudaMemcpyDeviceToHost, cudaMemcpyDefault };
-enum cudaDeviceAttr { cudaDevAttrMaxGridDimX };
-using cudaStream_t = struct CUstream_st*;
-
-cudaError_t cudaGetDevice(int* device);
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
-cudaError_t cudaGetLastError();
-const char* cudaGetErrorString(cudaError_t status);
-cudaError_t cudaStreamSynchronize(cudaStream_t stream);
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind, cudaStream_t);
-cudaError_t cudaMemsetAsync(void* data, int byte, size_t bytes, cudaStream_t stream);
 
 namespace emulator {
 
