@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/box_inputs.h"
+#include "core/function_ref.h"
 #include "core/search.h"
 
 namespace safeops {
@@ -17,10 +18,15 @@ struct NmsOptions {
   float iou_threshold;
   std::optional<std::vector<int64_t>> categories;  // the labels to keep; all if not given
   int64_t top_k;
+  bool fixed_shape;  // whether the indices are padded to top_k, which nms_static calls `size`
 };
 
-// Produces the int64 indices of the boxes kept, in order of priority.
+// Produces the int64 indices of the boxes kept, in order of priority, and with a fixed shape their
+// count.
 void nms(Device& device, const NmsInputs& inputs, NmsOptions options);
+
+// The shape of the padded indices. Throws if `size` is out of range.
+Dims nms_static_shape(int64_t size);
 
 // Distinct labels in rising order.
 struct Categories {
@@ -47,6 +53,20 @@ struct NmsPlan {
   Categories categories;  // in host memory; if there are none, no label is dropped
   int64_t limit;          // from 1 to `count`
   float threshold;
+  std::optional<int64_t> fixed_size;  // at least `limit`
+};
+
+// The results of nms, in their order.
+struct NmsResults {
+  static constexpr int64_t kPadding = -1;
+
+  int64_t* indices;  // [size]: those of the kept boxes, and then kPadding
+  int64_t size;
+  int32_t* count;  // null unless the shape is fixed
+
+  // `count_kept` may wait for the device, since a fixed shape does not call it.
+  static NmsResults allocate(Device& device, const NmsPlan& plan,
+                             FunctionRef<int64_t()> count_kept);
 };
 
 }  // namespace safeops

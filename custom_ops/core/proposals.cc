@@ -66,8 +66,11 @@ ProposalLevel plan_level(Device& device, const ProposalInputs& in, bool has_vari
   return level;
 }
 
-void give_no_proposals(Device& device, DType dtype, const View& scores) {
-  device.zeroed(ProposalResults(device, dtype, 0, scores.rank() > 0 ? scores.shape[0] : 0).counts);
+void give_no_proposals(Device& device, DType dtype, const View& scores,
+                       const ProposalOptions& options) {
+  const int64_t images = scores.rank() > 0 ? scores.shape[0] : 0;
+  const auto no_rows = [] { return int64_t{0}; };
+  device.zeroed(ProposalResults::allocate(device, dtype, images, options, no_rows).counts);
 }
 
 }  // namespace
@@ -76,6 +79,27 @@ void ProposalOptions::validate() const {
   require(!std::isnan(nms_thresh), "nms_thresh must be a number, got NaN");
   require(!std::isnan(min_size), "min_size must be a number, got NaN");
   require(eta >= 0, "eta must be a number that is not negative, got ", eta);
+  if (fixed_shape) validate_rows_per_image(post_nms_top_n);
+}
+
+void validate_rows_per_image(int64_t post_nms_top_n) {
+  require(post_nms_top_n > 0, "post_nms_top_n must be positive, got ", post_nms_top_n);
+  require(post_nms_top_n <= INT32_MAX,
+          "post_nms_top_n must be under 2^31, since counts are int32, got ", post_nms_top_n);
+}
+
+ProposalResults ProposalResults::allocate(Device& device, DType dtype, int64_t images,
+                                          const ProposalOptions& options,
+                                          FunctionRef<int64_t()> count_rows) {
+  if (options.fixed_shape) {
+    const int64_t rows = options.post_nms_top_n;
+    return {device.zeroed(device.result(dtype, {images, rows, 4})),
+            device.zeroed(device.result(dtype, {images, rows, 1})),
+            device.result(DType::kInt32, {images}), rows};
+  }
+  const int64_t rows = count_rows();
+  return {device.result(dtype, {rows, 4}), device.result(dtype, {rows, 1}),
+          device.result(DType::kInt32, {images}), 0};
 }
 
 DType proposal_dtype(DType scores, DType deltas, DType image_sizes, DType anchors,
@@ -92,9 +116,11 @@ DType proposal_dtype(DType scores, DType deltas, DType image_sizes, DType anchor
 void generate_proposals(Device& device, const ProposalInputs& in, const ProposalOptions& options) {
   const DType dtype = dtype_of(in);
   options.validate();
-  if (has_empty_input(in)) return give_no_proposals(device, dtype, in.scores);
+  if (has_empty_input(in)) return give_no_proposals(device, dtype, in.scores, options);
   validate_shapes(in);
-  const ProposalLevel level = plan_level(device, in, true, options, options.post_nms_top_n);
+  ProposalLevel level = plan_level(device, in, true, options, options.post_nms_top_n);
+  // Without NMS the variable form ignores post_nms_top_n, but a fixed shape has no room for more.
+  if (options.fixed_shape) level.limit = lesser(level.limit, options.post_nms_top_n);
   device.generate_proposals({dtype, in.scores.shape[0], Matrix::of(device, in.image_sizes), &level,
                              1, level.limit, false, options});
 }
@@ -120,7 +146,7 @@ void generate_fpn_proposals(Device& device, const PyramidInputs& in, const Propo
     filled.push_back(level);
   });
   const DType dtype = arithmetic_dtype(in.scores[0].dtype, "scores");
-  if (filled.empty()) return give_no_proposals(device, dtype, in.scores[0]);
+  if (filled.empty()) return give_no_proposals(device, dtype, in.scores[0], options);
 
   const int64_t wanted = options.post_nms_top_n;
   std::vector<ProposalLevel> levels;

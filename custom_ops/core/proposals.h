@@ -1,10 +1,12 @@
 // generate_proposals and generate_fpn_proposals: validation, and the step from one anchor to one
-// box. The first is the second with one level.
+// box. The first is the second with one level. Their fixed-shape forms differ only in where the
+// boxes are written; see ProposalResults.
 #pragma once
 
 #include <vector>
 
 #include "core/box_inputs.h"
+#include "core/function_ref.h"
 
 namespace safeops {
 
@@ -23,6 +25,7 @@ struct ProposalOptions {
   int64_t pre_nms_top_n, post_nms_top_n;
   float nms_thresh, min_size, eta;
   bool pixel_offset, pad_empty;
+  bool fixed_shape;  // whether every image gets post_nms_top_n rows, used or not
 
   void validate() const;
 
@@ -32,6 +35,9 @@ struct ProposalOptions {
             static_cast<T>(pixel_offset)};
   }
 };
+
+// Throws unless post_nms_top_n can be the rows of each image in a fixed shape.
+void validate_rows_per_image(int64_t post_nms_top_n);
 
 // The dtype in which boxes are computed and returned. Throws if the inputs disagree on it.
 DType proposal_dtype(DType scores, DType deltas, DType image_sizes, DType anchors, DType variances);
@@ -128,11 +134,15 @@ class Decoder {
 // The three results of a proposal op, in their order.
 struct ProposalResults {
   View rois, scores, counts;
+  // With a fixed shape, image i starts at row i * rows_per_image, and all rows start out zero.
+  // Otherwise this is 0, and each image starts where the one before it ends.
+  int64_t rows_per_image;
 
-  ProposalResults(Device& device, DType dtype, int64_t rows, int64_t images)
-      : rois(device.result(dtype, {rows, 4})),
-        scores(device.result(dtype, {rows, 1})),
-        counts(device.result(DType::kInt32, {images})) {}
+  // `count_rows` gives the boxes of all images. It may wait for the device, since a fixed shape
+  // does not call it.
+  static ProposalResults allocate(Device& device, DType dtype, int64_t images,
+                                  const ProposalOptions& options,
+                                  FunctionRef<int64_t()> count_rows);
 };
 
 }  // namespace safeops

@@ -36,7 +36,7 @@ struct Membership {
   }
 };
 
-// Produces the result. offer(indices, boxes, count) returns a bit for each box that stays.
+// Produces the results. offer(indices, boxes, count) returns a bit for each box that stays.
 template <class T, class Offer>
 void keep_in_order(Device& device, const NmsPlan& plan, Order order, const Offer& offer) {
   uint32_t* const kept = device.scratch<uint32_t>(plan.limit);
@@ -51,7 +51,10 @@ void keep_in_order(Device& device, const NmsPlan& plan, Order order, const Offer
       kept[total++] = indices[__builtin_ctzll(bits)];
     }
   }
-  std::copy_n(kept, total, reinterpret_cast<int64_t*>(device.result(DType::kInt64, {total}).data));
+  const auto results = NmsResults::allocate(device, plan, [&] { return total; });
+  std::copy_n(kept, total, results.indices);
+  std::fill_n(results.indices + total, results.size - total, NmsResults::kPadding);
+  if (results.count) *results.count = static_cast<int32_t>(total);
 }
 
 template <class T>

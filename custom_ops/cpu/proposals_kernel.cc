@@ -1,6 +1,8 @@
 // generate_proposals and generate_fpn_proposals. Each level of an image is a stream of boxes by
 // falling score, which sorts, decodes and suppresses one batch at a time. The image merges its
 // streams and stops when it is full, so candidates that cannot reach the output are never touched.
+#include <numeric>
+
 #include "core/proposals.h"
 #include "cpu/device.h"
 #include "cpu/kept_boxes.h"
@@ -191,14 +193,15 @@ void generate(Device& device, const ProposalPlan& plan) {
     }
   });
 
-  int64_t rows = 0;
-  for (int64_t image = 0; image < images; ++image) rows += counts[image];
-  const ProposalResults results(device, plan.dtype, rows, images);
-  auto* out_boxes = reinterpret_cast<Box<T>*>(results.rois.data);
-  auto* out_scores = reinterpret_cast<T*>(results.scores.data);
-  for (int64_t image = 0; image < images; ++image) {
-    out_boxes = std::copy_n(boxes + image * limit, counts[image], out_boxes);
-    out_scores = std::copy_n(scores + image * limit, counts[image], out_scores);
+  const auto results = ProposalResults::allocate(device, plan.dtype, images, plan.options, [&] {
+    return std::accumulate(counts, counts + images, int64_t{0});
+  });
+  auto* const out_boxes = reinterpret_cast<Box<T>*>(results.rois.data);
+  auto* const out_scores = reinterpret_cast<T*>(results.scores.data);
+  for (int64_t image = 0, row = 0; image < images; ++image) {
+    std::copy_n(boxes + image * limit, counts[image], out_boxes + row);
+    std::copy_n(scores + image * limit, counts[image], out_scores + row);
+    row += results.rows_per_image > 0 ? results.rows_per_image : counts[image];
     reinterpret_cast<int32_t*>(results.counts.data)[image] = static_cast<int32_t>(counts[image]);
   }
 }

@@ -1,4 +1,5 @@
-// nms: rank, line the boxes up, suppress, and one wait for the count.
+// nms: rank, line the boxes up, suppress, and write the indices. A result of variable size costs
+// one wait for the count, and a fixed shape none.
 #include "core/nms.h"
 
 #include "cuda/ranking.cuh"
@@ -40,10 +41,14 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 __global__ void __launch_bounds__(kThreads)
-    write_indices(const int32_t* slots, const uint32_t* indices, int64_t count, int64_t* out) {
-  SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads)) {
+    write_indices(const int32_t* slots, const int32_t* count, const uint32_t* indices,
+                  NmsResults results) {
+  const int32_t kept = *count;
+  SAFEOPS_FOR_TASKS(task, ceil_div(results.size, kThreads)) {
     const int64_t i = task * kThreads + threadIdx.x;
-    if (i < count) out[i] = indices[slots[i]];
+    if (i >= results.size) return;
+    results.indices[i] = i < kept ? int64_t{indices[slots[i]]} : NmsResults::kPadding;
+    if (i == 0 && results.count) *results.count = kept;
   }
 }
 
@@ -69,11 +74,13 @@ void run_nms(CudaDevice& device, const NmsPlan& plan) {
                               plan.limit, rule};
   const NmsResult<T> kept = suppress<T>(device, problem, [](const NmsResult<T>&, int64_t) {});
 
-  int32_t total;
-  device.read(kept.counts, &total, sizeof total);
-  const View result = device.result(DType::kInt64, {total});
-  device.stream().launch(write_indices, ceil_div(total, kThreads), kThreads, kept.slots,
-                         lineup.indices, total, reinterpret_cast<int64_t*>(result.data));
+  const auto results = NmsResults::allocate(device, plan, [&] {
+    int32_t total;
+    device.read(kept.counts, &total, sizeof total);
+    return int64_t{total};
+  });
+  device.stream().launch(write_indices, ceil_div(results.size, kThreads), kThreads, kept.slots,
+                         kept.counts, lineup.indices, results);
 }
 
 template <class T>

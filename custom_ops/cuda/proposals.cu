@@ -1,6 +1,6 @@
 // generate_proposals and generate_fpn_proposals for every image and level at once: rank, decode,
-// suppress, and one wait for the counts, which size the results. List image * levels + level holds
-// the candidates of one level of one image.
+// suppress and pack. Results of variable size cost one wait for the counts, and fixed shapes none.
+// List image * levels + level holds the candidates of one level of one image.
 #include "core/proposals.h"
 
 #include "core/search.h"
@@ -108,20 +108,27 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// Each thread finds the place of one box in the results.
+// The boxes of all images before this one. The whole block must call it.
+template <class T>
+__device__ int64_t rows_before(const Offers<T>& offers, int64_t image) {
+  int64_t share = 0;
+  for (int64_t earlier = threadIdx.x; earlier < image; earlier += kThreads) {
+    share += lesser(offers.count_of_image(earlier), offers.image_limit);
+  }
+  return block_prefix_sum<kThreads>(share).total;
+}
+
+// Each thread finds the place of one box in the results. `rows_per_image` is as in ProposalResults.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    pack(Offers<T> offers, int64_t lists, const T* scores, Box<T>* out_boxes, T* out_scores,
-         int32_t* out_counts) {
+    pack(Offers<T> offers, int64_t lists, const T* scores, int64_t rows_per_image,
+         Box<T>* out_boxes, T* out_scores, int32_t* out_counts) {
   const int64_t tasks_per_list = ceil_div(offers.list_limit, kThreads);
   SAFEOPS_FOR_TASKS(task, lists * tasks_per_list) {
     const int64_t list = task / tasks_per_list, image = list / offers.levels;
     const int64_t place = task % tasks_per_list * kThreads + threadIdx.x;
-    int64_t share = 0;
-    for (int64_t earlier = threadIdx.x; earlier < image; earlier += kThreads) {
-      share += lesser(offers.count_of_image(earlier), offers.image_limit);
-    }
-    const int64_t first_row = block_prefix_sum<kThreads>(share).total;
+    const int64_t first_row =
+        rows_per_image > 0 ? image * rows_per_image : rows_before(offers, image);
 
     const int64_t total = offers.count_of_image(image);
     if (place == 0 && list % offers.levels == 0) {
@@ -186,10 +193,11 @@ void generate(CudaDevice& device, ProposalPlan plan) {
                       next_slot);
       });
 
-  const int64_t rows = count_rows(device, plan, kept.counts);
-  const ProposalResults results(device, plan.dtype, rows, plan.images);
+  const auto results =
+      ProposalResults::allocate(device, plan.dtype, plan.images, plan.options,
+                                [&] { return count_rows(device, plan, kept.counts); });
   stream.launch(pack<T>, lists * ceil_div(list_limit, kThreads), kThreads,
-                offers(kept, plan.options.pad_empty), lists, scores,
+                offers(kept, plan.options.pad_empty), lists, scores, results.rows_per_image,
                 reinterpret_cast<Box<T>*>(results.rois.data),
                 reinterpret_cast<T*>(results.scores.data),
                 reinterpret_cast<int32_t*>(results.counts.data));

@@ -8,9 +8,14 @@ namespace {
 
 using phi::DataType;
 
-const AllowSecondCopy kOps{"safeops_generate_proposals", "safeops_generate_fpn_proposals",
-                           "safeops_distribute_fpn_proposals", "safeops_collect_fpn_proposals",
-                           "safeops_nms"};
+const AllowSecondCopy kOps{"safeops_generate_proposals",
+                           "safeops_generate_proposals_static",
+                           "safeops_generate_fpn_proposals",
+                           "safeops_generate_fpn_proposals_static",
+                           "safeops_distribute_fpn_proposals",
+                           "safeops_collect_fpn_proposals",
+                           "safeops_nms",
+                           "safeops_nms_static"};
 
 Tensors all_contiguous(Tensors tensors) {
   for (Tensor& tensor : tensors) tensor = contiguous(tensor);
@@ -24,27 +29,50 @@ DataType roi_dtype(const DataType& dtype, const char* argument) {
 
 int64_t first_size(const Shape& shape) { return shape.empty() ? 0 : shape[0]; }
 
+constexpr const char* generate_name(bool fixed_shape) {
+  return fixed_shape ? "generate_proposals_static" : "generate_proposals";
+}
+
+constexpr const char* pyramid_name(bool fixed_shape) {
+  return fixed_shape ? "generate_fpn_proposals_static" : "generate_fpn_proposals";
+}
+
+Shapes proposal_shapes(const char* op, bool fixed_shape, int64_t images, int64_t post_nms_top_n) {
+  if (!fixed_shape) return {{kUnknown, 4}, {kUnknown, 1}, {images}};
+  return inferred<Shapes>(op, 3, [&] {
+    validate_rows_per_image(post_nms_top_n);
+    return Shapes{{images, post_nms_top_n, 4}, {images, post_nms_top_n, 1}, {images}};
+  });
+}
+
+Names proposal_outputs() { return {"Rois", "RoiScores", "RoisNum"}; }
+
+template <bool kFixedShape>
 Tensors generate_kernel(const Tensor& scores, const Tensor& deltas, const Tensor& image_sizes,
                         const Tensor& anchors, const Tensor& variances, int64_t pre_nms_top_n,
                         int64_t post_nms_top_n, float nms_thresh, float min_size, float eta,
                         bool pixel_offset, bool pad_empty) {
-  return guarded("generate_proposals", [&] {
-    return run_generate_proposals(
-        contiguous(scores), contiguous(deltas), contiguous(image_sizes), contiguous(anchors),
-        contiguous(variances),
-        {pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty});
+  return guarded(generate_name(kFixedShape), [&] {
+    return run_generate_proposals(contiguous(scores), contiguous(deltas), contiguous(image_sizes),
+                                  contiguous(anchors), contiguous(variances),
+                                  {pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta,
+                                   pixel_offset, pad_empty, kFixedShape});
   });
 }
 
-Shapes generate_shapes(const Shape& scores, const Shape&, const Shape&, const Shape&,
-                       const Shape&) {
-  return {{kUnknown, 4}, {kUnknown, 1}, {first_size(scores)}};
+// Shape inference may leave out the attributes after the last one that it needs.
+template <bool kFixedShape>
+Shapes generate_shapes(const Shape& scores, const Shape&, const Shape&, const Shape&, const Shape&,
+                       int64_t, int64_t post_nms_top_n) {
+  return proposal_shapes(generate_name(kFixedShape), kFixedShape, first_size(scores),
+                         post_nms_top_n);
 }
 
+template <bool kFixedShape>
 DataTypes generate_dtypes(const DataType& scores, const DataType& deltas,
                           const DataType& image_sizes, const DataType& anchors,
                           const DataType& variances) {
-  return inferred<DataTypes>("generate_proposals", 3, [&] {
+  return inferred<DataTypes>(generate_name(kFixedShape), 3, [&] {
     const DataType dtype = to_paddle(
         proposal_dtype(from_paddle(scores, "scores"), from_paddle(deltas, "bbox_deltas"),
                        from_paddle(image_sizes, "img_size"), from_paddle(anchors, "anchors"),
@@ -57,32 +85,65 @@ constexpr auto& generate_grad_kernel = zero_gradients<Tensor, Tensor, Tensor, Te
 
 Names generate_inputs() { return {"Scores", "BboxDeltas", "ImgSize", "Anchors", "Variances"}; }
 
+Names generate_attributes() {
+  return {"pre_nms_top_n: int64_t",
+          "post_nms_top_n: int64_t",
+          "nms_thresh: float",
+          "min_size: float",
+          "eta: float",
+          "pixel_offset: bool",
+          "pad_empty: bool"};
+}
+
+template <bool kFixedShape>
 Tensors pyramid_kernel(const Tensors& scores, const Tensors& deltas, const Tensor& image_sizes,
                        const Tensors& anchors, const Tensors& variances, int64_t pre_nms_top_n,
                        int64_t post_nms_top_n, float nms_thresh, float min_size, float eta,
                        bool pixel_offset, bool pad_empty, bool topk_after_collect,
                        bool has_variances) {
-  return guarded("generate_fpn_proposals", [&] {
-    return run_generate_fpn_proposals(
-        all_contiguous(scores), all_contiguous(deltas), contiguous(image_sizes),
-        all_contiguous(anchors), has_variances ? all_contiguous(variances) : Tensors{},
-        {pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty},
-        topk_after_collect);
+  return guarded(pyramid_name(kFixedShape), [&] {
+    return run_generate_fpn_proposals(all_contiguous(scores), all_contiguous(deltas),
+                                      contiguous(image_sizes), all_contiguous(anchors),
+                                      has_variances ? all_contiguous(variances) : Tensors{},
+                                      {pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta,
+                                       pixel_offset, pad_empty, kFixedShape},
+                                      topk_after_collect);
   });
 }
 
-Shapes pyramid_shapes(const Shapes& scores, const Shapes&, const Shape&, const Shapes&,
-                      const Shapes&) {
-  return {{kUnknown, 4}, {kUnknown, 1}, {scores.empty() ? 0 : first_size(scores[0])}};
+// An empty level may have any shape, so it gives the batch only if there is no other.
+int64_t batch_of(const Shapes& scores) {
+  for (const Shape& level : scores) {
+    if (std::find(level.begin(), level.end(), 0) == level.end()) return first_size(level);
+  }
+  return scores.empty() ? 0 : first_size(scores[0]);
 }
 
+template <bool kFixedShape>
+Shapes pyramid_shapes(const Shapes& scores, const Shapes&, const Shape&, const Shapes&,
+                      const Shapes&, int64_t, int64_t post_nms_top_n) {
+  return proposal_shapes(pyramid_name(kFixedShape), kFixedShape, batch_of(scores), post_nms_top_n);
+}
+
+template <bool kFixedShape>
 DataTypes pyramid_dtypes(const DataTypes& scores, const DataTypes&, const DataType&,
                          const DataTypes&, const DataTypes&) {
-  return inferred<DataTypes>("generate_fpn_proposals", 3, [&] {
+  return inferred<DataTypes>(pyramid_name(kFixedShape), 3, [&] {
     require_levels(scores.size(), "scores", scores.size(), "scores");
     const DataType dtype = roi_dtype(scores[0], "scores");
     return DataTypes{dtype, dtype, DataType::INT32};
   });
+}
+
+Names pyramid_inputs() {
+  return {paddle::Vec("Scores"), paddle::Vec("BboxDeltas"), "ImgSize", paddle::Vec("Anchors"),
+          paddle::Vec("Variances")};
+}
+
+Names pyramid_attributes() {
+  Names attributes = generate_attributes();
+  attributes.insert(attributes.end(), {"topk_after_collect: bool", "has_variances: bool"});
+  return attributes;
 }
 
 Tensors distribute_kernel(const Tensor& rois, const Tensor& counts, int64_t min_level,
@@ -132,11 +193,12 @@ DataTypes collect_dtypes(const DataTypes& rois, const DataTypes&, const DataType
 
 Tensors no_gradients(const Tensor&) { return {}; }
 
+template <bool kFixedShape>
 Tensors nms_kernel(const Tensor& boxes, const Tensor& scores, const Tensor& labels,
                    float iou_threshold, const std::vector<int64_t>& categories, int64_t top_k,
                    bool has_scores, bool has_labels, bool has_categories) {
-  return guarded("nms", [&] {
-    NmsOptions options{iou_threshold, std::nullopt, top_k};
+  return guarded(kFixedShape ? "nms_static" : "nms", [&] {
+    NmsOptions options{iou_threshold, std::nullopt, top_k, kFixedShape};
     if (has_categories) options.categories = categories;
     return run_nms(contiguous(boxes), has_scores ? &scores : nullptr,
                    has_labels ? &labels : nullptr, std::move(options));
@@ -147,6 +209,23 @@ Shapes nms_shape(const Shape&, const Shape&, const Shape&) { return {{kUnknown}}
 
 DataTypes nms_dtype(const DataType&, const DataType&, const DataType&) { return {DataType::INT64}; }
 
+// `size` comes first, because shape inference cannot take or skip a vector<int64_t> to reach it.
+Tensors nms_static_kernel(const Tensor& boxes, const Tensor& scores, const Tensor& labels,
+                          int64_t size, float iou_threshold, const std::vector<int64_t>& categories,
+                          bool has_scores, bool has_labels, bool has_categories) {
+  return nms_kernel<kFixed>(boxes, scores, labels, iou_threshold, categories, size, has_scores,
+                            has_labels, has_categories);
+}
+
+Shapes nms_static_shapes(const Shape&, const Shape&, const Shape&, int64_t size) {
+  return inferred<Shapes>("nms_static", 2,
+                          [&] { return Shapes{shape_of(nms_static_shape(size)), {1}}; });
+}
+
+DataTypes nms_static_dtypes(const DataType&, const DataType&, const DataType&) {
+  return {DataType::INT64, DataType::INT32};
+}
+
 }  // namespace
 }  // namespace safeops::glue
 
@@ -154,28 +233,35 @@ using namespace safeops::glue;
 
 PD_BUILD_OP(safeops_generate_proposals)
     .Inputs(generate_inputs())
-    .Outputs({"Rois", "RoiScores", "RoisNum"})
-    .Attrs({"pre_nms_top_n: int64_t", "post_nms_top_n: int64_t", "nms_thresh: float",
-            "min_size: float", "eta: float", "pixel_offset: bool", "pad_empty: bool"})
-    .SetKernelFn(PD_KERNEL(generate_kernel))
-    .SetInferShapeFn(PD_INFER_SHAPE(generate_shapes))
-    .SetInferDtypeFn(PD_INFER_DTYPE(generate_dtypes));
+    .Outputs(proposal_outputs())
+    .Attrs(generate_attributes())
+    .SetKernelFn(PD_KERNEL(generate_kernel<kVariable>))
+    .SetInferShapeFn(PD_INFER_SHAPE(generate_shapes<kVariable>))
+    .SetInferDtypeFn(PD_INFER_DTYPE(generate_dtypes<kVariable>));
 
-PD_BUILD_GRAD_OP(safeops_generate_proposals)
+PD_BUILD_OP(safeops_generate_proposals_static)
     .Inputs(generate_inputs())
-    .Outputs(gradients_of(generate_inputs()))
-    .SetKernelFn(PD_KERNEL(generate_grad_kernel));
+    .Outputs(proposal_outputs())
+    .Attrs(generate_attributes())
+    .SetKernelFn(PD_KERNEL(generate_kernel<kFixed>))
+    .SetInferShapeFn(PD_INFER_SHAPE(generate_shapes<kFixed>))
+    .SetInferDtypeFn(PD_INFER_DTYPE(generate_dtypes<kFixed>));
 
 PD_BUILD_OP(safeops_generate_fpn_proposals)
-    .Inputs({paddle::Vec("Scores"), paddle::Vec("BboxDeltas"), "ImgSize", paddle::Vec("Anchors"),
-             paddle::Vec("Variances")})
-    .Outputs({"Rois", "RoiScores", "RoisNum"})
-    .Attrs({"pre_nms_top_n: int64_t", "post_nms_top_n: int64_t", "nms_thresh: float",
-            "min_size: float", "eta: float", "pixel_offset: bool", "pad_empty: bool",
-            "topk_after_collect: bool", "has_variances: bool"})
-    .SetKernelFn(PD_KERNEL(pyramid_kernel))
-    .SetInferShapeFn(PD_INFER_SHAPE(pyramid_shapes))
-    .SetInferDtypeFn(PD_INFER_DTYPE(pyramid_dtypes));
+    .Inputs(pyramid_inputs())
+    .Outputs(proposal_outputs())
+    .Attrs(pyramid_attributes())
+    .SetKernelFn(PD_KERNEL(pyramid_kernel<kVariable>))
+    .SetInferShapeFn(PD_INFER_SHAPE(pyramid_shapes<kVariable>))
+    .SetInferDtypeFn(PD_INFER_DTYPE(pyramid_dtypes<kVariable>));
+
+PD_BUILD_OP(safeops_generate_fpn_proposals_static)
+    .Inputs(pyramid_inputs())
+    .Outputs(proposal_outputs())
+    .Attrs(pyramid_attributes())
+    .SetKernelFn(PD_KERNEL(pyramid_kernel<kFixed>))
+    .SetInferShapeFn(PD_INFER_SHAPE(pyramid_shapes<kFixed>))
+    .SetInferDtypeFn(PD_INFER_DTYPE(pyramid_dtypes<kFixed>));
 
 PD_BUILD_OP(safeops_distribute_fpn_proposals)
     .Inputs({"FpnRois", "RoisNum"})
@@ -199,13 +285,37 @@ PD_BUILD_OP(safeops_nms)
     .Outputs({"Indices"})
     .Attrs({"iou_threshold: float", "categories: std::vector<int64_t>", "top_k: int64_t",
             "has_scores: bool", "has_category_idxs: bool", "has_categories: bool"})
-    .SetKernelFn(PD_KERNEL(nms_kernel))
+    .SetKernelFn(PD_KERNEL(nms_kernel<kVariable>))
     .SetInferShapeFn(PD_INFER_SHAPE(nms_shape))
     .SetInferDtypeFn(PD_INFER_DTYPE(nms_dtype));
 
+PD_BUILD_OP(safeops_nms_static)
+    .Inputs({"Boxes", "Scores", "CategoryIdxs"})
+    .Outputs({"Indices", "Count"})
+    .Attrs({"size: int64_t", "iou_threshold: float", "categories: std::vector<int64_t>",
+            "has_scores: bool", "has_category_idxs: bool", "has_categories: bool"})
+    .SetKernelFn(PD_KERNEL(nms_static_kernel))
+    .SetInferShapeFn(PD_INFER_SHAPE(nms_static_shapes))
+    .SetInferDtypeFn(PD_INFER_DTYPE(nms_static_dtypes));
+
 // Nothing flows through these. Paddle 2.6 only needs each op to have one.
 
+PD_BUILD_GRAD_OP(safeops_generate_proposals)
+    .Inputs(generate_inputs())
+    .Outputs(gradients_of(generate_inputs()))
+    .SetKernelFn(PD_KERNEL(generate_grad_kernel));
+
+PD_BUILD_GRAD_OP(safeops_generate_proposals_static)
+    .Inputs(generate_inputs())
+    .Outputs(gradients_of(generate_inputs()))
+    .SetKernelFn(PD_KERNEL(generate_grad_kernel));
+
 PD_BUILD_GRAD_OP(safeops_generate_fpn_proposals)
+    .Inputs({"ImgSize"})
+    .Outputs({paddle::Grad("ImgSize")})
+    .SetKernelFn(PD_KERNEL(zero_gradients<Tensor>));
+
+PD_BUILD_GRAD_OP(safeops_generate_fpn_proposals_static)
     .Inputs({"ImgSize"})
     .Outputs({paddle::Grad("ImgSize")})
     .SetKernelFn(PD_KERNEL(zero_gradients<Tensor>));
@@ -222,6 +332,11 @@ PD_BUILD_GRAD_OP(safeops_collect_fpn_proposals)
     .SetKernelFn(PD_KERNEL(no_gradients));
 
 PD_BUILD_GRAD_OP(safeops_nms)
+    .Inputs({"Boxes"})
+    .Outputs({paddle::Grad("Boxes")})
+    .SetKernelFn(PD_KERNEL(zero_gradients<Tensor>));
+
+PD_BUILD_GRAD_OP(safeops_nms_static)
     .Inputs({"Boxes"})
     .Outputs({paddle::Grad("Boxes")})
     .SetKernelFn(PD_KERNEL(zero_gradients<Tensor>));

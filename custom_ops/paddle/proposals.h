@@ -8,6 +8,9 @@
 
 namespace safeops::glue {
 
+// The two forms of an op, as the template argument of what they share in each door.
+constexpr bool kVariable = false, kFixed = true;
+
 // The tensor that decides a list's device. An empty one may have none.
 inline const Tensor& leader_of(const Tensors& tensors, const char* argument) {
   require_levels(tensors.size(), argument, tensors.size(), argument);

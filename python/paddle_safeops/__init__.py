@@ -10,10 +10,15 @@ from ._build.recipe import get_include, load_options, sources
 from ._indexing import getitem, masked_select, setitem
 from ._library import load
 from ._library import load_if_built as _load_if_built
-from ._nms import nms
+from ._nms import nms, nms_static
 from ._nonzero import argwhere, nonzero, nonzero_static
 from ._patch import patch, patch_report, unpatch
-from ._proposals import generate_fpn_proposals, generate_proposals
+from ._proposals import (
+    generate_fpn_proposals,
+    generate_fpn_proposals_static,
+    generate_proposals,
+    generate_proposals_static,
+)
 from ._pyramid import collect_fpn_proposals, distribute_fpn_proposals
 from ._reads import broadcast_read, reduce_read, strided_read
 from ._settings import (
@@ -25,7 +30,7 @@ from ._settings import (
 )
 from ._slices import contiguous, slice, strided_slice
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BuildError",
@@ -36,7 +41,9 @@ __all__ = [
     "contiguous",
     "distribute_fpn_proposals",
     "generate_fpn_proposals",
+    "generate_fpn_proposals_static",
     "generate_proposals",
+    "generate_proposals_static",
     "get_include",
     "get_instruction_set",
     "get_num_threads",
@@ -46,6 +53,7 @@ __all__ = [
     "load_options",
     "masked_select",
     "nms",
+    "nms_static",
     "nonzero",
     "nonzero_static",
     "patch",

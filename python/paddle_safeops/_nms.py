@@ -7,7 +7,7 @@ from typing import Any
 from paddle import Tensor
 
 from . import _doors
-from ._doors import Integer, Integers, public_op
+from ._doors import Integer, Integers, integer_option, public_op
 from ._library import native
 
 _NO_LIMIT = 2**63 - 1
@@ -28,31 +28,93 @@ def nms(
     NaN last, or input order without scores. Boxes with different ``category_idxs`` do not compete,
     and if ``categories`` is given, those of other categories are dropped. At most ``top_k`` stay.
     """
-    op = "nms"
-    listed = None if categories is None else _as_list(categories)
+    limit = _NO_LIMIT if top_k is None else top_k
+    return _suppress("nms", boxes, limit, iou_threshold, scores, category_idxs, categories)[0]
+
+
+@public_op
+def nms_static(
+    boxes: Tensor,
+    size: Integer,
+    iou_threshold: float = 0.3,
+    scores: Tensor | None = None,
+    category_idxs: Tensor | None = None,
+    categories: Integers | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Return the first ``size`` indices of ``nms``, padded with -1, and their count.
+
+    The results' shapes are known in advance, so a GPU is not synchronised, unless ``size``,
+    ``iou_threshold`` or ``categories`` has to be read from a GPU tensor.
+
+    Args:
+        boxes: [n, 4] floats, as (x1, y1, x2, y2).
+        size: The length of the result, from 0 to 2^31 - 1. It may exceed n.
+        iou_threshold: A box goes when its IoU with a kept one is above this.
+        scores: [n] or [n, 1] floats. Priority is falling score with NaN last, or input order
+            without scores.
+        category_idxs: [n] or [n, 1] integers. Only boxes of one category compete.
+        categories: Integers. With ``category_idxs``, boxes of other categories are dropped.
+
+    Returns:
+        The int64 indices [size], best first, and the int32 count [1] of those that are not padding.
+
+    Raises:
+        TypeError: An argument has the wrong type or dtype, or an option is not constant in a
+            static graph.
+        ValueError: Shapes or devices do not match, ``size`` is out of range, or the threshold is
+            NaN.
+        MemoryError: The results do not fit in memory.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> boxes = paddle.to_tensor([[0.0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 30, 30]])
+        >>> indices, count = so.nms_static(boxes, 4, 0.5, paddle.to_tensor([0.8, 0.9, 0.1]))
+        >>> indices.tolist(), count.tolist()
+        ([1, 2, -1, -1], [2])
+    """
+    indices, count = _suppress(
+        "nms_static", boxes, size, iou_threshold, scores, category_idxs, categories
+    )
+    return indices, count
+
+
+def _suppress(
+    op: str,
+    boxes: Tensor,
+    limit: Integer,
+    iou_threshold: float,
+    scores: Tensor | None,
+    category_idxs: Tensor | None,
+    categories: Integers | None,
+) -> list[Tensor]:
+    """The results of either form, whose ``top_k`` or ``size`` is ``limit``."""
+    listed = None if categories is None else _as_list(op, categories)
     if _doors.is_eager():
-        return native.nms(boxes, scores, category_idxs, iou_threshold, listed, top_k)
-    limit = _NO_LIMIT if top_k is None else _doors.known_now(op, "top_k", top_k)
-    return _doors.call(
-        op,
+        return list(getattr(native, op)(boxes, scores, category_idxs, iou_threshold, listed, limit))
+    inputs = (
         _doors.constant(op, "boxes", boxes),
         # The boxes stand in for what is not given.
         _doors.constant(op, "scores", boxes if scores is None else scores),
         _doors.constant(op, "category_idxs", boxes if category_idxs is None else category_idxs),
+    )
+    options = (
         native.real(op, "iou_threshold", iou_threshold),
         [native.integer(op, "categories", label) for label in listed or []],
-        native.integer(op, "top_k", limit),
-        *(given is not None for given in (scores, category_idxs, listed)),
     )
+    flags = [given is not None for given in (scores, category_idxs, listed)]
+    if op == "nms":
+        return [_doors.call(op, *inputs, *options, integer_option(op, "top_k", limit), *flags)]
+    return list(_doors.call(op, *inputs, integer_option(op, "size", limit), *options, *flags))
 
 
-def _as_list(categories: Any) -> list[Any]:
-    _doors.known_now("nms", "categories", categories)
+def _as_list(op: str, categories: Any) -> list[Any]:
+    _doors.known_now(op, "categories", categories)
     try:
         labels = list(categories.tolist() if hasattr(categories, "tolist") else categories)
     except TypeError:
         raise TypeError(
-            f"nms: categories must be a sequence of integers, got {type(categories).__name__}"
+            f"{op}: categories must be a sequence of integers, got {type(categories).__name__}"
         ) from None
     # Saturating a larger integer would make it match the largest label.
     return [label for label in labels if type(label) is not int or -(2**63) <= label < 2**63]

@@ -119,18 +119,26 @@ class NativeBackend:
     def reduce_read(self, x, axis, op, keepdim):
         return self.run("reduce_read", [x], range(x.ndim) if axis is None else axis, op, keepdim)
 
-    def generate_proposals(self, *tensors, **options):
-        return self.run("generate_proposals", tensors, *(PROPOSAL_DEFAULTS | options).values())
+    def _from_level(self, op, *tensors, **options):
+        return self.run(op, tensors, *(PROPOSAL_DEFAULTS | options).values())
+
+    generate_proposals = functools.partialmethod(_from_level, "generate_proposals")
+    generate_proposals_static = functools.partialmethod(_from_level, "generate_proposals_static")
 
     def run_on_lists(self, op, lists, *arguments):
         """Each entry of `lists` is a list of tensors, one tensor or None."""
         lists = [[] if x is None else x if isinstance(x, (list, tuple)) else [x] for x in lists]
         return self.run(op, [x for entry in lists for x in entry], *map(len, lists), *arguments)
 
-    def generate_fpn_proposals(self, scores, deltas, sizes, anchors, variances=None, **options):
+    def _from_pyramid(self, op, scores, deltas, sizes, anchors, variances=None, **options):
         options = PROPOSAL_DEFAULTS | {"topk_after_collect": False} | options
         lists = scores, deltas, sizes, anchors, variances
-        return self.run_on_lists("generate_fpn_proposals", lists, *options.values())
+        return self.run_on_lists(op, lists, *options.values())
+
+    generate_fpn_proposals = functools.partialmethod(_from_pyramid, "generate_fpn_proposals")
+    generate_fpn_proposals_static = functools.partialmethod(
+        _from_pyramid, "generate_fpn_proposals_static"
+    )
 
     def distribute_fpn_proposals(
         self, rois, lowest, highest, level, scale, pixel_offset=False, rois_num=None
@@ -147,8 +155,15 @@ class NativeBackend:
 
     def nms(self, boxes, threshold, scores=None, category_idxs=None, categories=None, top_k=None):
         limit = 2**63 - 1 if top_k is None else top_k
+        return self._suppress("nms", boxes, limit, threshold, scores, category_idxs, categories)
+
+    def _suppress(
+        self, op, boxes, limit, threshold=0.3, scores=None, category_idxs=None, categories=None
+    ):
         options = float(threshold), limit, categories is not None, categories or []
-        return self.run_on_lists("nms", [boxes, scores, category_idxs], *options)
+        return self.run_on_lists(op, [boxes, scores, category_idxs], *options)
+
+    nms_static = functools.partialmethod(_suppress, "nms_static")
 
     def gradient(self, op, x, grad, *arguments):
         if op == "slice":

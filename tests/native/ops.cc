@@ -15,8 +15,9 @@ Reduction next_reduction(Arguments& in) {
   return {in.list(), parse_reduce_op(in.text()), in.flag()};
 }
 
-ProposalOptions next_options(Arguments& in) {
-  return {in.integer(), in.integer(), in.real(), in.real(), in.real(), in.flag(), in.flag()};
+ProposalOptions next_options(Arguments& in, bool fixed_shape) {
+  return {in.integer(), in.integer(), in.real(), in.real(),
+          in.real(),    in.flag(),    in.flag(), fixed_shape};
 }
 
 // Hands out the tensors in lists, whose lengths are the next integers.
@@ -40,10 +41,17 @@ class TensorLists {
   int64_t next_ = 0;
 };
 
+template <bool kFixedShape>
+void run_proposals(Device& device, Arguments& in) {
+  generate_proposals(device, {in.tensor(0), in.tensor(1), in.tensor(2), in.tensor(3), in.tensor(4)},
+                     next_options(in, kFixedShape));
+}
+
+template <bool kFixedShape>
 void run_fpn_proposals(Device& device, Arguments& in) {
   TensorLists next(in);
   const PyramidInputs inputs{next.list(), next.list(), next.list()[0], next.list(), next.list()};
-  const ProposalOptions options = next_options(in);
+  const ProposalOptions options = next_options(in, kFixedShape);
   generate_fpn_proposals(device, inputs, options, in.flag());
 }
 
@@ -63,10 +71,11 @@ void run_collect(Device& device, Arguments& in) {
   collect_fpn_proposals(device, rois, scores, counts, in.integer());
 }
 
+template <bool kFixedShape>
 void run_nms(Device& device, Arguments& in) {
   TensorLists next(in);
   const NmsInputs inputs{next.list()[0], next.optional(), next.optional()};
-  NmsOptions options{in.real(), std::nullopt, in.integer()};
+  NmsOptions options{in.real(), std::nullopt, in.integer(), kFixedShape};
   if (in.flag()) {
     for (int64_t& label : options.categories.emplace(in.integer())) label = in.integer();
   }
@@ -108,15 +117,14 @@ const Registration kOps{{
      [](Device& d, Arguments& in) {
        reduce_read_tangent(d, in.tensor(1), in.tensor(0), next_reduction(in));
      }},
-    {"generate_proposals",
-     [](Device& d, Arguments& in) {
-       generate_proposals(d, {in.tensor(0), in.tensor(1), in.tensor(2), in.tensor(3), in.tensor(4)},
-                          next_options(in));
-     }},
-    {"generate_fpn_proposals", run_fpn_proposals},
+    {"generate_proposals", run_proposals<false>},
+    {"generate_proposals_static", run_proposals<true>},
+    {"generate_fpn_proposals", run_fpn_proposals<false>},
+    {"generate_fpn_proposals_static", run_fpn_proposals<true>},
     {"distribute_fpn_proposals", run_distribute},
     {"collect_fpn_proposals", run_collect},
-    {"nms", run_nms},
+    {"nms", run_nms<false>},
+    {"nms_static", run_nms<true>},
 }};
 
 }  // namespace

@@ -127,6 +127,10 @@ def test_levels_are_tensors_of_their_own():
         (lambda x: so.nms(x, categories=3), "nms: categories must be a sequence of integers"),
         (lambda x: so.nms(x, categories=[0.5]), "nms: categories must be given in integers"),
         (lambda x: so.nms(x, top_k=2.0), "nms: top_k must be given in integers"),
+        (lambda x: so.nms_static(x, None), "nms_static: size must be given in integers"),
+        (lambda x: so.nms_static(x, 2, categories=3), "nms_static: categories must be a sequence"),
+        (lambda x: so.generate_proposals_static(x, x, x, x, None), "s_static: variances must be a"),
+        (lambda x: so.generate_fpn_proposals_static(x, x, x, x), "s_static: scores must be a list"),
         (lambda x: so.distribute_fpn_proposals(x, 2.0, 5, 4, 224), "min_level must be given in"),
         (lambda x: so.distribute_fpn_proposals(x, 2, 5, 4, 9, False, [1]), "rois_num must be a Te"),
         (lambda x: so.collect_fpn_proposals(x, [x], [x], 1), "multi_rois must be a list of Tens"),
@@ -160,6 +164,12 @@ def stage(ops, scores0, scores1, deltas0, deltas1, sizes, anchors0, anchors1, sc
             ops.nms(rois, 0.2),
             ops.nms(anchors0 * scale, 0.5, None, None, None, 3),
             ops.nms(rois, 0.2, scores, ops.nms(rois, 1.0), [2**40, 0, 3]),
+            ops.generate_proposals_static(
+                scores0 * scale, deltas0, sizes, anchors0, anchors0 * 0 + 1, post_nms_top_n=9
+            ),
+            ops.generate_fpn_proposals_static(*inputs, post_nms_top_n=30, pad_empty=False),
+            ops.nms_static(anchors0 * scale, 3),
+            ops.nms_static(rois, 40, 0.2, scores, ops.nms(rois, 1.0), [2**40, 0, 3]),
         ]
     )
 
@@ -225,6 +235,35 @@ def test_inferred_shapes_and_dtypes(graph):
     ]
 
 
+@pytest.mark.parametrize("images", [2, -1])
+def test_fixed_shapes_are_known_where_the_batch_is(graph, images):
+    boxes, maps = graph("boxes", [-1, 4], "float32"), graph("maps", [images, -1, -1, -1], "float16")
+    empty = graph("empty", [0], "float16")
+    results = [
+        so.generate_proposals_static(maps, maps, maps, maps, maps, post_nms_top_n=7),
+        so.generate_fpn_proposals_static([empty, maps], [maps] * 2, maps, [maps] * 2),
+        so.nms_static(boxes, 5, categories=[1, 2]),
+    ]
+    convert = paddle.base.data_feeder.convert_dtype
+    assert [(*x.shape, convert(x.dtype)) for x in flat(results)] == [
+        *[(images, 7, 4, "float32"), (images, 7, 1, "float32"), (images, "int32")],
+        *[(images, 1000, 4, "float32"), (images, 1000, 1, "float32"), (images, "int32")],
+        *[(5, "int64"), (1, "int32")],
+    ]
+
+
+@pytest.mark.parametrize("size", [-1, 2**31, 2**70])
+def test_fixed_sizes_are_checked_while_building_a_graph(graph, size):
+    x = graph("x", [2, 4], "float32")
+    with pytest.raises(ValueError, match="nms_static: size must"):
+        so.nms_static(x, size)
+    with pytest.raises(ValueError, match="generate_proposals_static: post_nms_top_n must"):
+        so.generate_proposals_static(x, x, x, x, x, post_nms_top_n=size)
+    with pytest.raises(ValueError, match="generate_fpn_proposals_static: post_nms_top_n must"):
+        so.generate_fpn_proposals_static([x], [x], x, [x], post_nms_top_n=size)
+    assert "safeops" not in str(paddle.static.default_main_program())
+
+
 def test_errors_while_building_a_graph(graph):
     rois, counts = graph("rois", [-1, 4], "float32"), graph("counts", [2], "int64")
     with pytest.raises(ValueError, match="distribute_fpn_proposals: min_level to max_level"):
@@ -233,6 +272,8 @@ def test_errors_while_building_a_graph(graph):
         so.collect_fpn_proposals([counts], [rois], [counts], 5)
     with pytest.raises(TypeError, match="nms: categories must be constant"):
         so.nms(rois, 0.5, None, counts, counts)
+    with pytest.raises(TypeError, match="nms_static: size must be constant"):
+        so.nms_static(rois, counts)
     assert "safeops" not in str(paddle.static.default_main_program())
 
 

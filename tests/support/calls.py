@@ -18,6 +18,13 @@ _OPTIONS = {
     "eta": 0.9,
     "pixel_offset": False,
 }
+_PAIRS = np.concatenate([_BOXES[:3], _BOXES[:3] + 1])
+_NMS = {
+    "iou_threshold": 0.3,
+    "scores": _SCORES,
+    "category_idxs": np.array([0, 1, 2, 0, 2, 2]),
+    "categories": [0, 2],
+}
 
 
 def _in_order(function):
@@ -77,6 +84,14 @@ CALLS = {
         dict(zip(_MAPS, rpn.pyramid(2, 16, 24, levels=2))) | _OPTIONS,
         _with_maps(reference.generate_fpn_proposals),
     ),
+    "generate_proposals_static": (
+        dict(zip(_MAPS, rpn.level(2, 3, 4, 5))) | _OPTIONS | {"post_nms_top_n": 24},
+        _with_maps(reference.generate_proposals_static),
+    ),
+    "generate_fpn_proposals_static": (
+        dict(zip(_MAPS, rpn.pyramid(2, 16, 24, levels=2))) | _OPTIONS | {"post_nms_top_n": 24},
+        _with_maps(reference.generate_fpn_proposals_static),
+    ),
     "distribute_fpn_proposals": (
         {
             "fpn_rois": _BOXES,
@@ -98,17 +113,8 @@ CALLS = {
         },
         _in_order(reference.collect_fpn_proposals),
     ),
-    "nms": (
-        {
-            "boxes": np.concatenate([_BOXES[:3], _BOXES[:3] + 1]),
-            "iou_threshold": 0.3,
-            "scores": _SCORES,
-            "category_idxs": np.array([0, 1, 2, 0, 2, 2]),
-            "categories": [0, 2],
-            "top_k": 3,
-        },
-        _in_order(reference.nms),
-    ),
+    "nms": ({"boxes": _PAIRS, **_NMS, "top_k": 3}, _in_order(reference.nms)),
+    "nms_static": ({"boxes": _PAIRS, "size": 5, **_NMS}, _in_order(reference.nms_static)),
 }
 
 

@@ -1,5 +1,6 @@
 """What the ops should compute, in NumPy, written from the manual and not from the kernels."""
 
+import functools
 import math
 
 import numpy as np
@@ -182,6 +183,21 @@ def generate_fpn_proposals(
     )
 
 
+def _padded(generate, *inputs, **options):
+    rois, scores, counts = generate(*inputs, **options)
+    rows = (PROPOSAL_DEFAULTS | options)["post_nms_top_n"]
+    starts, counts = np.cumsum(counts) - counts, np.minimum(counts, rows).astype(np.int32)
+    results = [np.zeros((len(counts), rows, x.shape[1]), x.dtype) for x in (rois, scores)]
+    for image, (start, count) in enumerate(zip(starts, counts)):
+        for result, packed in zip(results, (rois, scores)):
+            result[image, :count] = packed[start : start + count]
+    return *results, counts
+
+
+generate_proposals_static = functools.partial(_padded, generate_proposals)
+generate_fpn_proposals_static = functools.partial(_padded, generate_fpn_proposals)
+
+
 def distribute_fpn_proposals(
     rois, lowest, highest, level, scale, pixel_offset=False, rois_num=None
 ):
@@ -226,3 +242,10 @@ def nms(boxes, threshold, scores=None, category_idxs=None, categories=None, top_
             covered = overlaps(boxes[best], boxes[left], boxes.dtype.type(0)) > threshold
             left = left[~(covered & (labels[left] == labels[best]))]
     return np.array(kept[:top_k], np.int64)
+
+
+def nms_static(boxes, size, threshold=0.3, scores=None, category_idxs=None, categories=None):
+    kept = nms(boxes, threshold, scores, category_idxs, categories, size)
+    indices = np.full(size, -1, np.int64)
+    indices[: len(kept)] = kept
+    return indices, np.array([len(kept)], np.int32)
