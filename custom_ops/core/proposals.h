@@ -1,6 +1,6 @@
 // generate_proposals and generate_fpn_proposals: validation, and the step from one anchor to one
-// box. The first is the second with one level. Their fixed-shape forms differ only in where the
-// boxes are written; see ProposalResults.
+// box. The first is the second with one level. Their fixed-shape forms run the same kernels into
+// padded results; see ProposalResults.
 #pragma once
 
 #include <vector>

@@ -29,6 +29,11 @@ def test_several_rounds_of_nms_do_not_wait(ops, cost):
     assert cost(ops.generate_fpn_proposals_static, *inputs, post_nms_top_n=5)[1] == 0
 
 
+def test_a_list_long_enough_for_the_device_wide_sort_does_not_wait(ops, cost):
+    inputs, options = rpn.level(1, 3, 75, 75), {"pre_nms_top_n": 0, "post_nms_top_n": 5}
+    assert cost(ops.generate_proposals_static, *inputs, **options)[1] == 0
+
+
 def test_a_long_table_of_levels_does_not_wait(ops, cost):
     inputs = [x * 40 if isinstance(x, list) else x for x in rpn.pyramid(1, 4, 4, levels=1)]
     assert cost(ops.generate_fpn_proposals_static, *inputs)[1] == 0
