@@ -9,6 +9,12 @@ void Device::cast(const View& from, const View& to) {
   convert(aligned(from), to);
 }
 
+void Device::refuse_capture(const char* fixed_shape_form) const {
+  if (!is_capturing()) return;
+  fail(ErrorKind::kDevice, "cannot be captured in a CUDA graph, because a size depends on the ",
+       "data. For a result of a fixed shape, use ", fixed_shape_form);
+}
+
 View Device::staged(const View& view, DType dtype) {
   const View distinct = without_repeats(view);
   const View copy = scratch(dtype, distinct.shape);

@@ -2,6 +2,7 @@
 // above it, from validation to the choice of kernels, is written once.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "core/copy_plan.h"
@@ -14,6 +15,9 @@ struct CollectPlan;
 struct DistributePlan;
 struct NmsPlan;
 struct ProposalPlan;
+
+// The process-wide setting that lets a GPU report a bad index later, instead of waiting for it.
+inline std::atomic<bool> defers_index_checks{false};
 
 // The host framework's allocator, for the length of one op. Kernels allocate nothing themselves.
 // Both calls return 16-byte-aligned memory on the op's device, or throw.
@@ -76,6 +80,11 @@ class Device {
 
   // A copy in scratch memory, cast to `dtype`, that repeats where the view does.
   View staged(const View& view, DType dtype);
+
+  // For an op whose result's size depends on the data, which takes a wait. Throws while a CUDA
+  // graph is captured, and recommends the op's `fixed_shape_form`.
+  void refuse_capture(const char* fixed_shape_form) const;
+  virtual bool is_capturing() const { return false; }
 
   // Dense host memory as a view for this device. A GPU takes a copy, and the CPU does not.
   virtual View upload(const View& host) = 0;

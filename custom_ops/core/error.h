@@ -8,7 +8,18 @@
 
 namespace safeops {
 
-enum class ErrorKind { kType, kValue, kIndex, kMemory, kDevice };
+// Each is one class in Python: see _errors.py, which lists them in this order.
+enum class ErrorKind {
+  kType,
+  kValue,
+  kIndex,
+  kMemory,
+  kDevice,         // CUDA failed, or the op cannot run now
+  kNoCuda,         // a tensor is on a GPU, and the library was built without CUDA
+  kNoMachineCode,  // the library holds no code that this GPU and its driver can run
+  kForeignDevice,  // a tensor is on neither the CPU nor a CUDA GPU
+  kMixedDevices,   // the tensors are on different GPUs
+};
 
 class Error : public std::runtime_error {
  public:

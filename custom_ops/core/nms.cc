@@ -60,6 +60,7 @@ void nms(Device& device, const NmsInputs& in, NmsOptions options) {
     if (options.categories && plan.categories.count == 0) plan.limit = 0;
   }
   if (plan.limit == 0) return give_no_indices(device, plan);
+  if (!options.fixed_shape) device.refuse_capture("nms_static");
 
   plan.boxes = Matrix::of(device, in.boxes);
   if (in.scores) plan.scores = dense_as(device, scores, score_dtype);

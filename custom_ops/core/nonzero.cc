@@ -34,6 +34,7 @@ Dims nonzero_static_shape(int rank, int64_t size) {
 }
 
 void nonzero(Device& device, const View& x) {
+  if (!x.empty()) device.refuse_capture("nonzero_static");
   if (x.empty() || (!has_few_repeats(x) && !has_hit(device, x))) {
     device.result(DType::kInt64, {0, x.rank()});
   } else {

@@ -104,7 +104,11 @@ View Picker::block_of(const View& listed) const {
 
 void Picker::move(Move move, View listed) {
   if (picked_.contains(0)) return;
-  if (x_.empty() || listed.empty()) return picks().check();
+  if (x_.empty() || listed.empty()) {
+    // Where the check is deferred, positions on an empty axis read as zeros.
+    if (move == Move::kGather) device_.zeroed(listed);
+    return picks().check();
+  }
   if (move == Move::kScatter) drop_repeats(&listed);
   const int first = selection_.outer_rank, end = first + picked_.size();
   const Walk<1> along_picks = walk_over(listed.axes(first, end));

@@ -118,6 +118,7 @@ void generate_proposals(Device& device, const ProposalInputs& in, const Proposal
   options.validate();
   if (has_empty_input(in)) return give_no_proposals(device, dtype, in.scores, options);
   validate_shapes(in);
+  if (!options.fixed_shape) device.refuse_capture("generate_proposals_static");
   ProposalLevel level = plan_level(device, in, true, options, options.post_nms_top_n);
   // Without NMS the variable form ignores post_nms_top_n, but a fixed shape has no room for more.
   if (options.fixed_shape) level.limit = lesser(level.limit, options.post_nms_top_n);
@@ -147,6 +148,7 @@ void generate_fpn_proposals(Device& device, const PyramidInputs& in, const Propo
   });
   const DType dtype = arithmetic_dtype(in.scores[0].dtype, "scores");
   if (filled.empty()) return give_no_proposals(device, dtype, in.scores[0], options);
+  if (!options.fixed_shape) device.refuse_capture("generate_fpn_proposals_static");
 
   const int64_t wanted = options.post_nms_top_n;
   std::vector<ProposalLevel> levels;

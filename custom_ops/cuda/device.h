@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/device.h"
+#include "cuda/index_log.h"
 #include "cuda/stream.h"
 
 namespace safeops::cuda {
@@ -9,13 +10,27 @@ namespace safeops::cuda {
 // it. Each kernel is defined in the file named after it.
 class CudaDevice : public Device {
  public:
-  CudaDevice(Memory& memory, cudaStream_t stream) : Device(memory), stream_(stream) {}
+  // Throws for a bad index that an earlier op has logged. `op` must be a string literal.
+  CudaDevice(Memory& memory, cudaStream_t stream, const char* op)
+      : Device(memory), stream_(stream), op_(op) {
+    if (!stream_.is_capturing()) IndexLog::raise_if_filled(stream_.device());
+  }
 
   const Stream& stream() const { return stream_; }
+  const char* op() const { return op_; }
+
+  bool is_capturing() const override { return stream_.is_capturing(); }
+
+  // Whether a bad index goes to the IndexLog, rather than being waited for.
+  bool defers_checks() const { return defers_index_checks || is_capturing(); }
 
   View upload(const View& host) override;
 
   void read(const void* from, void* host, int64_t bytes) override {
+    if (is_capturing()) {
+      fail(ErrorKind::kDevice, "cannot be captured in a CUDA graph, because the host needs the ",
+           "values of a GPU tensor: a 0-D index, a bound, a count or the size of a result");
+    }
     check(cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, stream_.handle()),
           "copy to the host");
     check(cudaStreamSynchronize(stream_.handle()), "finish its work");
@@ -43,6 +58,14 @@ class CudaDevice : public Device {
 
  private:
   Stream stream_;
+  const char* op_;
+};
+
+// A CudaDevice whose GPU is the thread's current one for as long as it lives.
+class GuardedDevice final : private DeviceGuard, public CudaDevice {
+ public:
+  GuardedDevice(Memory& memory, int device, cudaStream_t stream, const char* op)
+      : DeviceGuard(device), CudaDevice(memory, stream, op) {}
 };
 
 }  // namespace safeops::cuda

@@ -1,5 +1,9 @@
-// Gather and scatter. Positions become a table of byte offsets, which is checked before anything
-// moves. A mask over single elements needs no table: its bits drive the move.
+// Gather and scatter on CUDA.
+//
+// With immediate index checks, the positions first become a table of byte offsets, and the host
+// waits for the verdict on them before anything moves. With deferred checks the moving kernel
+// usually reads the positions itself, so a gather is one launch, and it skips the bad ones. A mask
+// over single elements needs neither a table nor a check: its bits drive the move.
 #include "core/last_picks.h"
 #include "core/offsets.h"
 #include "core/window.h"
@@ -17,21 +21,101 @@ constexpr int kTable = 2;  // the third operand of a move, whose offset is the n
   SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads)) \
   if (const int64_t item = task * kThreads + threadIdx.x; item < (count))
 
-// Adds one lookup's share to each offset, if there is a table. `*worst` rises to count minus the
-// first bad pick.
+// The offset of a pick that must not touch the indexed tensor. A gather gives zeros for it.
+constexpr int64_t kDropped = INT64_MIN;
+
+// The generation of this GPU's IndexLog that was last claimed. It lies in device memory, because
+// atomics on host memory are not available everywhere.
+__device__ unsigned claimed_generation = 0;
+
+// Turns positions on one axis into offsets.
+struct CheckedAxis {
+  IndexedAxis along;
+  int axis;
+  const char* op;
+  IndexLog* log;  // null unless checks are deferred
+
+  CheckedAxis() = default;
+  CheckedAxis(const CudaDevice& device, const Lookup& lookup, IndexLog* log)
+      : along(lookup.along), axis(lookup.axis), op(device.op()), log(log) {}
+
+  // `offset` moved on to `position`, or kDropped if that is out of range.
+  __device__ int64_t advance(int64_t offset, int64_t position) const {
+    uint64_t misses = 0;
+    const uint64_t step = along.offset_of(position, misses);
+    if (misses && log) report(position);
+    return misses || offset == kDropped ? kDropped : static_cast<int64_t>(offset + step);
+  }
+
+  __device__ void report(int64_t position) const {
+    volatile IndexLog& entry = *log;
+    const unsigned generation = entry.generation;
+    if (atomicMax(&claimed_generation, generation) >= generation) return;
+    entry.op = op;
+    entry.position = position;
+    entry.size = along.size;
+    entry.axis = axis;
+    __threadfence_system();  // the host must see the entry before the flag
+    entry.is_filled = 1;
+  }
+};
+
+// Adds one lookup's share to each offset, if there is a table. If there is a `worst`, it rises to
+// count minus the first pick that is dropped.
 template <class Position, class Index>
 __global__ void __launch_bounds__(kThreads)
     add_offsets(const char* positions, const __grid_constant__ OffsetCalculator<Index> calculator,
-                IndexedAxis along, int64_t count, bool is_first, int64_t* table,
+                CheckedAxis axis, int64_t count, bool is_first, int64_t* table,
                 unsigned long long* worst) {
   SAFEOPS_FOR_ITEMS(pick, count) {
-    uint64_t misses = 0;
     const auto position = load<Position>(positions + calculator(static_cast<Index>(pick)).of[0]);
-    const uint64_t offset = along.offset_of(position, misses);
-    if (table) table[pick] = static_cast<int64_t>(offset + (is_first ? 0 : table[pick]));
-    if (misses) atomicMax(worst, static_cast<unsigned long long>(count - pick));
+    const int64_t offset = axis.advance(table && !is_first ? table[pick] : 0, position);
+    if (table) table[pick] = offset;
+    if (worst && offset == kDropped)
+      atomicMax(worst, static_cast<unsigned long long>(count - pick));
   }
 }
+
+// Where a moving kernel finds the offset of each pick: in a table, or from the positions.
+struct PickOffsets {
+  static constexpr int kMaxTerms = 3;
+
+  // Positions that lie a fixed number of bytes apart.
+  struct Term {
+    const char* positions;
+    int64_t step;
+    bool is_int32;
+    CheckedAxis axis;
+  };
+
+  const int64_t* table = nullptr;
+  const uint8_t* overwritten = nullptr;  // picks to drop, if not null
+  const int64_t* count = nullptr;        // how many picks there are, if the host does not know
+  int term_count = 0;
+  Term terms[kMaxTerms] = {};
+
+  // Several picks at once, so that their loads are in flight together.
+  template <int N>
+  __device__ void find(const int64_t (&picks)[N], int64_t (&offsets)[N]) const {
+    SAFEOPS_UNROLL
+    for (int i = 0; i < N; ++i) {
+      const bool dropped = (count && picks[i] >= *count) || (overwritten && overwritten[picks[i]]);
+      offsets[i] = dropped ? kDropped : table ? table[picks[i]] : 0;
+    }
+    SAFEOPS_KEEP_LOOP
+    for (int k = 0; k < term_count; ++k) {
+      const Term& term = terms[k];
+      int64_t positions[N];
+      SAFEOPS_UNROLL
+      for (int i = 0; i < N; ++i) {
+        const char* const at = term.positions + picks[i] * term.step;
+        positions[i] = term.is_int32 ? load<int32_t>(at) : load<int64_t>(at);
+      }
+      SAFEOPS_UNROLL
+      for (int i = 0; i < N; ++i) offsets[i] = term.axis.advance(offsets[i], positions[i]);
+    }
+  }
+};
 
 __global__ void __launch_bounds__(kThreads) insert_picks(LastPicks last, int64_t count) {
   SAFEOPS_FOR_ITEMS(turn, count) {
@@ -49,7 +133,6 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 uint8_t* find_overwritten(CudaDevice& device, const int64_t* table, int64_t count) {
-  if (count == 1) return nullptr;
   const LastPicks last(device, table, count);
   uint8_t* const flags = device.scratch<uint8_t>(count);
   const int64_t tasks = ceil_div(count, kThreads);
@@ -72,7 +155,7 @@ struct Operands {
 template <class T, class Index>
 __global__ void __launch_bounds__(kThreads)
     move_words(Operands operands, const __grid_constant__ OffsetCalculator<Index, 3> calculator,
-               int64_t count, const int64_t* table, const uint8_t* skipped) {
+               int64_t count, const __grid_constant__ PickOffsets source) {
   SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads * kWordsInFlight)) {
     const int64_t first = task * kThreads * kWordsInFlight + threadIdx.x;
     Index positions[kWordsInFlight];
@@ -84,18 +167,25 @@ __global__ void __launch_bounds__(kThreads)
     }
     calculator.locate(positions, offsets);
 
+    int64_t picks[kWordsInFlight], pick_offsets[kWordsInFlight];
+    SAFEOPS_UNROLL
+    for (int i = 0; i < kWordsInFlight; ++i) picks[i] = offsets[i].of[kTable];
+    source.find(picks, pick_offsets);
+
     T words[kWordsInFlight];
     char* targets[kWordsInFlight];
     SAFEOPS_UNROLL
     for (int i = 0; i < kWordsInFlight; ++i) {
-      char* const in_x = operands.indexed + table[offsets[i].of[kTable]] + offsets[i].of[kIndexed];
+      const bool dropped = pick_offsets[i] == kDropped;
+      char* const in_x =
+          dropped ? nullptr : operands.indexed + (pick_offsets[i] + offsets[i].of[kIndexed]);
       char* const in_list = operands.listed + offsets[i].of[kListed];
-      words[i] = load<T>(operands.gathers ? in_x : in_list);
+      words[i] = dropped ? T{} : load<T>(operands.gathers ? in_x : in_list);
       targets[i] = operands.gathers ? in_list : in_x;
     }
     SAFEOPS_UNROLL
     for (int i = 0; i < kWordsInFlight; ++i) {
-      if (first + i * kThreads >= count || (skipped && skipped[offsets[i].of[kTable]])) continue;
+      if (first + i * kThreads >= count || !targets[i]) continue;
       if constexpr (std::is_floating_point_v<T>) {
         atomicAdd(reinterpret_cast<T*>(targets[i]), words[i]);
       } else {
@@ -163,8 +253,7 @@ struct WordPlan {
     inner.append({run / width, {width, width}});
   }
 
-  void run(const Stream& stream, Move move, const int64_t* table, int64_t picks,
-           const uint8_t* skipped) const {
+  void run(const Stream& stream, Move move, int64_t picks, const PickOffsets& offsets) const {
     Walk<3> walk;
     const auto append = [&](const Walk<2>& axes) {
       for (int i = 0; i < axes.rank; ++i) {
@@ -180,7 +269,7 @@ struct WordPlan {
         using Index = decltype(index);
         stream.launch(move_words<decltype(word), Index>,
                       ceil_div(walk.count(), kThreads * kWordsInFlight), kThreads, operands,
-                      OffsetCalculator<Index, 3>(walk), walk.count(), table, skipped);
+                      OffsetCalculator<Index, 3>(walk), walk.count(), offsets);
       });
     };
     if (move == Move::kAdd) return width == 4 ? launch(float{}) : launch(double{});
@@ -191,7 +280,10 @@ struct WordPlan {
 class LookupPicks final : public Picks {
  public:
   LookupPicks(CudaDevice& device, std::vector<Lookup> lookups, int64_t count)
-      : device_(device), lookups_(std::move(lookups)), count_(count) {}
+      : device_(device),
+        lookups_(std::move(lookups)),
+        count_(count),
+        log_(device.defers_checks() ? IndexLog::open(device.stream().device()) : nullptr) {}
 
   int64_t count() override { return count_; }
 
@@ -202,25 +294,47 @@ class LookupPicks final : public Picks {
   }
 
   void move(const MovePlan& plan) override {
-    table_ = device_.scratch<int64_t>(count_);
-    lookups_.empty() ? device_.zero(table_, sizeof(int64_t)) : look_up(lookups_, table_);
+    PickOffsets offsets;
+    if (order_matters(plan) && count_ > 1) {
+      offsets = {table(), overwritten()};
+    } else if (!read_in_place(offsets)) {
+      offsets = {table()};
+    }
     int64_t offset_bits = 0;
     for (const Lookup& lookup : lookups_) offset_bits |= lookup.along.step;
-    WordPlan(plan, offset_bits)
-        .run(device_.stream(), plan.move, table_, count_,
-             order_matters(plan) ? overwritten() : nullptr);
+    WordPlan(plan, offset_bits).run(device_.stream(), plan.move, count_, offsets);
   }
 
-  uint8_t* overwritten() override { return find_overwritten(device_, table_, count_); }
+  uint8_t* overwritten() override {
+    return count_ > 1 ? find_overwritten(device_, table(), count_) : nullptr;
+  }
 
  private:
-  // Waits for the device, to learn whether all positions are in range.
+  // Lets the moving kernel read the positions itself, if nothing needs to see them all first.
+  bool read_in_place(PickOffsets& offsets) const {
+    if (lookups_.size() > (log_ ? size_t{PickOffsets::kMaxTerms} : 0)) return false;
+    for (const Lookup& lookup : lookups_) {
+      const Walk<1> walk = walk_over(lookup.positions);
+      if (walk.rank > 1) return false;
+      offsets.terms[offsets.term_count++] = {lookup.positions.data, walk.innermost().step[0],
+                                             lookup.positions.dtype == DType::kInt32,
+                                             CheckedAxis(device_, lookup, log_)};
+    }
+    return true;
+  }
+
+  const int64_t* table() {
+    if (!table_) look_up(lookups_, table_ = device_.scratch<int64_t>(count_));
+    return table_;
+  }
+
+  // Unless checks are deferred, this waits to learn whether all positions are in range.
   void look_up(const std::vector<Lookup>& lookups, int64_t* table) {
     if (lookups.empty()) return;
     unsigned long long worst[kMaxRank];
     const int64_t bytes = lookups.size() * sizeof worst[0];
-    auto* const verdicts = device_.scratch<unsigned long long>(lookups.size());
-    device_.zero(verdicts, bytes);
+    auto* const verdicts = log_ ? nullptr : device_.scratch<unsigned long long>(lookups.size());
+    if (verdicts) device_.zero(verdicts, bytes);
     for (size_t k = 0; k < lookups.size(); ++k) {
       const Lookup& lookup = lookups[k];
       const Walk<1> walk = walk_over(lookup.positions);
@@ -229,11 +343,13 @@ class LookupPicks final : public Picks {
         using Index = decltype(index);
         device_.stream().launch(narrow ? add_offsets<int32_t, Index> : add_offsets<int64_t, Index>,
                                 ceil_div(walk.count(), kThreads), kThreads, lookup.positions.data,
-                                OffsetCalculator<Index>(walk), lookup.along, walk.count(), k == 0,
-                                table, verdicts + k);
+                                OffsetCalculator<Index>(walk), CheckedAxis(device_, lookup, log_),
+                                walk.count(), k == 0, table, verdicts ? verdicts + k : nullptr);
       });
     }
+    if (!verdicts) return;
     device_.read(verdicts, worst, bytes);
+    // A lookup also finds the picks that earlier ones dropped, so only the first verdict counts.
     for (size_t k = 0; k < lookups.size(); ++k) {
       if (worst[k] == 0) continue;
       lookups[k].fail_at(device_, lookups[k].positions.count() - static_cast<int64_t>(worst[k]));
@@ -243,6 +359,7 @@ class LookupPicks final : public Picks {
   CudaDevice& device_;
   const std::vector<Lookup> lookups_;
   const int64_t count_;
+  IndexLog* const log_;  // null unless checks are deferred
   int64_t* table_ = nullptr;
 };
 
@@ -251,7 +368,10 @@ class MaskPicks final : public Picks {
   MaskPicks(CudaDevice& device, const View& mask, const Walk<1>& places)
       : device_(device), mask_(Bitmask::of(device, mask)), places_(places) {}
 
-  int64_t count() override { return count_ >= 0 ? count_ : count_ = mask_.count(device_); }
+  int64_t count() override {
+    device_.refuse_capture("the positions that nonzero_static gives for the mask");
+    return count_ >= 0 ? count_ : count_ = mask_.count(device_);
+  }
 
   void move(const MovePlan& plan) override {
     int64_t offset_bits = 0;
@@ -263,11 +383,15 @@ class MaskPicks final : public Picks {
         visit(MoveWord<Word<decltype(width)::value>>{words.operands, words.listed_step});
       });
     }
-    if (count() == 0) return;
-    int64_t* const table = device_.scratch<int64_t>(count_);
+    // A fill need not wait for the count: it can launch for every place, and drop the surplus.
+    const bool is_uncounted = count_ < 0 && device_.defers_checks();
+    const int64_t picks = is_uncounted ? places_.count() : count();
+    if (picks == 0) return;
+    int64_t* const table = device_.scratch<int64_t>(picks);
     visit(ListOffset{table});
-    words.run(device_.stream(), plan.move, table, count_,
-              may_repeat ? find_overwritten(device_, table, count_) : nullptr);
+    words.run(device_.stream(), plan.move, picks,
+              {table, may_repeat ? find_overwritten(device_, table, picks) : nullptr,
+               is_uncounted ? mask_.total() : nullptr});
   }
 
  private:

@@ -1,29 +1,24 @@
 #pragma once
 
-#include <cuda_runtime.h>
-
 #include "core/base.h"
-#include "core/error.h"
+#include "cuda/runtime.h"
 
 namespace safeops::cuda {
-
-inline void check(cudaError_t status, const char* action) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // so that an error that is not fatal is not reported again by the next call
-  fail(status == cudaErrorMemoryAllocation ? ErrorKind::kMemory : ErrorKind::kDevice,
-       "CUDA failed to ", action, ": ", cudaGetErrorString(status));
-}
 
 // A stream of the current device.
 class Stream {
  public:
   explicit Stream(cudaStream_t handle) : handle_(handle) {
-    int device;
-    check(cudaGetDevice(&device), "find the current device");
-    check(cudaDeviceGetAttribute(&max_blocks_, cudaDevAttrMaxGridDimX, device), "read a limit");
+    check(cudaGetDevice(&device_), "find the current device");
+    check(cudaDeviceGetAttribute(&max_blocks_, cudaDevAttrMaxGridDimX, device_), "read a limit");
+    check(cudaStreamIsCapturing(handle, &capture_), "look at its stream");
   }
 
   cudaStream_t handle() const { return handle_; }
+  int device() const { return device_; }
+
+  // Whether work is being recorded into a CUDA graph rather than run, so that nothing may wait.
+  bool is_capturing() const { return capture_ != cudaStreamCaptureStatusNone; }
 
   // Asks for a block per task. The grid may be smaller, so kernels loop with SAFEOPS_FOR_TASKS.
   template <class... Parameters>
@@ -42,7 +37,8 @@ class Stream {
 
  private:
   cudaStream_t handle_;
-  int max_blocks_;
+  int device_, max_blocks_;
+  cudaStreamCaptureStatus capture_;
 };
 
 #define SAFEOPS_FOR_TASKS(task, tasks) \

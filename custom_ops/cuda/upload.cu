@@ -16,13 +16,14 @@ __global__ void __launch_bounds__(kWords)
 
 }  // namespace
 
-const void* upload_words(CudaDevice& device, const void* host, int64_t words) {
-  uint64_t* const table = device.scratch<uint64_t>(words);
-  for (int64_t first = 0; first < words; first += kWords) {
-    const auto count = static_cast<unsigned>(lesser<int64_t>(words - first, kWords));
+void* upload_bytes(CudaDevice& device, const void* host, int64_t bytes) {
+  uint64_t* const table = device.scratch<uint64_t>(ceil_div(bytes, sizeof(uint64_t)));
+  for (int64_t done = 0; done < bytes; done += sizeof(Parcel)) {
+    const int64_t size = lesser<int64_t>(bytes - done, sizeof(Parcel));
     Parcel parcel{};
-    memcpy(parcel.words, static_cast<const uint64_t*>(host) + first, count * sizeof(uint64_t));
-    device.stream().launch(unpack, 1, kWords, parcel, count, table + first);
+    memcpy(parcel.words, static_cast<const char*>(host) + done, size);
+    const auto words = static_cast<unsigned>(ceil_div(size, sizeof(uint64_t)));
+    device.stream().launch(unpack, 1, kWords, parcel, words, table + done / sizeof(uint64_t));
   }
   return table;
 }
@@ -30,11 +31,9 @@ const void* upload_words(CudaDevice& device, const void* host, int64_t words) {
 View CudaDevice::upload(const View& host) {
   if (host.empty()) return host;
   const int64_t bytes = host.count() * host.width();
-  if (uint64_t words[kWords]; bytes <= int64_t{sizeof words}) {
-    words[(bytes - 1) / 8] = 0;
-    memcpy(words, host.data, bytes);
-    return View::dense(const_cast<void*>(upload_words(*this, words, ceil_div(bytes, 8))),
-                       host.dtype, host.shape);
+  // A captured copy would read the host's memory again at each replay, when it may be gone.
+  if (bytes <= int64_t{sizeof(Parcel)} || is_capturing()) {
+    return View::dense(upload_bytes(*this, host.data, bytes), host.dtype, host.shape);
   }
   const View copy = scratch(host.dtype, host.shape);
   check(cudaMemcpyAsync(copy.data, host.data, bytes, cudaMemcpyDefault, stream_.handle()),

@@ -10,7 +10,13 @@ from native.build import BUILDS, library
 from support.arrays import DTYPES, storage
 from support.reference import PROPOSAL_DEFAULTS
 
-_ERRORS = [TypeError, ValueError, IndexError, MemoryError, RuntimeError]  # as in ErrorKind
+
+class NoMachineCodeError(RuntimeError):
+    pass
+
+
+# As in ErrorKind, up to the last that arises without Paddle.
+_ERRORS = [TypeError, ValueError, IndexError, MemoryError, RuntimeError, None, NoMachineCodeError]
 _MAX_RESULTS = 513  # distribute_fpn_proposals on 256 levels
 _Dims = ctypes.c_int64 * 9
 

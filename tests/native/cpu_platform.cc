@@ -11,7 +11,7 @@ HostMemory host_memory;
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(Memory& memory) {
+std::unique_ptr<Device> open_device(Memory& memory, const char*) {
   return std::make_unique<cpu::CpuDevice>(memory);
 }
 

@@ -31,8 +31,8 @@ cudaStream_t stream() { return timed ? nullptr : checked_stream(); }
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(Memory& memory) {
-  return std::make_unique<cuda::CudaDevice>(memory, stream());
+std::unique_ptr<Device> open_device(Memory& memory, const char* op) {
+  return std::make_unique<cuda::GuardedDevice>(memory, 0, stream(), op);
 }
 
 void* allocate(int64_t bytes) {

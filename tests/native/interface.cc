@@ -48,6 +48,7 @@ Registration::Registration(OpTable ops) { op_table().merge(ops); }
 extern "C" {
 
 void* safeops_allocate(int64_t bytes) { return allocate(bytes); }
+void safeops_defer_index_checks(int defers) { defers_index_checks = defers != 0; }
 void safeops_release(void* data) { release(data); }
 void safeops_transfer(void* to, const void* from, int64_t bytes) { transfer(to, from, bytes); }
 
@@ -57,7 +58,8 @@ int safeops_run(const char* op, const Array* tensors, const int64_t* words, Arra
   try {
     TestMemory memory;
     Arguments arguments(tensors, words);
-    op_table().at(op)(*open_device(memory), arguments);
+    const auto& [name, run] = *op_table().find(op);
+    run(*open_device(memory, name.c_str()), arguments);
     finish();
     const int count = static_cast<int>(memory.results.size());
     std::copy_n(memory.results.begin(), count, results);

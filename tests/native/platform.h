@@ -7,7 +7,7 @@
 
 namespace safeops::testing {
 
-std::unique_ptr<Device> open_device(Memory& memory);
+std::unique_ptr<Device> open_device(Memory& memory, const char* op);
 
 // Exactly `bytes`, filled with garbage unless it is huge. Returns null if there is no room.
 void* allocate(int64_t bytes);

@@ -100,6 +100,7 @@ void divide(Device& device, const View& x, int64_t divisor) {
 
 const Registration kOps{{
     {"tile", run_tile},
+    {"check_indices", [](Device&, Arguments&) { cuda::IndexLog::wait_and_raise(); }},
     {"divide",
      [](Device& device, Arguments& in) {
        const View x = in.tensor(0);

@@ -23,6 +23,25 @@ struct Counters {
   int64_t allocated_bytes, barriers;
 } counters;
 
+// What tests may set or look at. A context is the number of its GPU plus one, or 0 for none.
+struct Machine {
+  int64_t gpu;        // on which ops run
+  int64_t capturing;  // if set, work runs as usual, but what capture forbids ends the process
+  int64_t context;
+  int64_t gpus_with_context;  // one bit for each
+  int64_t load_status;        // what loading a kernel gives
+  int64_t loads;
+} machine;
+cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+
+int get_context(void** context) { return *context = reinterpret_cast<void*>(machine.context), 0; }
+int set_context(void* context) { return machine.context = reinterpret_cast<int64_t>(context), 0; }
+
+cudaError_t wait() {
+  if (machine.capturing) die("the host waited during graph capture");
+  return ++counters.waits, cudaSuccess;
+}
+
 void with_device_memory(Body body) {
   for (const auto& [data, bytes] : guarded) ASAN_UNPOISON_MEMORY_REGION(data, bytes);
   body();
@@ -53,6 +72,7 @@ cudaError_t launch(dim3 grid, dim3 block, cudaStream_t stream, Body kernel) {
 }
 
 extern "C" Counters* safeops_counters() { return &counters; }
+extern "C" Machine* safeops_machine() { return &machine; }
 
 // A tiny grid limit makes every kernel loop over its tasks.
 extern "C" void safeops_select(const char* variant) {
@@ -65,9 +85,48 @@ extern "C" void safeops_select(const char* variant) {
 
 }  // namespace emulator
 
-cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
+cudaError_t cudaGetDevice(int* device) {
+  return *device = emulator::machine.context ? emulator::machine.context - 1 : 0, cudaSuccess;
+}
+
+// As from CUDA 12 on, this creates the context at once.
+cudaError_t cudaSetDevice(int device) {
+  emulator::machine.context = device + 1;
+  return emulator::machine.gpus_with_context |= int64_t{1} << device, cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** address, unsigned long long) {
+  if (strcmp(name, "cuCtxGetCurrent") == 0) *address = (void*)emulator::get_context;
+  if (strcmp(name, "cuCtxSetCurrent") == 0) *address = (void*)emulator::set_context;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void*) {
+  return ++emulator::machine.loads, static_cast<cudaError_t>(emulator::machine.load_status);
+}
+
 cudaError_t cudaGetLastError() { return cudaSuccess; }
-const char* cudaGetErrorString(cudaError_t) { return "invalid configuration"; }
+
+const char* cudaGetErrorString(cudaError_t status) {
+  return status == cudaErrorInvalidConfiguration ? "invalid configuration" : "an emulated error";
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus* status) {
+  return *status = static_cast<cudaStreamCaptureStatus>(emulator::machine.capturing), cudaSuccess;
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  return std::swap(*mode, emulator::capture_mode), cudaSuccess;
+}
+
+cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned) {
+  if (emulator::machine.capturing && emulator::capture_mode != cudaStreamCaptureModeRelaxed) {
+    emulator::die("memory was allocated during graph capture");
+  }
+  return *memory = malloc(bytes), cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize() { return emulator::wait(); }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr, int) {
   return *value = emulator::max_blocks, cudaSuccess;
@@ -75,12 +134,13 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr, int) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   emulator::require_stream(stream);
-  return ++emulator::counters.waits, cudaSuccess;
+  return emulator::wait();
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind,
                             cudaStream_t stream) {
   emulator::require_stream(stream);
+  if (emulator::machine.capturing) emulator::die("a copy with the host was captured");
   return safeops::testing::transfer(to, from, bytes), cudaSuccess;
 }
 
@@ -90,8 +150,9 @@ cudaError_t cudaMemsetAsync(void* data, int byte, size_t bytes, cudaStream_t str
 
 namespace safeops::testing {
 
-std::unique_ptr<Device> open_device(Memory& memory) {
-  return std::make_unique<cuda::CudaDevice>(memory, emulator::kStream);
+std::unique_ptr<Device> open_device(Memory& memory, const char* op) {
+  return std::make_unique<cuda::GuardedDevice>(memory, emulator::machine.gpu, emulator::kStream,
+                                               op);
 }
 
 void* allocate(int64_t bytes) {

@@ -1,0 +1,62 @@
+#include "cuda/index_log.h"
+
+#include <map>
+#include <mutex>
+
+#include "cuda/runtime.h"
+
+namespace safeops::cuda {
+namespace {
+
+// Never freed: a captured graph may write to its log for as long as the process lives.
+std::mutex logs_mutex;
+auto& logs = *new std::map<int, IndexLog*>;
+
+IndexLog* allocate_log() {
+  // Capture forbids allocating unless the thread declares that the graph does not depend on it.
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  check(cudaThreadExchangeStreamCaptureMode(&mode), "allow an allocation");
+  void* memory = nullptr;
+  const cudaError_t status = cudaHostAlloc(&memory, sizeof(IndexLog), cudaHostAllocMapped);
+  cudaThreadExchangeStreamCaptureMode(&mode);
+  check(status, "allocate the log of bad indices");
+  return new (memory) IndexLog{1, 0, nullptr, 0, 0, 0};
+}
+
+}  // namespace
+
+IndexLog* IndexLog::open(int device) {
+  const std::lock_guard lock(logs_mutex);
+  if (!logs.count(device)) logs.emplace(device, allocate_log());
+  return logs[device];
+}
+
+void IndexLog::raise_if_filled(int device) {
+  const std::lock_guard lock(logs_mutex);
+  const auto found = logs.find(device);
+  if (found == logs.end()) return;
+  IndexLog& log = *found->second;
+  if (!__atomic_load_n(&log.is_filled, __ATOMIC_ACQUIRE)) return;
+
+  // Otherwise the threads of the same kernel that are still running would fill the log again.
+  check(cudaDeviceSynchronize(), "finish its work");
+  const IndexLog entry = log;
+  log.is_filled = 0;
+  __atomic_store_n(&log.generation, entry.generation + 1, __ATOMIC_RELEASE);
+  fail(ErrorKind::kIndex, "an earlier ", entry.op, " on GPU ", device, " skipped index ",
+       entry.position, ", which is out of range for axis ", entry.axis, " of size ", entry.size);
+}
+
+void IndexLog::wait_and_raise() {
+  const auto opened = [] {
+    const std::lock_guard lock(logs_mutex);
+    return logs;
+  }();
+  for (const auto& [device, log] : opened) {
+    const DeviceGuard guard(device);
+    check(cudaDeviceSynchronize(), "finish its work");
+    raise_if_filled(device);
+  }
+}
+
+}  // namespace safeops::cuda

@@ -1,0 +1,31 @@
+// Deferred index checks. A gather or scatter that must not wait for the GPU skips a position that
+// is out of range and notes it in a log, which a later call turns into the IndexError.
+//
+// Each GPU's log lies in host memory that the GPU can write, so looking at it costs one load.
+#pragma once
+
+#include <cstdint>
+
+namespace safeops::cuda {
+
+struct IndexLog {
+  // Counts from 1, and rises whenever the host takes the entry. The first thread that claims a
+  // generation fills the entry, and no other writes to it until the next.
+  unsigned generation;
+  unsigned is_filled;
+
+  const char* op;
+  int64_t position, size;
+  int axis;
+
+  // The log of the current GPU. Safe to call during graph capture.
+  static IndexLog* open(int device);
+
+  // Throws for the current GPU's entry if it has one, which empties the log. Waits only then.
+  static void raise_if_filled(int device);
+
+  // Waits for every GPU that has a log, and throws for the first entry.
+  static void wait_and_raise();
+};
+
+}  // namespace safeops::cuda

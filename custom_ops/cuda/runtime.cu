@@ -1,0 +1,93 @@
+#include "cuda/runtime.h"
+
+#include <map>
+#include <mutex>
+
+namespace safeops::cuda {
+namespace {
+
+// Compiled like every other kernel, so a GPU that can load this one can load them all.
+__global__ void probe() {}
+
+// Throws for the statuses that mean that no call will ever work on this GPU.
+void check_support(cudaError_t status, int device, const char* action) {
+  switch (status) {
+    case cudaErrorInsufficientDriver:
+    case cudaErrorCallRequiresNewerDriver:
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidDeviceFunction:
+    case cudaErrorInvalidKernelImage:
+    case cudaErrorInvalidPtx:
+    case cudaErrorUnsupportedPtxVersion:
+    case cudaErrorJitCompilerNotFound:
+    case cudaErrorJitCompilationDisabled:
+      cudaGetLastError();
+      fail(ErrorKind::kNoMachineCode, "the kernels of paddle-safeops cannot run on GPU ", device,
+           ": ", cudaGetErrorString(status),
+           ". `python -m paddle_safeops doctor` says how to mend that");
+    default:
+      check(status, action);
+  }
+}
+
+// The runtime cannot say whether a thread has a context: on a new thread it answers GPU 0, and
+// selecting that "again" creates a context there, at hundreds of megabytes for each rank of a job.
+// The driver can. Its functions come through the runtime, so that the library loads without it.
+struct Driver {
+  int (*get_context)(void**);
+  int (*set_context)(void*);
+
+  static const Driver& get(int device) {
+    static const Driver driver{find<int(void**)>("cuCtxGetCurrent", device),
+                               find<int(void*)>("cuCtxSetCurrent", device)};
+    return driver;
+  }
+
+ private:
+  template <class Function>
+  static Function* find(const char* name, int device) {
+    void* address = nullptr;
+#if CUDART_VERSION >= 13000
+    const auto status = cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault);
+#else
+    const auto status = cudaGetDriverEntryPoint(name, &address, cudaEnableDefault);
+#endif
+    const bool is_missing = status == cudaSuccess && !address;
+    check_support(is_missing ? cudaErrorInsufficientDriver : status, device, "reach its driver");
+    return reinterpret_cast<Function*>(address);
+  }
+};
+
+// Asks once for each GPU, since a failed attempt may run the driver's compiler.
+void require_machine_code(int device) {
+  static std::mutex mutex;
+  static auto& verdicts = *new std::map<int, cudaError_t>;
+  const std::lock_guard lock(mutex);
+  auto known = verdicts.find(device);
+  if (known == verdicts.end()) {
+    cudaFuncAttributes attributes;
+    const cudaError_t status =
+        cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(probe));
+    if (status == cudaErrorMemoryAllocation) check(status, "load the kernels");  // may pass
+    known = verdicts.emplace(device, status).first;
+  }
+  check_support(known->second, device, "load the kernels");
+}
+
+}  // namespace
+
+DeviceGuard::DeviceGuard(int device) {
+  const Driver& driver = Driver::get(device);
+  driver.get_context(&previous_context_);
+  try {
+    check_support(cudaSetDevice(device), device, "select a device");
+    require_machine_code(device);
+  } catch (const Error&) {
+    driver.set_context(previous_context_);
+    throw;
+  }
+}
+
+DeviceGuard::~DeviceGuard() { Driver::get(0).set_context(previous_context_); }
+
+}  // namespace safeops::cuda
