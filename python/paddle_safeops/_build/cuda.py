@@ -5,11 +5,24 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import paddle
 
 ARCHITECTURES_VARIABLE = "PADDLE_SAFEOPS_CUDA_ARCHS"
+#: Variables through which Paddle and nvcc let a user change nvcc's command line.
+FLAG_VARIABLES = (
+    ARCHITECTURES_VARIABLE,
+    "PADDLE_CUDA_ARCH_LIST",
+    "NVCC_CCBIN",
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+)
+#: Paddle tells nvcc to use this compiler for host code, whatever CC and CXX say.
+HOST_COMPILER = "cc"
+#: The kernels need Volta's __grid_constant__ parameters.
+OLDEST_ARCHITECTURE = 70
 NVCC_FLAGS = [
     "-std=c++17",
     "-O3",
@@ -17,6 +30,8 @@ NVCC_FLAGS = [
     "-fmad=false",
     "-Xcompiler=-fvisibility=hidden,-ffp-contract=off",
 ]
+# Ampere, Hopper and both kinds of Blackwell. Machine code runs on all later GPUs of its kind.
+_GENERATIONS = (80, 90, 100, 120)
 
 
 def find_toolkit() -> Path | None:
@@ -47,14 +62,38 @@ def link_flags(toolkit: Path) -> list[str]:
     return [*(f"-L{path}" for path in folders if path.is_dir()), "-lcudart_static", "-ldl", "-lrt"]
 
 
+def present_architectures() -> list[int]:
+    """Those of the GPUs that this process can see, such as 86 for compute capability 8.6."""
+    gpus = range(paddle.device.cuda.device_count())
+    capabilities = map(paddle.device.cuda.get_device_capability, gpus)
+    return sorted({10 * major + minor for major, minor in capabilities})
+
+
+def toolkit_architectures(toolkit: Path) -> list[int]:
+    """Those that this nvcc can compile the kernels for, oldest first."""
+    command = [str(toolkit / "bin/nvcc"), "--list-gpu-code"]
+    listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    numbers = map(int, re.findall(r"sm_(\d+)", listing))
+    return sorted({number for number in numbers if number >= OLDEST_ARCHITECTURE})
+
+
+def architectures(toolkit: Path) -> list[int]:
+    """What to compile for: the user's list, else the GPUs present, else every generation."""
+    if listed := os.environ.get(ARCHITECTURES_VARIABLE):
+        names = re.split(r"[\s,;]+", listed.replace(".", "").strip())
+        if not all(name.isdigit() for name in names):
+            raise ValueError(f"{ARCHITECTURES_VARIABLE} must be like '80 90', got {listed!r}")
+        return sorted(set(map(int, names)))
+    known = toolkit_architectures(toolkit)
+    # A GPU that is newer than the toolkit gets the newest code there is. One that is older gets
+    # none, and the CPU ops are built all the same.
+    gpus = [gpu for gpu in present_architectures() if gpu >= known[0]]
+    nearest = {max(number for number in known if number <= gpu) for gpu in gpus}
+    return sorted(nearest or {known[0], *set(_GENERATIONS).intersection(known)})
+
+
 def architecture_flags(toolkit: Path) -> list[str]:
-    """Machine code for each generation from Volta to Hopper, and PTX for later ones."""
-    header = (include_dirs(toolkit)[0] / "cuda_runtime_api.h").read_text(errors="replace")
-    has_volta = re.search(r"#define\s+CUDART_VERSION\s+1[12]\d{3}\b", header)
-    listed = os.environ.get(ARCHITECTURES_VARIABLE) or f"{70 if has_volta else 75} 80 90"
-    names = re.split(r"[\s,;]+", listed.replace(".", "").strip())
-    if not all(name.isdigit() for name in names):
-        raise ValueError(f"{ARCHITECTURES_VARIABLE} must be like '80 90', got {listed!r}")
-    numbers = sorted(set(map(int, names)))
+    """Machine code for each architecture, and PTX of the last, which later GPUs can compile."""
+    numbers = architectures(toolkit)
     codes = [*((n, f"sm_{n}") for n in numbers), (numbers[-1], f"compute_{numbers[-1]}")]
     return [f"-gencode=arch=compute_{number},code={code}" for number, code in codes]

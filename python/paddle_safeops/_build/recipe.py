@@ -106,18 +106,26 @@ def binary_key() -> str:
     )
 
 
-def toolchain_key() -> str:
-    """Names the compiler and the user's flags, without the time that running it would take."""
+def toolchain_keys() -> list[str]:
+    """Name the compilers, the user's flags and the GPUs, without the time of running a compiler.
+
+    The first key is that of a build here and now. A second one, if any, is that of the same build
+    on a machine without GPUs, which is for every generation and so will do as well.
+    """
     words = [word for command in compiler_commands() for word in shlex.split(command)]
-    toolkit = cuda.find_toolkit()
-    if toolkit:
-        words += [str(toolkit / "bin/nvcc"), os.environ.get(cuda.ARCHITECTURES_VARIABLE, "")]
+    variables, gpus = list(_FLAG_VARIABLES), []
+    if toolkit := cuda.find_toolkit():
+        words += [str(toolkit / "bin/nvcc"), cuda.HOST_COMPILER]
+        variables += cuda.FLAG_VARIABLES
+        if not os.environ.get(cuda.ARCHITECTURES_VARIABLE):
+            gpus = cuda.present_architectures()
     programs = [path.stat() for path in map(_find_program, words) if path]
-    return _digest(
+    facts = (
         words,
         [(program.st_size, int(program.st_mtime)) for program in programs],
-        [os.environ.get(variable) for variable in _FLAG_VARIABLES],
+        [os.environ.get(variable) for variable in variables],
     )
+    return [_digest(facts, *gpus), _digest(facts)] if gpus else [_digest(facts)]
 
 
 def _find_program(name: str) -> Path | None:

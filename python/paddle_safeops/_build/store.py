@@ -29,7 +29,8 @@ def cache_root() -> Path:
 def find_library() -> Path | None:
     """An intact library that was built from these sources for this Python and Paddle."""
     key = recipe.binary_key()
-    found = _intact(Path(__file__).parent.parent / PREBUILT / key) or _intact(_cache_entry(key))
+    folders = [Path(__file__).parent.parent / PREBUILT / key, *_cache_entries(key)]
+    found = next(filter(None, map(_intact, folders)), None)
     if found or not recipe.missing_compiler():
         return found
     # A cache that was filled where there is a compiler, and then deployed without one.
@@ -47,7 +48,7 @@ def ensure_library() -> Path:
     from .compiler import BuildError, require_tools
 
     require_tools()
-    entry = _cache_entry(recipe.binary_key())
+    entry = _cache_entries(recipe.binary_key())[0]
     try:
         if entry.is_file():
             entry.unlink(missing_ok=True)
@@ -90,8 +91,9 @@ def build_into(directory: Path) -> Path:
         return built.replace(directory / _file_name(built))
 
 
-def _cache_entry(binary_key: str) -> Path:
-    return cache_root() / f"paddle-{paddle.__version__}-{binary_key}-{recipe.toolchain_key()}"
+def _cache_entries(binary_key: str) -> list[Path]:
+    stem = f"paddle-{paddle.__version__}-{binary_key}"
+    return [cache_root() / f"{stem}-{toolchain}" for toolchain in recipe.toolchain_keys()]
 
 
 def _file_name(library: Path) -> str:
