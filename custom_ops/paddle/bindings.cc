@@ -9,6 +9,7 @@
 #include "core/nonzero.h"
 #include "cpu/isa.h"
 #include "cpu/parallel.h"
+#include "paddle/device_bindings.h"
 #include "paddle/index_bindings.h"
 #include "paddle/inference_error.h"
 #include "paddle/proposal_bindings.h"
@@ -197,6 +198,8 @@ PYBIND11_MODULE(SAFEOPS_MODULE, module) {
   define_proposals(eager);
   define_arguments(eager);
   define_settings(eager);
+  define_devices(eager);
+  eager.def("set_error_classes", set_error_classes);
 
   // cpp_extension.load adds functions only for ops that no earlier copy has registered.
   module.def("__getattr__", [](const std::string& name) {

@@ -32,16 +32,16 @@ Call::Call(const Tensor& first, const char* argument)
     : first_(view_of(first, argument)), first_argument_(argument), place_(compute_place(first)) {
   if (place_.GetType() == phi::AllocationType::CPU) return;
   if (place_.GetType() != phi::AllocationType::GPU) {
-    fail(ErrorKind::kValue, argument, " must be on the CPU or a CUDA GPU, got ",
+    fail(ErrorKind::kForeignDevice, argument, " must be on the CPU or a CUDA GPU, got ",
          place_.DebugString());
   }
-  gpu_ = open_gpu(*this, first, place_.GetDeviceId());
+  gpu_ = open_gpu(*this, place_.GetDeviceId(), context_of(place_), "op");
 }
 
 View Call::input(const Tensor& tensor, const char* argument) const {
   const View view = view_of(tensor, argument);
   if (!view.empty() && !first_.empty() && compute_place(tensor) != place_) {
-    fail(ErrorKind::kValue, argument, " must be on the device of ", first_argument_, ", ",
+    fail(ErrorKind::kMixedDevices, argument, " must be on the device of ", first_argument_, ", ",
          place_.DebugString(), ", got ", tensor.place().DebugString());
   }
   return view;

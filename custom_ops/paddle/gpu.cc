@@ -1,56 +1,77 @@
 #include "paddle/gpu.h"
 
 #ifdef PADDLE_WITH_CUDA
+
+#include <map>
+#include <mutex>
+
 #include "cuda/device.h"
-#endif
+
+// Its header needs those of cuBLAS and cuDNN, which a machine with nvcc need not have. One member
+// function is all that is declared, so the linker checks everything that is assumed.
+namespace phi {
+class __attribute__((visibility("default"))) GPUContext {
+ public:
+  cudaStream_t stream() const;
+};
+}  // namespace phi
 
 namespace safeops::glue {
 
-#ifdef PADDLE_WITH_CUDA
-
-namespace {
-
-// Paddle allocates on the current GPU and answers with its stream, whatever place it is given.
-class CurrentGpu {
- public:
-  explicit CurrentGpu(int index) : index_(index) {
-    cuda::check(cudaGetDevice(&previous_), "find the current device");
-    // Even if it is current already: a new thread has no context until this call.
-    cuda::check(cudaSetDevice(index), "select a device");
-  }
-
-  CurrentGpu(const CurrentGpu&) = delete;
-
-  // A destructor cannot report a failure, and one here would recur in the next CUDA call.
-  ~CurrentGpu() {
-    if (previous_ != index_) cudaSetDevice(previous_);
-  }
-
- private:
-  int index_, previous_;
-};
-
-class PaddleGpu final : private CurrentGpu, public cuda::CudaDevice {
- public:
-  PaddleGpu(Memory& memory, const paddle::Tensor& tensor, int index)
-      : CurrentGpu(index), CudaDevice(memory, tensor.stream()) {}
-};
-
-}  // namespace
-
-std::unique_ptr<Device> open_gpu(Memory& memory, const paddle::Tensor& tensor, int index) {
-  return std::make_unique<PaddleGpu>(memory, tensor, index);
+std::unique_ptr<Device> open_gpu(Memory& memory, int index, const phi::DeviceContext& context,
+                                 const char* op) {
+  const cudaStream_t stream = reinterpret_cast<const phi::GPUContext&>(context).stream();
+  return std::make_unique<cuda::GuardedDevice>(memory, index, stream, op);
 }
+
+const Error* gpu_refusal(int index) {
+  static std::mutex mutex;
+  static auto& refusals = *new std::map<int, std::optional<Error>>;
+  const std::lock_guard lock(mutex);
+  if (!refusals.count(index)) {
+    try {
+      const cuda::DeviceGuard attempt(index);
+      refusals.emplace(index, std::nullopt);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kNoMachineCode) throw;
+      refusals.emplace(index, error);
+    }
+  }
+  const std::optional<Error>& refusal = refusals[index];
+  return refusal ? &*refusal : nullptr;
+}
+
+void check_indices() { cuda::IndexLog::wait_and_raise(); }
+
+CudaVersions cuda_versions() {
+  CudaVersions versions{CUDART_VERSION, 0};
+  cuda::check(cudaDriverGetVersion(&versions.driver), "find its driver's version");
+  return versions;
+}
+
+}  // namespace safeops::glue
 
 #else
 
-std::unique_ptr<Device> open_gpu(Memory&, const paddle::Tensor&, int index) {
-  fail(ErrorKind::kDevice, "the tensor is on GPU ", index,
-       ", but paddle-safeops was built without ",
-       "CUDA because nvcc was not found. Install the CUDA toolkit or set CUDA_HOME, and restart; ",
-       "reinstall the package if it was compiled ahead of time");
+namespace safeops::glue {
+
+std::unique_ptr<Device> open_gpu(Memory&, int index, const phi::DeviceContext&, const char*) {
+  throw *gpu_refusal(index);
 }
 
-#endif
+const Error* gpu_refusal(int) {
+  static const Error refusal(
+      ErrorKind::kNoCuda,
+      "a tensor is on a GPU, but paddle-safeops was built without CUDA because nvcc was not found. "
+      "Install the CUDA toolkit or set CUDA_HOME, and restart; reinstall the package if it was "
+      "compiled ahead of time");
+  return &refusal;
+}
+
+void check_indices() {}
+
+CudaVersions cuda_versions() { return {0, 0}; }
 
 }  // namespace safeops::glue
+
+#endif

@@ -5,6 +5,8 @@
 namespace safeops::glue {
 namespace {
 
+PyObject* error_classes = nullptr;
+
 bool is_array(py::handle value) { return py::hasattr(value, "__array_interface__"); }
 
 // NumPy's one-element arrays, of any rank, as Python numbers.
@@ -29,13 +31,14 @@ float read_float(const Tensor& tensor, const char* argument) {
 
 }  // namespace
 
+void set_error_classes(py::tuple classes) { error_classes = classes.release().ptr(); }
+
 void rethrow_for_python(const char* op) {
   try {
     throw;
   } catch (const Error& error) {
-    PyObject* const classes[] = {PyExc_TypeError, PyExc_ValueError, PyExc_IndexError,
-                                 PyExc_MemoryError, PyExc_RuntimeError};  // as in ErrorKind
-    PyErr_Format(classes[static_cast<int>(error.kind())], "%s: %s", op, error.what());
+    PyErr_Format(PyTuple_GET_ITEM(error_classes, static_cast<int>(error.kind())), "%s: %s", op,
+                 error.what());
     throw py::error_already_set();
   }
 }

@@ -8,6 +8,9 @@ namespace safeops::glue {
 
 using py::handle;
 
+// The Python class of each ErrorKind. Must be called before any other binding.
+void set_error_classes(py::tuple classes);
+
 // Call from a catch block.
 [[noreturn]] void rethrow_for_python(const char* op);
 

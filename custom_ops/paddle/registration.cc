@@ -34,6 +34,8 @@ void rethrow_for_paddle(const char* op) {
         // Paddle 2.6 cannot raise TypeError. The Python side does when it sees this prefix.
         PADDLE_THROW(phi::errors::InvalidArgument("TypeError: %s: %s", op, error.what()));
       case ErrorKind::kValue:
+      case ErrorKind::kForeignDevice:
+      case ErrorKind::kMixedDevices:
         PADDLE_THROW(phi::errors::InvalidArgument("%s: %s", op, error.what()));
       case ErrorKind::kIndex:
         PADDLE_THROW(phi::errors::OutOfRange("%s: %s", op, error.what()));

@@ -6,6 +6,17 @@
 #include "cpu/memory.h"
 #include "paddle/phi/api/include/api.h"
 #include "paddle/phi/core/dense_tensor.h"
+#include "paddle/phi/core/device_context.h"
+
+// Its header needs those of every back end. Only member functions are declared, so the linker
+// checks everything that is assumed.
+namespace phi {
+class __attribute__((visibility("default"))) DeviceContextPool {
+ public:
+  static DeviceContextPool& Instance();
+  DeviceContext* Get(const Place& place);
+};
+}  // namespace phi
 
 namespace paddle_flags {
 // Declared here because its header moves between versions. Weak, for builds that keep it elsewhere.
@@ -78,10 +89,18 @@ class LargeAllocator final : public phi::Allocator {
   static constexpr size_t kAlwaysFreshBytes = 32 << 20;
 };
 
-Tensor empty_bytes(int64_t bytes, const phi::Place& place) {
+// A new tensor with an in-place version of its own. Slicing is the cheapest way to have Paddle
+// construct a DenseTensor. The blank is never freed, since its allocator may be gone by the time
+// that static objects are destroyed.
+Tensor new_tensor() {
+  static const Tensor& blank =
+      *new Tensor(paddle::experimental::empty({2}, DataType::UINT8, phi::CPUPlace()));
+  return blank.slice(0, 1);
+}
+
+void allocate_from_paddle(phi::DenseTensor& tensor, int64_t bytes, const phi::Place& place) {
   try {
-    // As bytes, since `empty` lacks some dtypes.
-    return paddle::experimental::empty({bytes}, DataType::UINT8, place);
+    context_of(place).phi::DeviceContext::Alloc(&tensor, DataType::UINT8, bytes);
   } catch (const std::exception& error) {
     // The allocator's exception class is not in the public headers of every version.
     if (std::string_view(error.what()).find("ResourceExhausted") == std::string_view::npos) throw;
@@ -132,26 +151,31 @@ View view_of(const Tensor& tensor, const char* argument) {
   return view;
 }
 
+const phi::DeviceContext& context_of(const phi::Place& place) {
+  return *phi::DeviceContextPool::Instance().Get(place);
+}
+
 Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place& place) {
   // Allocators round sizes up, which would wrap near the top of the range.
   if (bytes >= int64_t{1} << 56) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
   // Never no bytes, since before 3.1 Paddle takes a tensor without storage for a missing one.
-  bytes = greater<int64_t>(bytes, 16);
-  const bool is_large =
-      bytes >= LargeAllocator::kLeastBytes && place.GetType() == phi::AllocationType::CPU;
-  const Tensor tensor = empty_bytes(is_large ? 1 : bytes, place);
-  if (LargeAllocator allocator; is_large)
+  // Nor more than were asked for, which as_strided would show.
+  bytes = greater<int64_t>(bytes, 1);
+  const Tensor tensor = new_tensor();
+  dense(tensor).clear();
+  if (bytes >= LargeAllocator::kLeastBytes && place.GetType() == phi::AllocationType::CPU) {
+    LargeAllocator allocator;
     dense(tensor).AllocateFrom(&allocator, DataType::UINT8, bytes);
+  } else {
+    allocate_from_paddle(dense(tensor), bytes, place);
+  }
   set_layout(tensor, to_paddle(dtype), Layout::dense(shape), 0);
   return tensor;
 }
 
 Tensor snapshot(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.is_dense_tensor()) return tensor;
-  // Slicing is the cheapest way to have Paddle construct a DenseTensor. The blank is never freed,
-  // since its allocator may be gone by the time that static objects are destroyed.
-  static const Tensor& blank = *new Tensor(empty_bytes(1, phi::CPUPlace()));
-  const Tensor alias = blank.slice(0, 1);
+  const Tensor alias = new_tensor();
   dense(alias) = dense(tensor);
   return alias;
 }

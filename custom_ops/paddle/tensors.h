@@ -8,6 +8,10 @@
 #include "core/view.h"
 #include "paddle/phi/api/include/tensor.h"
 
+namespace phi {
+class DeviceContext;
+}
+
 namespace safeops::glue {
 
 using paddle::Tensor;
@@ -18,6 +22,10 @@ phi::DataType to_paddle(DType dtype);
 // Throws unless the tensor is dense (not sparse or distributed) and lies inside its storage.
 // Stock as_strided, and slices on 2.6, hand out views that do not.
 View view_of(const Tensor& tensor, const char* argument);
+
+// The stream and allocator that stock kernels use in this thread. Tensor::stream and paddle::empty
+// take them from a process-wide cache, which misses the private ones of a Predictor.
+const phi::DeviceContext& context_of(const phi::Place& place);
 
 // An uninitialised dense tensor. On a GPU, `place` must be the current device.
 Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place& place);

@@ -7,6 +7,7 @@ _require_paddle()
 from ._as_strided import as_strided
 from ._build.compiler import BuildError
 from ._build.recipe import get_include, load_options, sources
+from ._errors import DeviceMismatchError, KernelUnavailableError, UnsupportedDeviceError
 from ._indexing import getitem, masked_select, setitem
 from ._library import load
 from ._library import load_if_built as _load_if_built
@@ -22,9 +23,12 @@ from ._proposals import (
 from ._pyramid import collect_fpn_proposals, distribute_fpn_proposals
 from ._reads import broadcast_read, reduce_read, strided_read
 from ._settings import (
+    check_indices,
+    get_index_checks,
     get_instruction_set,
     get_num_threads,
     instruction_sets,
+    set_index_checks,
     set_instruction_set,
     set_num_threads,
 )
@@ -34,9 +38,13 @@ __version__ = "0.2.0"
 
 __all__ = [
     "BuildError",
+    "DeviceMismatchError",
+    "KernelUnavailableError",
+    "UnsupportedDeviceError",
     "argwhere",
     "as_strided",
     "broadcast_read",
+    "check_indices",
     "collect_fpn_proposals",
     "contiguous",
     "distribute_fpn_proposals",
@@ -45,6 +53,7 @@ __all__ = [
     "generate_proposals",
     "generate_proposals_static",
     "get_include",
+    "get_index_checks",
     "get_instruction_set",
     "get_num_threads",
     "getitem",
@@ -59,6 +68,7 @@ __all__ = [
     "patch",
     "patch_report",
     "reduce_read",
+    "set_index_checks",
     "set_instruction_set",
     "set_num_threads",
     "setitem",

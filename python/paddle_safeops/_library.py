@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import importlib.util
 import math
 import os
+import sys
 import threading
 from pathlib import Path
 from typing import Any
 
 from paddle.utils import cpp_extension
 
+from . import _errors
 from ._build import recipe, store
 from ._build.compiler import BuildError
 
@@ -63,7 +66,9 @@ def _open(library: Path) -> None:
     cpp_extension.load_op_meta_info_and_register_op(str(library))
 
     bindings = module._eager
+    bindings.set_error_classes(_errors.BY_KIND)
     _apply_environment(bindings)
+    atexit.register(_report_bad_indices, bindings, os.getpid())
     vars(native).update({k: v for k, v in vars(bindings).items() if not k.startswith("_")})
 
 
@@ -71,11 +76,22 @@ def _apply_environment(bindings: Any) -> None:
     for variable, apply, default in (
         ("PADDLE_SAFEOPS_NUM_THREADS", lambda n: bindings.set_num_threads(int(n)), _usable_cores()),
         ("PADDLE_SAFEOPS_ISA", bindings.set_instruction_set, bindings.get_instruction_set()),
+        ("PADDLE_SAFEOPS_INDEX_CHECKS", bindings.set_index_checks, bindings.get_index_checks()),
     ):
         try:
             apply(os.environ.get(variable) or default)
         except ValueError as error:
             raise ValueError(f"{variable} is not valid: {error}") from None
+
+
+def _report_bad_indices(bindings: Any, owner: int) -> None:
+    """Prints what deferred checks have found and no later call has raised, for each GPU."""
+    while os.getpid() == owner:  # a forked child cannot use its parent's GPUs
+        try:
+            bindings.check_indices()
+            return
+        except IndexError as error:
+            print(f"paddle-safeops: IndexError: {error}", file=sys.stderr)
 
 
 def _usable_cores() -> int:

@@ -1,6 +1,8 @@
-"""Process-wide settings of the CPU kernels. No result depends on them."""
+"""Process-wide settings: the CPU kernels' threads and instruction set, and index checks on GPUs."""
 
 from __future__ import annotations
+
+from typing import Literal
 
 from ._library import native
 
@@ -28,3 +30,24 @@ def get_instruction_set() -> str:
 def set_instruction_set(name: str) -> None:
     """Force one of ``instruction_sets()``."""
     native.set_instruction_set(name)
+
+
+def get_index_checks() -> str:
+    """Return when a GPU reports an index that is out of range: "immediate" or "deferred"."""
+    return str(native.get_index_checks())
+
+
+def set_index_checks(mode: Literal["immediate", "deferred"]) -> None:
+    """Choose when a gather or scatter on a GPU reports an index that is out of range.
+
+    "immediate", the default, waits for the GPU and raises before anything is written. "deferred"
+    does not wait: a bad position reads as zero or is not written, and ``IndexError`` comes from a
+    later op on that GPU or from ``check_indices``. Checks are always deferred while a CUDA graph is
+    captured, and always immediate on the CPU.
+    """
+    native.set_index_checks(mode)
+
+
+def check_indices() -> None:
+    """Wait for the GPUs, and raise ``IndexError`` if a deferred check has found a bad index."""
+    native.check_indices()

@@ -1,8 +1,12 @@
+import os
+from unittest import mock
+
 import numpy as np
 import paddle
 import pytest
 
 import paddle_safeops as so
+from paddle_safeops import _library
 from support.processes import run_python
 
 
@@ -72,3 +76,29 @@ def test_threads_start_only_for_large_work_and_survive_concurrency_and_fork():
         """,
         seconds=120,
     )
+
+
+def test_index_checks():
+    assert so.get_index_checks() == "immediate"
+    with pytest.raises(ValueError, match="mode must be 'immediate' or 'deferred', got 'never'"):
+        so.set_index_checks("never")
+    with pytest.raises(TypeError, match="set_index_checks: mode must be a str"):
+        so.set_index_checks(True)
+    run_python(
+        """
+        import paddle, pytest, paddle_safeops as so
+        assert so.get_index_checks() == "deferred"
+        with pytest.raises(IndexError):  # the CPU has nothing to wait for
+            so.getitem(paddle.ones([2]).cpu(), [2])
+        so.check_indices()
+        """,
+        PADDLE_SAFEOPS_INDEX_CHECKS="deferred",
+    )
+
+
+def test_exit_reports_the_bad_index_of_each_gpu(capsys):
+    bindings = mock.Mock(**{"check_indices.side_effect": [IndexError("a"), IndexError("b"), None]})
+    _library._report_bad_indices(bindings, os.getpid() + 1)
+    assert not bindings.check_indices.called
+    _library._report_bad_indices(bindings, os.getpid())
+    assert capsys.readouterr().err == "".join(f"paddle-safeops: IndexError: {x}\n" for x in "ab")

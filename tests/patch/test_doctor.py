@@ -2,16 +2,20 @@
 
 import json
 import os
+import re
 import signal
 import sys
 import time
+from unittest import mock
 
 import paddle
 import pytest
 
 import paddle_safeops as so
 from paddle_safeops import _doctor
-from paddle_safeops._doctor import probes, trials
+from paddle_safeops._doctor import gpus, probes, trials
+from paddle_safeops._errors import CudaNotBuiltError
+from paddle_safeops._library import native
 from support.processes import run
 
 # Seen by running each input on these releases.
@@ -108,3 +112,22 @@ def test_devices_other_than_the_cpu_get_a_fresh_process():
     trial = trials.Trial(probes.PROBES[0], "ours", "gpu:99")
     outcome = trials.run_all([trial])[trial]
     assert (outcome.status, outcome.detail[:24]) == ("skipped", "the device does not work")
+
+
+@pytest.mark.parametrize(
+    ("capability", "error", "toolkit", "driver", "remedy"),
+    [
+        ((6, 1), so.KernelUnavailableError, 11080, 12020, "need compute capability 7.0"),
+        ((8, 0), CudaNotBuiltError, 0, 0, "Install the CUDA toolkit"),
+        ((7, 0), so.KernelUnavailableError, 13000, 13000, "toolkit from 11.8 to 12.9"),
+        ((8, 6), so.KernelUnavailableError, 13000, 12040, "CUDA 13.0, and the driver .* 12.4"),
+        ((7, 5), so.KernelUnavailableError, 12040, 12040, "PADDLE_SAFEOPS_CUDA_ARCHS=75"),
+    ],
+)
+def test_advice_for_a_gpu_without_kernels(monkeypatch, capability, error, toolkit, driver, remedy):
+    so.load()
+    monkeypatch.setattr(native, "require_gpu", mock.Mock(side_effect=[None, error()]))
+    monkeypatch.setattr(native, "cuda_versions", lambda: (toolkit, driver))
+    monkeypatch.setattr(paddle.device.cuda, "get_device_capability", lambda _: capability)
+    (paragraph,) = gpus.advice(["cpu", "gpu:0", "gpu:1"])
+    assert re.search(f"cannot run on GPU 1, .*{remedy}", paragraph)

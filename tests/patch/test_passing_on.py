@@ -1,5 +1,6 @@
 """Calls that stay stock's. With no accelerator at hand, stand-ins play the devices' part."""
 
+import contextlib
 from types import SimpleNamespace
 from unittest import mock
 
@@ -7,7 +8,10 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from paddle_safeops._patch import routing
+from paddle_safeops._errors import CudaNotBuiltError
+from paddle_safeops._library import native
+from paddle_safeops._patch import devices, routing
+from paddle_safeops._patch.devices import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, ON_GPU, PINNED
 from paddle_safeops._patch.families import Op
 from support.processes import run_python
 
@@ -51,41 +55,86 @@ def test_nms_with_integer_scores():
     assert so.patch_report().passed == {"nms": {"another dtype": 1}}
 
 
-def on(device, dtype=paddle.float32):
-    place = SimpleNamespace(
-        is_cpu_place=lambda: device == "cpu", is_gpu_place=lambda: device == "gpu"
-    )
-    flags = dict.fromkeys(["is_dist", "is_sparse", "is_selected_rows"], lambda: False)
-    return mock.NonCallableMock(paddle.Tensor, place=place, dtype=dtype, **flags)
-
-
-def reason_for(*arguments, ours=lambda *_: "ours"):
-    with mock.patch.object(routing, "_has_accelerators", return_value=True):
-        routed = routing.route(Op(paddle.Tensor, "setitem", ours), lambda *_: "stock")
+def reason_for(*arguments, ours=lambda *_: "ours", traits=None, in_place=True):
+    """`traits` stands in for what the survey would find on a machine with accelerators."""
+    survey = native.survey if traits is None else lambda _: traits
+    accelerators = mock.patch.object(devices, "has_accelerators", return_value=True)
+    with accelerators, mock.patch.object(native, "survey", survey):
+        routed = routing.route(Op(paddle.Tensor, "setitem", ours, in_place), lambda *_: "stock")
     answer = routed(*arguments)
     (reason,) = so.patch_report(reset=True).passed.get("setitem", [None])
     assert answer == ("stock" if reason else "ours")
     return reason
 
 
+def gpu_place(index):
+    return SimpleNamespace(is_gpu_place=lambda: True, gpu_device_id=lambda: index)
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    """GPU 0 works, GPU 1 has no machine code, and for GPU 2 there is no CUDA at all."""
+
+    def require_gpu(index):
+        if index:
+            raise [so.KernelUnavailableError, CudaNotBuiltError][index - 1]("op: it cannot")
+
+    so.load()
+    monkeypatch.setattr(native, "require_gpu", require_gpu)
+    yield
+    devices._gpu_refusal.cache_clear()
+
+
+def test_survey():
+    dtypes = {"float16": FLOAT16, "bfloat16": BFLOAT16, "float32": FLOAT32, "float64": FLOAT64}
+    for dtype, trait in [*dtypes.items(), ("int64", 0), ("complex64", 0)]:
+        x = T([1.0], place="cpu").astype(dtype)
+        assert native.survey((x, 0)) == native.survey((None, (..., x))) == trait
+    assert native.survey((paddle.Tensor(), T([[1.0]], place="cpu").to_sparse_coo(2))) == 0
+
+
 def test_devices():
-    assert reason_for(on("gpu"), (0, on("cpu"))) is None
-    assert reason_for(on("xpu"), 0) == reason_for(on("cpu"), (0, on("xpu"))) == "another device"
-    with mock.patch.object(paddle, "is_compiled_with_rocm", return_value=True):
-        assert reason_for(on("gpu"), 0) == "another device"
+    assert reason_for(traits=ON_GPU | PINNED) is None
+    assert reason_for(traits=ON_GPU | devices.ON_FOREIGN_DEVICE) == "another device"
+    with mock.patch.object(devices, "_IS_ROCM", True):
+        assert reason_for(traits=ON_GPU) == "another device"
+    mismatch = mock.Mock(side_effect=so.DeviceMismatchError())
+    assert reason_for(traits=ON_GPU, ours=mismatch) == "tensors on different devices"
 
 
+@pytest.mark.usefixtures("gpus")
 @pytest.mark.parametrize(
-    ("error", "source", "reason"),
-    [
-        (RuntimeError("built without CUDA"), "gpu.cc", "built without CUDA"),
-        (ValueError("must be on the device of"), "call.cc", "tensors on different devices"),
-    ],
+    ("index", "reason"), [(1, "no machine code for the GPU"), (2, "built without CUDA")]
 )
-def test_refusals_on_a_gpu(error, source, reason):
-    with open(f"{so.get_include()}/paddle/{source}") as file:
-        assert str(error) in file.read().replace('", "', "").replace('",\n       "', "")
-    assert reason_for(on("gpu"), ours=mock.Mock(side_effect=error)) == reason
+def test_gpu_without_kernels_warns_once(index, reason):
+    x = mock.NonCallableMock(paddle.Tensor, place=gpu_place(index))
+    with pytest.warns(UserWarning, match=f"serves GPU {index}, because it cannot") as caught:
+        reasons = [reason_for(x, traits=ON_GPU | devices.ON_UNUSABLE_GPU) for _ in range(3)]
+    assert (reasons, len(caught)) == ([reason] * 3, 1)
+
+
+@pytest.mark.usefixtures("gpus")
+@pytest.mark.parametrize("in_place", [False, True])
+def test_pinned_batch_is_served_where_stock_would_compute(in_place, monkeypatch):
+    monkeypatch.setattr(devices, "_current_gpu", lambda: gpu_place(0))
+    x = mock.NonCallableMock(paddle.Tensor, place=paddle.ones([1]).cpu().place, stop_gradient=True)
+    ours = mock.Mock(return_value="ours")
+    traits = PINNED | devices.STARTS_PINNED
+    assert reason_for(x, 3, ours=ours, traits=traits, in_place=in_place) is None
+    ours.assert_called_once_with(x if in_place else x._copy_to.return_value, 3)
+
+
+@contextlib.contextmanager
+def amp(level, promote=True):
+    """As auto_cast does in a job on a GPU. On a CPU it turns itself off."""
+    tracer = paddle.base.framework._dygraph_tracer()
+    before = tracer._amp_level, tracer._use_promote, tracer._amp_dtype
+    tracer._amp_level = getattr(paddle.base.core.AmpLevel, level)
+    tracer._use_promote, tracer._amp_dtype = promote, "bfloat16"
+    try:
+        yield
+    finally:
+        tracer._amp_level, tracer._use_promote, tracer._amp_dtype = before
 
 
 @pytest.mark.parametrize(
@@ -99,14 +148,27 @@ def test_refusals_on_a_gpu(error, source, reason):
     ],
 )
 def test_amp_on_a_gpu(level, promote, casts_one_dtype, casts_two):
-    tracer = paddle.base.framework._dygraph_tracer()
-    before = tracer._amp_level, tracer._use_promote
-    tracer._amp_level, tracer._use_promote = getattr(paddle.base.core.AmpLevel, level), promote
-    try:
-        half = on("gpu", paddle.float16)
-        assert (reason_for(half, on("gpu", paddle.int64), half) == "cast by AMP") == casts_one_dtype
-        assert (reason_for(half, 0, on("gpu")) == "cast by AMP") == casts_two
-        assert reason_for(on("gpu", paddle.int64)) is None
-        assert reason_for(on("cpu", paddle.float16), 0, on("cpu")) is None
-    finally:
-        tracer._amp_level, tracer._use_promote = before
+    with amp(level, promote):
+        assert (reason_for(traits=ON_GPU | FLOAT16) == "cast by AMP") == casts_one_dtype
+        assert (reason_for(traits=ON_GPU | FLOAT16 | FLOAT32) == "cast by AMP") == casts_two
+        assert reason_for(traits=ON_GPU) is None
+
+
+@pytest.mark.parametrize("level", ["O1", "O2", "OD"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_amp_on_host_tensors_gives_the_dtype_of_stock(level, dtype, monkeypatch):
+    monkeypatch.setattr(devices, "has_accelerators", lambda: True)
+    x = paddle.ones([3, 4]).cpu().astype(dtype)
+    with amp(level):
+        stock = x[1:].dtype
+        with so.patch():
+            assert x[1:].dtype == stock == paddle.float32
+    assert bool(so.patch_report().served) == (dtype == "float32")
+
+
+@pytest.mark.filterwarnings("ignore:amp_guard")
+def test_amp_stays_off_without_accelerators():
+    if devices.has_accelerators():
+        pytest.skip("this Paddle has some")
+    with paddle.amp.auto_cast(dtype="bfloat16", level="O2"):
+        assert paddle.ones([3]).astype("bfloat16")[1:].dtype == paddle.bfloat16

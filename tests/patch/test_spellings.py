@@ -6,7 +6,7 @@ import pytest
 from paddle.vision import ops as vision
 
 import paddle_safeops as so
-from paddle_safeops._patch import routing
+from paddle_safeops._patch import devices
 from support import rpn
 from support.arrays import arange
 
@@ -153,7 +153,7 @@ TABLES = [ALWAYS, SINCE_3_3 if VERSION >= (3, 3) else ON_2_6 if VERSION < (3, 0)
 @pytest.mark.parametrize("checks_devices", [False, True])
 def test_same_as_stock(op, code, checks_devices, monkeypatch):
     expected = outcome(code)
-    monkeypatch.setattr(routing, "_has_accelerators", lambda: checks_devices)
+    monkeypatch.setattr(devices, "has_accelerators", lambda: checks_devices)
     with so.patch():
         assert outcome(code) == expected
     assert so.patch_report().served[op] > 0

@@ -12,6 +12,7 @@ import paddle
 from .._build.compiler import BuildError
 from .._library import load
 from .._table import table
+from . import gpus
 from .environment import describe, free_gibibytes
 from .probes import PROBES, Probe
 from .trials import Outcome, Trial, run_all
@@ -37,7 +38,9 @@ def main(devices: list[str] | None, large: bool, as_json: bool) -> int:
     devices = list(dict.fromkeys(devices or available_devices()))
     results = [result for device in devices for result in _examine(device, probes, built)]
     ok = built and not _count_faults(results, "ours")
-    findings = {"environment": describe(built), "probes": results, "ok": ok}
+    # Only now, since looking at a GPU rules out forking for the CPU's probes.
+    advice = gpus.advice(devices) if built else []
+    findings = {"environment": describe(built), "probes": results, "advice": advice, "ok": ok}
     print(json.dumps(findings, indent=2) if as_json else _as_text(findings, devices))
     return 0 if ok else 1
 
@@ -77,6 +80,7 @@ def _as_text(findings: dict[str, Any], devices: list[str]) -> str:
         stock, ours = (_score(results, side) for side in _SIDES)
         parts.append(f"Of the probes run on {device}, stock fails {stock}, and ours {ours}.")
     parts.append("A(3, 4) is a float32 arange of that shape, and T is paddle.to_tensor.")
+    parts += findings["advice"]
     if not findings["environment"]["library"]:
         parts.append("The kernels could not be built. The message at the top says why.")
     elif not findings["ok"]:

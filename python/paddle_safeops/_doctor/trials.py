@@ -14,6 +14,7 @@ import paddle
 
 import paddle_safeops
 
+from .._errors import KernelUnavailableError, UnsupportedDeviceError
 from .probes import Probe, Stock
 
 SECONDS = 15
@@ -105,7 +106,7 @@ def _attempt(trial: Trial) -> Outcome:
     except Exception as error:
         if isinstance(error, MemoryError) and trial.probe.gibibytes:
             return Outcome("skipped", "out of memory")
-        if "built without CUDA" in str(error) or "on the CPU or a CUDA GPU" in str(error):
+        if isinstance(error, (KernelUnavailableError, UnsupportedDeviceError)):
             return Outcome("skipped", "no kernels for this device")
         # Stock's exception classes vary, so that it refuses is enough.
         right = isinstance(expected, type) and (

@@ -18,6 +18,8 @@ class Op(NamedTuple):
     owner: Any
     name: str
     ours: Callable[..., Any]
+    #: Whether it changes its first argument, which must then stay on its device.
+    in_place: bool = False
 
 
 FAMILIES = {
@@ -27,11 +29,11 @@ FAMILIES = {
         Op(paddle.tensor.manipulation, "slice", conventions.slice_),
         Op(paddle.tensor.manipulation, "strided_slice", conventions.strided_slice),
         Op(paddle.tensor.manipulation, "as_strided", _as_strided.as_strided),
-        Op(Tensor, "contiguous", conventions.contiguous),
+        Op(Tensor, "contiguous", conventions.contiguous, in_place=True),
     ],
     "indexing": [
         Op(Tensor, "getitem", conventions.getitem),
-        Op(Tensor, "setitem", conventions.setitem),
+        Op(Tensor, "setitem", conventions.setitem, in_place=True),
         Op(paddle.tensor.search, "masked_select", _indexing.masked_select),
     ],
     "proposals": [
