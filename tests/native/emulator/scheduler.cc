@@ -48,6 +48,7 @@ Fiber* current;
 void* scheduler_stack;
 const Body* running_kernel;
 uint64_t met_values[kLanes];
+void (*before_each_kernel)();
 
 void wait(State state) {
   current->state = state;
@@ -119,10 +120,14 @@ void die(const char* reason) {
   abort();
 }
 
+// Lets a test stand in for another stream that writes to an op's input. Null ends that.
+extern "C" void safeops_before_each_kernel(void (*action)()) { before_each_kernel = action; }
+
 int64_t run_grid(dim3 grid, dim3 block, Order order, Body kernel) {
   const int threads = static_cast<int>(block.x * block.y);
   if (threads % kLanes != 0 || block.z * grid.y * grid.z != 1)
     die("this launch shape is not emulated");
+  if (before_each_kernel) before_each_kernel();
   gridDim = grid;
   blockDim = block;
   running_kernel = &kernel;
