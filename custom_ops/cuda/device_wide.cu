@@ -1,5 +1,7 @@
 #include "cuda/device_wide.h"
 
+#include "cuda/block.cuh"
+
 // Paddle's library holds another version of CUB, whose symbols must not meet ours.
 #define THRUST_CUB_WRAPPED_NAMESPACE safeops_cub
 #include <cub/device/device_merge_sort.cuh>
@@ -20,6 +22,25 @@ void run_cub(CudaDevice& device, int64_t count, const char* action, const Algori
   check(algorithm(scratch, bytes, static_cast<int>(count)), action);
 }
 
+constexpr int kScanThreads = 1024, kValuesPerThread = 4;
+
+// For as many values as one block holds in registers. CUB's scan takes two launches at any size,
+// because it first resets the state through which its blocks pass on their sums.
+__global__ void __launch_bounds__(kScanThreads) scan_in_block(int64_t* values, int count) {
+  const int first = threadIdx.x * kValuesPerThread;
+  int64_t sums[kValuesPerThread], sum = 0;
+  SAFEOPS_UNROLL
+  for (int i = 0; i < kValuesPerThread; ++i) {
+    sum += first + i < count ? values[first + i] : 0;
+    sums[i] = sum;
+  }
+  const int64_t before = block_prefix_sum<kScanThreads>(sum).before;
+  SAFEOPS_UNROLL
+  for (int i = 0; i < kValuesPerThread; ++i) {
+    if (first + i < count) values[first + i] = before + sums[i];
+  }
+}
+
 struct EntryOrder {
   template <class Entry>
   SAFEOPS_HD bool operator()(const Entry& a, const Entry& b) const {
@@ -31,6 +52,9 @@ struct EntryOrder {
 
 void inclusive_sum(CudaDevice& device, int64_t* values, int64_t count) {
   if (count < 2) return;
+  if (count <= kScanThreads * kValuesPerThread) {
+    return device.stream().launch(scan_in_block, 1, kScanThreads, values, static_cast<int>(count));
+  }
   run_cub(device, count, "scan", [&](void* scratch, size_t& bytes, int items) {
     return cub::DeviceScan::InclusiveSum(scratch, bytes, values, values, items,
                                          device.stream().handle());

@@ -1,4 +1,4 @@
-// The only door to CUB. Neither call waits for the device.
+// The device-wide scan and sort, which are the only users of CUB. Neither waits for the device.
 #pragma once
 
 #include "core/rank_key.h"
@@ -6,7 +6,8 @@
 
 namespace safeops::cuda {
 
-// Replaces each value by the sum up to and including it.
+// Replaces each value by the sum up to and including it. One value takes no launch, up to 4096
+// take one, and more take CUB's two.
 void inclusive_sum(CudaDevice& device, int64_t* values, int64_t count);
 
 // A score's place in one of several lists that are ranked together.
