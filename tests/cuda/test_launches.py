@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from support import rpn
-from support.arrays import values
+from support import reference, rpn
+from support.arrays import assert_same, values
 from support.index_backends import NativeIndexing
 
 
@@ -72,6 +72,79 @@ def test_nms_memory_grows_linearly(ops, cost, counters):
     assert second < 100  # bytes per box, inputs included
 
 
+@pytest.fixture
+def scratch(ops, counters, monkeypatch):
+    """The bytes that an op allocates, less its inputs and results."""
+    upload, download = ops.upload, ops.download
+
+    def uncounted_upload(array):
+        before = counters.allocated_bytes
+        on_device = upload(array)
+        counters.allocated_bytes = before
+        return on_device
+
+    def uncounted_download(result):
+        array = download(result)
+        counters.allocated_bytes -= array.nbytes
+        return array
+
+    def measure(op, *arguments, **options):
+        counters.allocated_bytes = 0
+        op(*arguments, **options)
+        return counters.allocated_bytes
+
+    monkeypatch.setattr(ops, "upload", uncounted_upload)
+    monkeypatch.setattr(ops, "download", uncounted_download)
+    return measure
+
+
+@pytest.mark.parametrize("tiles", [1, 2, 4])
+def test_scratch_of_copies_masks_and_indices(ops, scratch, tiles):
+    count, indexing = tiles * 8192, NativeIndexing(ops)
+    x, bitmask = values(count, "float32", 0.5), 1032 * tiles
+    assert scratch(ops.contiguous, x.reshape(64, -1).T) == 0
+    assert scratch(ops.nonzero, x) == scratch(ops.nonzero_static, x, 10, -1) == bitmask
+    assert scratch(indexing.masked_select, x, x > 0) == bitmask
+    assert scratch(ops.reduce_read, x, None, "sum", False) <= count
+
+    picks = np.arange(0, count, 8)
+    assert scratch(indexing.getitem, x, picks) <= 8 * len(picks) + 64
+    assert scratch(ops.run, "setitem", [x, x[picks], picks], "?", 1) <= 33 * len(picks) + 64
+
+
+@pytest.mark.parametrize("count", [1000, 4000])
+def test_scratch_of_box_ops(ops, scratch, count):
+    boxes, scores = rpn.detections(count, per_object=500)
+    assert scratch(ops.nms, boxes, 0.5, scores) <= 73 * count + 133 * 1024
+    assert scratch(ops.distribute_fpn_proposals, boxes, 2, 5, 4, 224) <= 19 * count + 256
+
+
+@pytest.mark.parametrize("count", [1000, 40_000, 80_000])
+def test_scratch_of_collect(ops, scratch, count):
+    inputs = [np.zeros((count, 4), "float32")], [values(count, "float32")], [np.array([count])]
+    top_k = 2 * 16 * 100 + (145 * 1024 if count > 32768 else 0)
+    assert scratch(ops.collect_fpn_proposals, *inputs, 100) <= 4 * count + top_k + 256
+
+
+@pytest.mark.parametrize(("images", "side"), [(1, 20), (3, 20), (1, 110), (1, 160)])
+def test_scratch_of_proposals_follows_the_candidates_kept(ops, scratch, images, side):
+    pre, post = 200, 50
+    per_list = 53 * pre + 20 * post + (133 + (145 if 3 * side**2 > 32768 else 0)) * 1024
+    inputs = rpn.level(images, 3, side, side)
+    used = scratch(ops.generate_proposals, *inputs, pre_nms_top_n=pre, post_nms_top_n=post)
+    assert used <= images * per_list
+
+
+@pytest.mark.parametrize("tiles", [16, 17])
+def test_the_longest_scan_by_one_block_and_the_shortest_by_cub(ops, tiles):
+    """Each tile of 256 boxes has a count for each of 256 levels, and one block scans 4096."""
+    arguments = rpn.detections(256 * tiles)[0], 0, 255, 250, 64
+    assert_same(
+        ops.distribute_fpn_proposals(*arguments)[1],
+        reference.distribute_fpn_proposals(*arguments)[1],
+    )
+
+
 def test_empty_work_launches_nothing(ops, cost):
     empty = np.zeros((0, 3), "float32")
     assert cost(ops.nonzero, empty) == (0, 0)
@@ -85,6 +158,7 @@ def test_empty_work_launches_nothing(ops, cost):
 def test_every_failed_launch_is_raised(ops, cost, counters):
     x = values((100, 200), "float32", 0.5)
     boxes, scores = rpn.detections(9)
+    many_boxes, many_scores = rpn.detections(33_000)
     for op, arguments in [
         (ops.nonzero_static, (x, 10, -1)),
         (ops.gradient, ("strided_read", x, x, x.shape, [1, 1], 0)),
@@ -92,6 +166,7 @@ def test_every_failed_launch_is_raised(ops, cost, counters):
         (ops.nms, (boxes, 0.5, scores, np.arange(9), [1])),
         (ops.distribute_fpn_proposals, (boxes, 2, 3, 4, 224)),
         (ops.collect_fpn_proposals, ([boxes], [scores], [np.array([9])], 5)),
+        (ops.collect_fpn_proposals, ([many_boxes], [many_scores], [np.array([33_000])], 5)),
     ]:
         for failing in range(1, cost(op, *arguments)[0] + 1):
             counters.until_failure = failing
