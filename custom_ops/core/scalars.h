@@ -1,5 +1,8 @@
-// Element types that C++ lacks. The conversions are plain integer and float arithmetic, so they
-// give the same bits on every device, and the host compiler can vectorise the widening ones.
+// Element types that C++ lacks, with conversions that give the same bits on every device. They are
+// plain integer and float arithmetic, so the host compiler can vectorise the widening ones.
+//
+// A GPU converts float16 with its own instruction, written as PTX so that no CUDA header is needed.
+// IEEE 754 fixes that result for every number but not for NaN, which is therefore handled apart.
 #pragma once
 
 #include "core/base.h"
@@ -24,6 +27,10 @@ struct Float16 {
   SAFEOPS_HD explicit Float16(float value) {
     const uint32_t wide = bit_cast<uint32_t>(value);
     const uint32_t size = wide & 0x7fffffff;
+#ifdef __CUDA_ARCH__
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    if (size > 0x7f800000) bits = static_cast<uint16_t>((wide >> 16 & 0x8000) | 0x7e00);
+#else
     uint32_t narrow;
     if (size > 0x7f800000) {
       narrow = 0x7e00;
@@ -36,13 +43,22 @@ struct Float16 {
       narrow = (size - kRebias + 0xfff + (size >> 13 & 1)) >> 13;
     }
     bits = static_cast<uint16_t>((wide >> 16 & 0x8000) | narrow);
+#endif
   }
 
   SAFEOPS_HD operator float() const {
+#ifdef __CUDA_ARCH__
+    float number;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(number) : "h"(bits));
+    // Extending the sign puts it in the top bit, so NaN keeps its sign and payload.
+    const uint32_t nan = static_cast<uint32_t>(static_cast<int16_t>(bits)) << 13 | 0x7f800000;
+    return number == number ? number : bit_cast<float>(nan);
+#else
     const uint32_t size = bits & 0x7fff;
     const uint32_t normal = (size << 13) + (size >= 0x7c00 ? 2 * kRebias : kRebias);
     const uint32_t subnormal = bit_cast<uint32_t>(static_cast<float>(int32_t(size)) * 0x1p-24f);
     return bit_cast<float>(uint32_t{bits & 0x8000u} << 16 | (size < 0x400 ? subnormal : normal));
+#endif
   }
 
  private:
