@@ -6,7 +6,7 @@ and this script, and its times mean nothing.
 
 from __future__ import annotations
 
-import functools
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -46,7 +46,12 @@ def ours(op: str, tensors: list[torch.Tensor], *arguments: Any) -> Callable[[], 
     names = [str(x.dtype).removeprefix("torch.") for x in tensors]
     arrays = [Array.describe(x.data_ptr(), n, x.shape, x.stride()) for x, n in zip(tensors, names)]
     launch = BACKEND.prepare(op, arrays, *arguments)
-    return lambda: Results(launch())
+
+    # The launch holds only addresses, so the default argument keeps their memory alive.
+    def run(_inputs: list[torch.Tensor] = tensors) -> Results:
+        return Results(launch())
+
+    return run
 
 
 def random(*shape: int, dtype: Any = torch.float32, density: float = 0.5) -> torch.Tensor:
@@ -86,23 +91,66 @@ def nonzero() -> Iterator[Case]:
             yield nonzero_case(shape, dtype, density)
 
 
-def indexing() -> Iterator[Case]:
-    """Target: no slower than PyTorch."""
+def indices(x: torch.Tensor) -> Iterator[tuple[str, tuple[Any, ...], str]]:
+    """A name, an index into a square matrix, and its text.
+
+    No place is picked twice, because PyTorch does not say which of two writes to one place lasts.
+    """
+    rows = torch.randperm(len(x), device=DEVICE)[: len(x) // 2]
+    places = torch.randperm(x.numel(), device=DEVICE)[: x.numel() // 16].clone()
+    yield "16 rows", (rows[:16],), "?"
+    yield "rows", (rows,), "?"
+    yield "columns", (slice(None), rows), ":,?"
+    yield "elements", (places // len(x), places % len(x)), "?,?"
+    yield "mask", (x > 0,), "mask"
+
+
+def tensors_of(index: tuple[Any, ...]) -> list[torch.Tensor]:
+    return [entry for entry in index if isinstance(entry, torch.Tensor)]
+
+
+def gather_case(name: str, x: torch.Tensor, index: tuple[Any, ...], text: str) -> Case:
+    arrays = tensors_of(index)
+    gather = ours("getitem", [x, *arrays], text, len(arrays))
+    return Case(f"gather {name}", {OURS: gather, "PyTorch": lambda: x[index]})
+
+
+def scatter_case(name: str, x: torch.Tensor, index: tuple[Any, ...], text: str) -> Case:
+    """Each contender writes to a copy of its own, and returns it to be compared."""
+    arrays, value = tensors_of(index), torch.rand_like(x[index])
+    our_target, their_target = x.clone(), x.clone()
+    scatter = ours("setitem", [our_target, value, *arrays], text, len(arrays))
+
+    def run_ours() -> torch.Tensor:
+        scatter()
+        return our_target
+
+    def run_theirs() -> torch.Tensor:
+        their_target[index] = value
+        return their_target
+
+    return Case(f"scatter {name}", {OURS: run_ours, "PyTorch": run_theirs})
+
+
+def indexing_cases() -> Iterator[Case]:
     x = random(8192, 8192)
-    rows, pairs = (
-        torch.randint(len(x), size, device=DEVICE) for size in ((4096,), (2, x.numel() // 16))
-    )
-    for name, index, text in (
-        ("rows", (rows,), "?"),
-        ("columns", (slice(None), rows), ":,?"),
-        ("elements", tuple(pairs), "?,?"),
-        ("mask", (x > 0,), "mask"),
-    ):
-        arrays = [entry for entry in index if isinstance(entry, torch.Tensor)]
-        theirs = functools.partial(x.__getitem__, index)
-        yield Case(
-            name, {OURS: ours("getitem", [x, *arrays], text, len(arrays)), "PyTorch": theirs}
-        )
+    for name, index, text in indices(x):
+        yield gather_case(name, x, index, text)
+        yield scatter_case(name, x, index, text)
+
+
+def indexing() -> Iterator[Case]:
+    """Each call waits to learn whether its indices were in range, which PyTorch's does not."""
+    yield from indexing_cases()
+
+
+def deferred_indexing() -> Iterator[Case]:
+    """Index checks are deferred, like PyTorch's. Target: no slower than PyTorch."""
+    BACKEND.library.safeops_defer_index_checks(1)
+    try:
+        yield from indexing_cases()
+    finally:
+        BACKEND.library.safeops_defer_index_checks(0)
 
 
 def torch_level(inputs: list[torch.Tensor], pre: int, post: int) -> list[tuple[Any, Any]]:
@@ -141,8 +189,10 @@ def proposal_case(images: int, pre: int, post: int, clustered: bool) -> Case:
 
 
 def proposals() -> Iterator[Case]:
-    """Target: 3x PyTorch."""
-    for images, pre, post in ((1, 1000, 1000), (2, 6000, 1000), (8, 2000, 1000), (2, 12000, 2000)):
+    """201,600 anchors per image. Target: 3x PyTorch at batch 1 and at batch 8."""
+    for images, (pre, post) in itertools.product(
+        (1, 8), ((1000, 1000), (6000, 1000), (12000, 2000))
+    ):
         for clustered in (False, True):
             yield proposal_case(images, pre, post, clustered)
 
@@ -177,7 +227,7 @@ def stage_case(images: int, pre: int, clustered: bool) -> Case:
 
 def fused_stage() -> Iterator[Case]:
     """Five levels. Target: 3x PyTorch."""
-    for images, pre, clustered in ((1, 1000, False), (2, 2000, True), (8, 2000, False)):
+    for images, (pre, clustered) in itertools.product((1, 8), ((1000, False), (2000, True))):
         yield stage_case(images, pre, clustered)
 
 
@@ -199,12 +249,45 @@ def nms() -> Iterator[Case]:
         yield nms_case(count, per_object)
 
 
+def headline() -> Iterator[Case]:
+    """The calls that this project exists to get right."""
+    row = (torch.rand(8, 1635, device=DEVICE) < 0.5).long()[1]
+    assert row.data_ptr() % 16 == 8
+    contenders = {OURS: ours("nonzero", [row]), "PyTorch": row.nonzero}
+    yield Case("nonzero of a row that is not 16-byte aligned", contenders)
+
+    # 4.5 GiB, of which only the rows that are read are filled. All of those lie past 4 GiB.
+    height, width, tail = (40, 40, 8) if REHEARSAL else (18_432, 65_536, 1024)
+    x = torch.empty(height, width, device=DEVICE)
+    x[-tail:].uniform_()
+    crop = x[-tail:, 1:-1]
+    sliced = ours("strided_slice", [x], [0, 1], [-tail, 1], [height, -1], [1, 1])
+    contenders = {OURS: sliced, "PyTorch": crop.contiguous, COPY: crop.contiguous().clone}
+    yield Case("slice past 4 GiB", contenders)
+    yield gather_case("past 4 GiB", x, (height - 1 - torch.randperm(tail, device=DEVICE),), "?")
+
+    # PyTorch has no such op, so it only makes the three results.
+    inputs = [torch.from_numpy(array).to(DEVICE) for array in rpn.level(2, 3, 0, 12)]
+    contenders = {
+        OURS: ours("generate_proposals", inputs, 6000, 1000, 0.7, 0.1, 1.0, False, True),
+        "PyTorch": lambda: [
+            torch.empty(0, 4, device=DEVICE),
+            torch.empty(0, 1, device=DEVICE),
+            torch.zeros(2, dtype=torch.int32, device=DEVICE),
+        ],
+    }
+    yield Case("proposals from an empty feature map", contenders)
+
+    yield copy_case("contiguous of a permuted view", random(32, 512, 16, 64).permute(0, 2, 1, 3))
+
+
 def main() -> None:
     BACKEND.select("forward" if REHEARSAL else "timed")
     print("Rehearsal: these are not GPU times" if REHEARSAL else torch.cuda.get_device_name())
     wait = (lambda: None) if REHEARSAL else torch.cuda.synchronize
     disagreements = []
-    for family in (copies, nonzero, indexing, proposals, fused_stage, nms):
+    families = headline, copies, nonzero, indexing, deferred_indexing, proposals, fused_stage, nms
+    for family in families:
         print(f"\n{family.__name__}. {family.__doc__}\n")
         print("| Case | ours, us | PyTorch / ours | copy / ours |\n|---|--:|--:|--:|")
         for case in family():
