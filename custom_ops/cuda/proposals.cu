@@ -16,7 +16,7 @@ constexpr int kThreads = 256;
 template <class T>
 struct LevelScores {
   const ProposalLevel* levels;
-  int64_t level_count;
+  int64_t level_count, longest;
 
   __device__ ScoreList<T> operator()(int64_t list) const {
     const ProposalLevel& level = levels[list % level_count];
@@ -165,13 +165,14 @@ template <class T>
 void generate(CudaDevice& device, ProposalPlan plan) {
   const Stream& stream = device.stream();
   const int64_t levels = plan.level_count, lists = plan.images * levels;
-  int64_t slots = 0, list_limit = 0;
+  int64_t longest = 0, slots = 0, list_limit = 0;
   for (int64_t i = 0; i < levels; ++i) {
+    longest = greater(longest, plan.levels[i].candidates());
     slots = greater(slots, plan.levels[i].pre_nms_limit);
     list_limit = greater(list_limit, plan.levels[i].limit);
   }
   plan.levels = upload(device, plan.levels, levels);
-  const LevelScores<T> level_scores{plan.levels, levels};
+  const LevelScores<T> level_scores{plan.levels, levels, longest};
   const ListEntry<T>* const entries = rank_lists<T>(device, level_scores, lists, slots);
 
   const int64_t count = lists * slots;

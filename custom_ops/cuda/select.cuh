@@ -228,36 +228,25 @@ void select_long_lists(CudaDevice& device, const Lists& lists, int64_t longest,
   stream.launch(finish_long_lists<T, Lists>, out.lists, kListThreads, lists, tallies, tied, out);
 }
 
-template <class Lists, class = void>
-inline constexpr bool kStatesLongest = false;
-
-template <class Lists>
-inline constexpr bool kStatesLongest<Lists, std::void_t<decltype(Lists::longest)>> = true;
-
 }  // namespace selection
 
 // Returns `slots` entries for each of `count` lists: its best in no order, and then padding. Each
-// list must want `slots` of its scores, or all of them if it has fewer. Lists that do not state
-// their `longest` count as short.
+// list must want `slots` of its scores, or all of them if it has fewer.
 template <class T, class Lists>
 ListEntry<T>* select_from_lists(CudaDevice& device, const Lists& lists, int64_t count,
                                 int64_t slots) {
   using namespace selection;
   const Output<T> out{device.scratch<ListEntry<T>>(count * slots), count,
                       static_cast<uint32_t>(slots)};
-  if constexpr (kStatesLongest<Lists>) {
-    if (lists.longest <= slots) {
-      const int64_t tiles_per_list = ceil_div(slots, kTileSize);
-      device.stream().launch(copy_lists<T, Lists>, count * tiles_per_list, kTileThreads, lists,
-                             tiles_per_list, out);
-      return out.entries;
-    }
-    if (lists.longest > kLongestShortList) {
-      select_long_lists(device, lists, lists.longest, out);
-      return out.entries;
-    }
+  if (lists.longest <= slots) {
+    const int64_t tiles_per_list = ceil_div(slots, kTileSize);
+    device.stream().launch(copy_lists<T, Lists>, count * tiles_per_list, kTileThreads, lists,
+                           tiles_per_list, out);
+  } else if (lists.longest <= kLongestShortList) {
+    device.stream().launch(select_short_lists<T, Lists>, count, kListThreads, lists, out);
+  } else {
+    select_long_lists(device, lists, lists.longest, out);
   }
-  device.stream().launch(select_short_lists<T, Lists>, count, kListThreads, lists, out);
   return out.entries;
 }
 

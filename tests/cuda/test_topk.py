@@ -127,3 +127,12 @@ def test_only_long_lists_take_more_launches(ops, cost):
     launches, waits = collect(100, 10)
     assert collect(LONGEST_SHORT_LIST, 10) == collect(LONG, LONG) == (launches, waits)
     assert collect(LONG, 10) == collect(3 * LONG, 10) == (launches + 4, waits)
+
+
+def test_long_lists_cost_the_same_for_any_batch_and_any_levels(ops, cost):
+    def stage(images, side, levels):
+        inputs = rpn.pyramid(images, side, side, levels=levels)
+        return cost(ops.generate_fpn_proposals, *inputs, pre_nms_top_n=20)
+
+    launches, waits = stage(1, 40, 1)
+    assert stage(1, 444, 1) == stage(2, 444, 3) == (launches + 4, waits)
