@@ -50,7 +50,7 @@ struct CheckedAxis {
   __device__ void report(int64_t position) const {
     volatile IndexLog& entry = *log;
     const unsigned generation = entry.generation;
-    if (atomicMax(&claimed_generation, generation) >= generation) return;
+    if (atomicExch(&claimed_generation, generation) == generation) return;
     entry.op = op;
     entry.position = position;
     entry.size = along.size;

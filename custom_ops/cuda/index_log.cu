@@ -11,6 +11,7 @@ namespace {
 // Never freed: a captured graph may write to its log for as long as the process lives.
 std::mutex logs_mutex;
 auto& logs = *new std::map<int, IndexLog*>;
+unsigned last_generation = 0;
 
 IndexLog* allocate_log() {
   // Capture forbids allocating unless the thread declares that the graph does not depend on it.
@@ -20,7 +21,7 @@ IndexLog* allocate_log() {
   const cudaError_t status = cudaHostAlloc(&memory, sizeof(IndexLog), cudaHostAllocMapped);
   cudaThreadExchangeStreamCaptureMode(&mode);
   check(status, "allocate the log of bad indices");
-  return new (memory) IndexLog{1, 0, nullptr, 0, 0, 0};
+  return new (memory) IndexLog{++last_generation, 0, nullptr, 0, 0, 0};
 }
 
 }  // namespace
@@ -42,7 +43,7 @@ void IndexLog::raise_if_filled(int device) {
   check(cudaDeviceSynchronize(), "finish its work");
   const IndexLog entry = log;
   log.is_filled = 0;
-  __atomic_store_n(&log.generation, entry.generation + 1, __ATOMIC_RELEASE);
+  __atomic_store_n(&log.generation, ++last_generation, __ATOMIC_RELEASE);
   fail(ErrorKind::kIndex, "an earlier ", entry.op, " on GPU ", device, " skipped index ",
        entry.position, ", which is out of range for axis ", entry.axis, " of size ", entry.size);
 }

@@ -9,7 +9,7 @@
 namespace safeops::cuda {
 
 struct IndexLog {
-  // Counts from 1, and rises whenever the host takes the entry. The first thread that claims a
+  // A new number, never 0, whenever the host takes the entry. The first thread that claims a
   // generation fills the entry, and no other writes to it until the next.
   unsigned generation;
   unsigned is_filled;

@@ -13,7 +13,7 @@ OUT_OF_MEMORY, OLD_DRIVER, NO_KERNEL_IMAGE, NEWER_PTX = 1, 3, 5, 9  # as in cuda
 
 @pytest.mark.parametrize("context", [0, 3], ids=["new_thread", "on_another_gpu"])
 def test_the_thread_keeps_its_context_and_gains_no_other(ops, machine, context):
-    machine.gpu, machine.context = 5, context
+    machine.gpu, machine.context, machine.gpus_with_context = 5, context, 0
     ops.contiguous(arange(3))
     assert (machine.context, machine.gpus_with_context) == (context, 1 << 5)
 

@@ -89,3 +89,8 @@ template <class T>
 T atomicMax(T* address, T value) {
   return std::exchange(*address, safeops::greater(*address, value));
 }
+
+template <class T>
+T atomicExch(T* address, T value) {
+  return std::exchange(*address, value);
+}
