@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import paddle
+import proposal_cases
+from workloads import sparse
 
 import paddle_safeops as so
-import proposal_cases
 from harness import OURS, Case
 from support import rpn
-from workloads import sparse
 
 _Calls = dict[str, tuple[Callable[[], Any], Callable[[], Any]]]
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/offsets.h"
+#include "safeops/tensor/offset_calculator.h"
 
 namespace safeops {
 

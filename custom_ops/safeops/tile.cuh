@@ -6,5 +6,5 @@
 //   read_reduce                      through an offset calculator and a functor
 #pragma once
 
-#include "cuda/tile.cuh"
+#include "safeops/cuda/tile_io.cuh"
 #include "safeops/offsets.h"

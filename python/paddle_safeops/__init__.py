@@ -1,28 +1,29 @@
 """Correct and fast indexing, nonzero, strided reads and detection proposals for PaddlePaddle."""
 
-from ._requirements import require_paddle as _require_paddle
+from ._runtime.requirements import require_paddle as _require_paddle
 
 _require_paddle()
 
-from ._as_strided import as_strided
 from ._build.compiler import BuildError
 from ._build.recipe import get_include, load_options, sources
-from ._errors import DeviceMismatchError, KernelUnavailableError, UnsupportedDeviceError
-from ._indexing import getitem, masked_select, setitem
-from ._library import load
-from ._library import load_if_built as _load_if_built
-from ._nms import nms, nms_static
-from ._nonzero import argwhere, nonzero, nonzero_static
-from ._patch import patch, patch_report, unpatch
-from ._proposals import (
+from ._ops.as_strided import as_strided
+from ._ops.fpn import collect_fpn_proposals, distribute_fpn_proposals
+from ._ops.indexing import getitem, masked_select, setitem
+from ._ops.nms import nms, nms_static
+from ._ops.nonzero import argwhere, nonzero, nonzero_static
+from ._ops.proposals import (
     generate_fpn_proposals,
     generate_fpn_proposals_static,
     generate_proposals,
     generate_proposals_static,
 )
-from ._pyramid import collect_fpn_proposals, distribute_fpn_proposals
-from ._reads import broadcast_read, reduce_read, strided_read
-from ._settings import (
+from ._ops.reads import broadcast_read, reduce_read, strided_read
+from ._ops.slices import contiguous, slice, strided_slice
+from ._patch import patch, patch_report, unpatch
+from ._runtime.errors import DeviceMismatchError, KernelUnavailableError, UnsupportedDeviceError
+from ._runtime.library import load
+from ._runtime.library import load_if_built as _load_if_built
+from ._runtime.settings import (
     check_indices,
     get_index_checks,
     get_instruction_set,
@@ -32,7 +33,6 @@ from ._settings import (
     set_instruction_set,
     set_num_threads,
 )
-from ._slices import contiguous, slice, strided_slice
 
 __version__ = "0.2.0"
 

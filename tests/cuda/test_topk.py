@@ -8,7 +8,7 @@ import pytest
 from support import reference, rpn
 from support.arrays import assert_same
 
-# As in cuda/select.cuh.
+# As in safeops/kernels/topk/select_cuda.cuh.
 LONGEST_SHORT_LIST, MOST_TIED = 32768, 8192
 LONG = 3 * 111 * 113
 

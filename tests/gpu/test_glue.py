@@ -10,8 +10,10 @@ import pytest
 from paddle_safeops._build import cuda
 from support.processes import ROOT, run
 
+GLUE = ROOT / "custom_ops/safeops/glue"
 
-@pytest.mark.parametrize("source", sorted(p.name for p in ROOT.glob("custom_ops/paddle/*.cc")))
+
+@pytest.mark.parametrize("source", sorted(GLUE.rglob("*.cc")), ids=lambda path: path.name)
 def test_compiles_with_cuda_on(source):
     with mock.patch.object(paddle, "is_compiled_with_cuda", return_value=True):
         toolkit = cuda.find_toolkit()
@@ -23,5 +25,5 @@ def test_compiles_with_cuda_on(source):
         *("g++", "-std=c++17", "-fsyntax-only", "-w"),
         *("-DPADDLE_WITH_CUDA", "-DPADDLE_WITH_CUSTOM_KERNEL"),
         *(f"-I{folder}" for folder in [*folders, *cuda.include_dirs(toolkit)]),
-        ROOT / "custom_ops/paddle" / source,
+        source,
     )

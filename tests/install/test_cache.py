@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from paddle_safeops import BuildError, _library
+from paddle_safeops import BuildError
 from paddle_safeops._build import recipe, store
+from paddle_safeops._runtime import library as _library
 from support.processes import ROOT, run, run_python
 
 # Skips the package's __init__, which would try to open the stand-in library.
@@ -30,11 +31,11 @@ print(store.ensure_library())
 def package(tmp_path, monkeypatch):
     package = tmp_path / "a folder" / "paddle_safeops"
     shutil.copytree(ROOT / "python/paddle_safeops/_build", package / "_build")
-    core = package / "_sources/core"
-    core.mkdir(parents=True)
-    (core / "answer.h").write_text("constexpr int kAnswer = 42;\n")
-    (core / "answer.cc").write_text(
-        '#include "core/answer.h"\n'
+    folder = package / "_sources/safeops/ops/nested"
+    folder.mkdir(parents=True)
+    (folder / "answer.h").write_text("constexpr int kAnswer = 42;\n")
+    (folder / "answer.cc").write_text(
+        '#include "safeops/ops/nested/answer.h"\n'
         'extern "C" __attribute__((visibility("default"))) int answer() { return kAnswer; }\n'
     )
     monkeypatch.setenv("PADDLE_SAFEOPS_CACHE", str(tmp_path / "the cache"))
@@ -73,7 +74,7 @@ def test_key_covers_all_that_shapes_the_library(package, monkeypatch, tmp_path):
             assert store.find_library() is None
     for name in ("answer.h", "answer.cc"):
         assert store.find_library() is not None
-        path = package / "_sources/core" / name
+        path = package / "_sources/safeops/ops/nested" / name
         original = path.read_text()
         path.write_text(original + "\n")
         assert store.find_library() is None
@@ -182,7 +183,7 @@ def test_read_only_home(package, tmp_path):
 
 
 def test_failure_shows_the_message_of_the_compiler(package):
-    (package / "_sources/core/answer.h").write_text("#error the header is broken\n")
+    (package / "_sources/safeops/ops/nested/answer.h").write_text("#error the header is broken\n")
     failed = ensure(package, check=False)
     assert "BuildError" in failed.stderr
     assert "#error the header is broken" in failed.stderr
@@ -190,7 +191,7 @@ def test_failure_shows_the_message_of_the_compiler(package):
 
 
 def test_missing_python_headers_are_named(package):
-    (package / "_sources/core/answer.h").write_text("#include <absent/Python.h>\n")
+    (package / "_sources/safeops/ops/nested/answer.h").write_text("#include <absent/Python.h>\n")
     with pytest.raises(BuildError, match="Install Python's headers"):
         store.ensure_library()
 

@@ -30,9 +30,15 @@ _NVCC = (
     "-Xptxas=--warn-on-spills"
 )
 
-_SHARED = ["custom_ops/core/*.cc", "tests/native/interface.cc", "tests/native/*ops.cc"]
-_CPU = ["custom_ops/cpu/*.cc", "tests/native/cpu_platform.cc"]
-_CUDA = ["custom_ops/cuda/*.cu", "tests/native/primitive_ops.cu"]
+_ROOT = "custom_ops/safeops"
+_SHARED = [
+    *(f"{_ROOT}/{folder}/*.cc" for folder in ("base", "tensor", "device")),
+    f"{_ROOT}/ops/**/*.cc",
+    "tests/native/interface.cc",
+    "tests/native/*ops.cc",
+]
+_CPU = [f"{_ROOT}/cpu/*.cc", f"{_ROOT}/**/*_cpu.cc", "tests/native/cpu_platform.cc"]
+_CUDA = [f"{_ROOT}/**/*.cu", "tests/native/primitive_ops.cu"]
 
 
 @dataclass(frozen=True)
@@ -57,19 +63,28 @@ class Fault:
 
 FAULTS = {
     "misaligned_vector": Fault(
-        "cuda/bitmask.cu", "misalignment(x.data) / x.width()", "0", "custom_ops/cuda/bitmask.cu"
+        "safeops/kernels/bitmask/bitmask_cuda.cu",
+        "misalignment(x.data) / x.width()",
+        "0",
+        "custom_ops/safeops/kernels/bitmask/bitmask_cuda.cu",
     ),
     "narrow_offsets": Fault(
-        "core/offsets.h", " && walk.reach() <= INT32_MAX", "", "custom_ops/cuda/copy.cu"
+        "safeops/tensor/offset_calculator.h",
+        " && walk.reach() <= INT32_MAX",
+        "",
+        "custom_ops/safeops/kernels/copy/copy_cuda.cu",
     ),
     "tile_overrun": Fault(
-        "cuda/tile.cuh",
+        "safeops/cuda/tile_io.cuh",
         "return column(x) + y * stride_y;",
         "return threadIdx.x * 2 + x * stride_x + y * stride_y;",
-        "custom_ops/cuda/transpose.cu",
+        "custom_ops/safeops/kernels/copy/transpose_cuda.cu",
     ),
     "missing_barrier": Fault(
-        "cuda/transpose.cu", "    __syncthreads();\n", "", "custom_ops/cuda/transpose.cu"
+        "safeops/kernels/copy/transpose_cuda.cu",
+        "    __syncthreads();\n",
+        "",
+        "custom_ops/safeops/kernels/copy/transpose_cuda.cu",
     ),
 }
 
@@ -116,6 +131,7 @@ def _units(name):
         for compiler, patterns in BUILDS[name].steps.items()
         for pattern in patterns
         for path in sorted(ROOT.glob(pattern))
+        if pattern in _CPU or not path.stem.endswith("_cpu")
     }
     if name in FAULTS:
         fault = FAULTS[name]

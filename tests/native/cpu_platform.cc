@@ -1,8 +1,8 @@
-#include "cpu/device.h"
-#include "cpu/isa.h"
-#include "cpu/parallel.h"
 #include "native/host_memory.h"
 #include "native/platform.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/isa.h"
+#include "safeops/cpu/parallel.h"
 
 namespace safeops::testing {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <map>
 
-#include "cuda/device.h"
+#include "safeops/cuda/device.h"
 
 namespace safeops::testing {
 namespace {

@@ -1,9 +1,9 @@
 // The indexing ops of the test interface. Their words are the index's text and then the number of
 // its tensors, which follow the op's own.
-#include "core/index_gradients.h"
-#include "core/index_text.h"
-#include "core/reads.h"
 #include "native/interface.h"
+#include "safeops/ops/indexing/index_text.h"
+#include "safeops/ops/indexing/subscript_grad.h"
+#include "safeops/ops/strided/reads.h"
 
 namespace safeops::testing {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "core/device.h"
+#include "safeops/device/device.h"
 
 namespace safeops::testing {
 

@@ -1,10 +1,10 @@
 // The ops of the test interface.
-#include "core/gradients.h"
-#include "core/nms.h"
-#include "core/nonzero.h"
-#include "core/proposals.h"
-#include "core/pyramid.h"
 #include "native/interface.h"
+#include "safeops/ops/detection/fpn.h"
+#include "safeops/ops/detection/generate_proposals.h"
+#include "safeops/ops/detection/nms.h"
+#include "safeops/ops/nonzero/nonzero.h"
+#include "safeops/ops/strided/reads_grad.h"
 
 namespace safeops::testing {
 namespace {
@@ -50,7 +50,7 @@ void run_proposals(Device& device, Arguments& in) {
 template <bool kFixedShape>
 void run_fpn_proposals(Device& device, Arguments& in) {
   TensorLists next(in);
-  const PyramidInputs inputs{next.list(), next.list(), next.list()[0], next.list(), next.list()};
+  const FpnInputs inputs{next.list(), next.list(), next.list()[0], next.list(), next.list()};
   const ProposalOptions options = next_options(in, kFixedShape);
   generate_fpn_proposals(device, inputs, options, in.flag());
 }

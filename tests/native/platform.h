@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "core/device.h"
+#include "safeops/device/device.h"
 
 namespace safeops::testing {
 

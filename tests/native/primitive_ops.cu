@@ -1,7 +1,7 @@
 // The tile primitives and the divider as ops of the test interface.
-#include "cuda/device.h"
-#include "cuda/tile.cuh"
 #include "native/interface.h"
+#include "safeops/cuda/device.h"
+#include "safeops/cuda/tile_io.cuh"
 
 namespace safeops::testing {
 namespace {

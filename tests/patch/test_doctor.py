@@ -14,8 +14,8 @@ import pytest
 import paddle_safeops as so
 from paddle_safeops import _doctor
 from paddle_safeops._doctor import gpus, probes, trials
-from paddle_safeops._errors import CudaNotBuiltError
-from paddle_safeops._library import native
+from paddle_safeops._runtime.errors import CudaNotBuiltError
+from paddle_safeops._runtime.library import native
 from support.processes import run
 
 # Seen by running each input on these releases.

@@ -8,11 +8,11 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from paddle_safeops._errors import CudaNotBuiltError
-from paddle_safeops._library import native
 from paddle_safeops._patch import devices, routing
 from paddle_safeops._patch.devices import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, ON_GPU, PINNED
 from paddle_safeops._patch.families import Op
+from paddle_safeops._runtime.errors import CudaNotBuiltError
+from paddle_safeops._runtime.library import native
 from support.processes import run_python
 
 T = paddle.to_tensor

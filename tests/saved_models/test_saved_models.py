@@ -23,7 +23,9 @@ def arrays(path):
 
 
 def test_every_registered_op_is_in_a_model():
-    sources = "".join(path.read_text() for path in ROOT.glob("custom_ops/paddle/*.cc"))
+    sources = "".join(
+        path.read_text() for path in ROOT.glob("custom_ops/safeops/glue/registered/*.cc")
+    )
     registered = set(re.findall(r"PD_BUILD_OP\((safeops_\w+)\)", sources))
     saved = b"".join(model.read_bytes() for model in MODELS).decode("latin-1")
     assert len(registered) > 10

@@ -11,7 +11,7 @@ FLOATS = ["float16", "bfloat16", "float32", "float64"]
 COMPLEX = ["complex64", "complex128"]
 FLOAT8 = ["float8_e4m3fn", "float8_e5m2"]
 REALS = ["bool", *INTEGERS, *FLOATS]
-# In the order of DType in core/dtype.h.
+# In the order of DType in safeops/base/dtype.h.
 DTYPES = ["bool", *INTEGERS, *FLOAT8, *FLOATS, *COMPLEX]
 ONE_PER_WIDTH = ["uint8", "float16", "float32", "int64", "complex128"]
 

@@ -9,7 +9,7 @@ import paddle
 import pytest
 
 import paddle_safeops
-from paddle_safeops import _doors
+from paddle_safeops._runtime import graph
 from support.arrays import INTEGERS, placed, storage
 
 DOORS = ["eager", "registered"]
@@ -22,7 +22,7 @@ def through(door):
     """Inside, calls in eager mode take this door."""
     if door == "eager":
         return contextlib.nullcontext()
-    return mock.patch.object(_doors, "is_eager", return_value=False)
+    return mock.patch.object(graph, "is_eager", return_value=False)
 
 
 def _dense_tensor(array):
@@ -40,7 +40,7 @@ def to_tensor(array):
     """A tensor with the array's strides, and its address modulo 16."""
     if array.size == 0:
         return _dense_tensor(np.zeros(array.shape, array.dtype))
-    if array.dtype == np.complex128 and array.ctypes.data % 16 and not _doors.is_eager():
+    if array.dtype == np.complex128 and array.ctypes.data % 16 and not graph.is_eager():
         # Paddle copies a view before a registered op sees it, and crashes on this alignment.
         array = placed(array, shift=array.ctypes.data % 16)
     span, first = storage(array)

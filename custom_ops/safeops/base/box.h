@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "core/exp.h"
+#include "safeops/base/exp.h"
 
 namespace safeops {
 

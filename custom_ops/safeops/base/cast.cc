@@ -1,4 +1,4 @@
-#include "core/casts.h"
+#include "safeops/base/cast.h"
 
 namespace safeops {
 

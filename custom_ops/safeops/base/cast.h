@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "core/dtype.h"
+#include "safeops/base/dtype.h"
 
 namespace safeops {
 

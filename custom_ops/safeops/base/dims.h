@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <string>
 
-#include "core/error.h"
+#include "safeops/base/error.h"
 
 namespace safeops {
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "core/error.h"
-#include "core/scalars.h"
+#include "safeops/base/error.h"
+#include "safeops/base/float_types.h"
 
 namespace safeops {
 

@@ -5,7 +5,7 @@
 // IEEE 754 fixes that result for every number but not for NaN, which is therefore handled apart.
 #pragma once
 
-#include "core/base.h"
+#include "safeops/base/portable.h"
 
 namespace safeops {
 

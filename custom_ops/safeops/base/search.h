@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/base.h"
+#include "safeops/base/portable.h"
 
 namespace safeops {
 

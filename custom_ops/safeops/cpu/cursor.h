@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/walk.h"
+#include "safeops/tensor/walk.h"
 
 namespace safeops::cpu {
 

@@ -1,4 +1,4 @@
-#include "cpu/isa.h"
+#include "safeops/cpu/isa.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -6,7 +6,7 @@
 
 #include <atomic>
 
-#include "core/error.h"
+#include "safeops/base/error.h"
 
 namespace safeops::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/memory.h"
+#include "safeops/cpu/memory.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "core/base.h"
-#include "core/error.h"
+#include "safeops/base/error.h"
+#include "safeops/base/portable.h"
 
 namespace safeops::cpu {
 

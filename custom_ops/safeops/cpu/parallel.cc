@@ -1,6 +1,6 @@
 // A small pool rather than OpenMP: Paddle loads two OpenMP runtimes and pins them to one thread,
 // and a process forked after a parallel region, such as a DataLoader worker, hangs in its next.
-#include "cpu/parallel.h"
+#include "safeops/cpu/parallel.h"
 
 #include <pthread.h>
 
@@ -12,8 +12,8 @@
 #include <system_error>
 #include <thread>
 
-#include "core/base.h"
-#include "core/error.h"
+#include "safeops/base/error.h"
+#include "safeops/base/portable.h"
 
 namespace safeops::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/function_ref.h"
+#include "safeops/base/function_ref.h"
 
 namespace safeops::cpu {
 

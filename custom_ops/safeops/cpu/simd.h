@@ -10,8 +10,8 @@
 #include <immintrin.h>
 #endif
 
-#include "core/scalars.h"
-#include "cpu/isa.h"
+#include "safeops/base/float_types.h"
+#include "safeops/cpu/isa.h"
 
 #ifndef SAFEOPS_TARGET  // the tests replace it to simulate instructions that a machine lacks
 #define SAFEOPS_TARGET(features) __attribute__((target(features)))

@@ -3,7 +3,7 @@
 
 #include <cuda_runtime.h>
 
-#include "core/base.h"
+#include "safeops/base/portable.h"
 
 namespace safeops::cuda {
 

@@ -1,6 +1,6 @@
-#include "cuda/device_wide.h"
+#include "safeops/cuda/cub_calls.h"
 
-#include "cuda/block.cuh"
+#include "safeops/cuda/block.cuh"
 
 // Paddle's library holds another version of CUB, whose symbols must not meet ours.
 #define THRUST_CUB_WRAPPED_NAMESPACE safeops_cub

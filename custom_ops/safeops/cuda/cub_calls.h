@@ -1,8 +1,8 @@
 // The device-wide scan and sort, which are the only users of CUB. Neither waits for the device.
 #pragma once
 
-#include "core/rank_key.h"
-#include "cuda/device.h"
+#include "safeops/base/rank_key.h"
+#include "safeops/cuda/device.h"
 
 namespace safeops::cuda {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/device.h"
-#include "cuda/index_log.h"
-#include "cuda/stream.h"
+#include "safeops/cuda/index_log.h"
+#include "safeops/cuda/stream.h"
+#include "safeops/device/device.h"
 
 namespace safeops::cuda {
 
@@ -44,8 +44,8 @@ class CudaDevice : public Device {
   void reduce(const ReducePlan& plan) override;
   void nonzero(const View& x) override;
   void nonzero_static(const View& x, int64_t fill, const View& rows) override;
-  std::unique_ptr<Picks> pick(std::vector<Lookup> lookups, int64_t count) override;
-  std::unique_ptr<Picks> pick(const View& mask, const Walk<1>& places) override;
+  std::unique_ptr<IndexOffsets> pick(std::vector<IndexArray> lookups, int64_t count) override;
+  std::unique_ptr<IndexOffsets> pick(const View& mask, const Walk<1>& places) override;
   void convert(const View& from, const View& to) override;
   void mark_extremes(const View& x, const View& extremes, const View& marks) override;
   void share_among_marks(const View& marks, const View& values, const View& mark_counts,

@@ -1,9 +1,9 @@
-#include "cuda/index_log.h"
+#include "safeops/cuda/index_log.h"
 
 #include <map>
 #include <mutex>
 
-#include "cuda/runtime.h"
+#include "safeops/cuda/runtime.h"
 
 namespace safeops::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "cuda/runtime.h"
+#include "safeops/cuda/runtime.h"
 
 #include <map>
 #include <mutex>

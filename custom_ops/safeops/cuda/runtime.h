@@ -4,7 +4,7 @@
 
 #include <cuda_runtime.h>
 
-#include "core/error.h"
+#include "safeops/base/error.h"
 
 namespace safeops::cuda {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/base.h"
-#include "cuda/runtime.h"
+#include "safeops/base/portable.h"
+#include "safeops/cuda/runtime.h"
 
 namespace safeops::cuda {
 

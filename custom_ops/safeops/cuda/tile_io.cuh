@@ -5,9 +5,9 @@
 // outside the boundary reads as `fill` and is not written. Pointers need only element alignment.
 #pragma once
 
-#include "core/offsets.h"
-#include "core/scalars.h"
-#include "cuda/vectors.cuh"
+#include "safeops/base/float_types.h"
+#include "safeops/cuda/vectors.cuh"
+#include "safeops/tensor/offset_calculator.h"
 
 namespace safeops::cuda {
 

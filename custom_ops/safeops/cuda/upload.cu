@@ -1,4 +1,4 @@
-#include "cuda/upload.h"
+#include "safeops/cuda/upload.h"
 
 namespace safeops::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/device.h"
+#include "safeops/cuda/device.h"
 
 namespace safeops::cuda {
 

@@ -1,6 +1,6 @@
-#include "core/device.h"
+#include "safeops/device/device.h"
 
-#include "core/window.h"
+#include "safeops/tensor/broadcast.h"
 
 namespace safeops {
 

@@ -5,9 +5,9 @@
 #include <atomic>
 #include <memory>
 
-#include "core/copy_plan.h"
-#include "core/picks.h"
-#include "core/reduction.h"
+#include "safeops/device/copy_plan.h"
+#include "safeops/device/gather_scatter_plan.h"
+#include "safeops/device/reduce_plan.h"
 
 namespace safeops {
 
@@ -101,14 +101,14 @@ class Device {
   virtual void nonzero_static(const View& x, int64_t fill, const View& rows) = 0;
 
   // The sums of the offsets that `count` positions of each lookup give.
-  virtual std::unique_ptr<Picks> pick(std::vector<Lookup> lookups, int64_t count) = 0;
+  virtual std::unique_ptr<IndexOffsets> pick(std::vector<IndexArray> lookups, int64_t count) = 0;
   // The offsets of those of `places` at which a mask of as many elements is set.
-  virtual std::unique_ptr<Picks> pick(const View& mask, const Walk<1>& places) = 0;
+  virtual std::unique_ptr<IndexOffsets> pick(const View& mask, const Walk<1>& places) = 0;
 
-  // The casts of core/casts.h, between aligned views.
+  // The casts of safeops/base/cast.h, between aligned views.
   virtual void convert(const View& from, const View& to) = 0;
 
-  // The functors of core/elementwise.h, over aligned views of float dtypes.
+  // The functors of safeops/kernels/elementwise/elementwise.h, over aligned views of float dtypes.
   virtual void mark_extremes(const View& x, const View& extremes, const View& marks) = 0;
   virtual void share_among_marks(const View& marks, const View& values, const View& mark_counts,
                                  const View& shares) = 0;

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/walk.h"
+#include "safeops/tensor/walk.h"
 
 namespace safeops {
 
@@ -22,7 +22,7 @@ struct IndexedAxis {
   }
 };
 
-struct Lookup {
+struct IndexArray {
   View positions;  // aligned int32 or int64, broadcast to the picked shape
   IndexedAxis along;
   int axis;
@@ -43,7 +43,7 @@ inline constexpr int kListed = 1;
 // Each pick stands for a block of elements: `indexed` moved on by the pick's offset, and `listed`
 // moved on by `listed_step` bytes per pick. In the listed tensor, `outer_rank` of the block's axes
 // come before the picks. The two views have one shape and dtype, and are not empty.
-struct MovePlan {
+struct GatherScatterPlan {
   Move move;
   View indexed, listed;
   int outer_rank;
@@ -59,9 +59,9 @@ struct MovePlan {
 };
 
 // Byte offsets into a tensor, in order, in whatever form suits a device.
-class Picks {
+class IndexOffsets {
  public:
-  virtual ~Picks() = default;
+  virtual ~IndexOffsets() = default;
 
   // For a mask, this waits for the device.
   virtual int64_t count() = 0;
@@ -70,7 +70,7 @@ class Picks {
   virtual void check() {}
 
   // Throws likewise, and then has written nothing to the indexed tensor.
-  virtual void move(const MovePlan& plan) = 0;
+  virtual void move(const GatherScatterPlan& plan) = 0;
 
   // A bool for each pick: whether a later one has its offset. Null if none can. Call after move.
   virtual uint8_t* overwritten() { return nullptr; }

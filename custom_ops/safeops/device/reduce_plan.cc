@@ -1,4 +1,4 @@
-#include "core/reduction.h"
+#include "safeops/device/reduce_plan.h"
 
 namespace safeops {
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "core/walk.h"
+#include "safeops/tensor/walk.h"
 
 namespace safeops {
 

@@ -1,7 +1,7 @@
-#include "paddle/call.h"
+#include "safeops/glue/call.h"
 
-#include "core/reads.h"
-#include "paddle/gpu.h"
+#include "safeops/glue/gpu.h"
+#include "safeops/ops/strided/reads.h"
 
 namespace safeops::glue {
 namespace {

@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "cpu/device.h"
-#include "cpu/memory.h"
-#include "paddle/tensors.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/memory.h"
+#include "safeops/glue/tensors.h"
 
 namespace safeops::glue {
 

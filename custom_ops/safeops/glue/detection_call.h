@@ -1,10 +1,10 @@
 // The proposal ops on tensors, for both doors.
 #pragma once
 
-#include "core/nms.h"
-#include "core/proposals.h"
-#include "core/pyramid.h"
-#include "paddle/call.h"
+#include "safeops/glue/call.h"
+#include "safeops/ops/detection/fpn.h"
+#include "safeops/ops/detection/generate_proposals.h"
+#include "safeops/ops/detection/nms.h"
 
 namespace safeops::glue {
 

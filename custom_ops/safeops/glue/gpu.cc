@@ -1,11 +1,11 @@
-#include "paddle/gpu.h"
+#include "safeops/glue/gpu.h"
 
 #ifdef PADDLE_WITH_CUDA
 
 #include <map>
 #include <mutex>
 
-#include "cuda/device.h"
+#include "safeops/cuda/device.h"
 
 // Its header needs those of cuBLAS and cuDNN, which a machine with nvcc need not have. One member
 // function is all that is declared, so the linker checks everything that is assumed.

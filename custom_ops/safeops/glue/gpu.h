@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "core/device.h"
+#include "safeops/device/device.h"
 
 namespace phi {
 class DeviceContext;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/index_gradients.h"
-#include "paddle/call.h"
+#include "safeops/glue/call.h"
+#include "safeops/ops/indexing/subscript_grad.h"
 
 namespace safeops::glue {
 

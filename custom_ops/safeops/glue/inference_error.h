@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "core/error.h"
+#include "safeops/base/error.h"
 
 namespace safeops::glue {
 

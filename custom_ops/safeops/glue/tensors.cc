@@ -1,12 +1,12 @@
-#include "paddle/tensors.h"
+#include "safeops/glue/tensors.h"
 
 #include <cstdlib>
 #include <string_view>
 
-#include "cpu/memory.h"
 #include "paddle/phi/api/include/api.h"
 #include "paddle/phi/core/dense_tensor.h"
 #include "paddle/phi/core/device_context.h"
+#include "safeops/cpu/memory.h"
 
 // Its header needs those of every back end. Only member functions are declared, so the linker
 // checks everything that is assumed.

@@ -5,8 +5,8 @@
 // nvcc need not have. It changes no type that the glue uses, and only gpu.cc needs it.
 #undef PADDLE_WITH_CUDA
 
-#include "core/view.h"
 #include "paddle/phi/api/include/tensor.h"
+#include "safeops/tensor/view.h"
 
 namespace phi {
 class DeviceContext;

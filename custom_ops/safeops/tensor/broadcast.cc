@@ -1,8 +1,8 @@
-#include "core/window.h"
+#include "safeops/tensor/broadcast.h"
 
 namespace safeops {
 
-Layout checked_window(const Layout& window, int64_t length) {
+Layout checked_layout(const Layout& window, int64_t length) {
   require(window.strides.size() == window.rank(), "strides must have one entry for each of shape ",
           window.shape, ", got ", window.strides);
   if (element_count(window.shape) == 0) return Layout::dense(window.shape);

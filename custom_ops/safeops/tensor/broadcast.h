@@ -1,13 +1,13 @@
 // Windows and broadcasts.
 #pragma once
 
-#include "core/view.h"
+#include "safeops/tensor/view.h"
 
 namespace safeops {
 
 // A caller's shape, strides and offset, checked against `length` elements. Values that cannot
 // matter (all of an empty window's, and the stride of a size-1 axis) are replaced by harmless ones.
-Layout checked_window(const Layout& window, int64_t length);
+Layout checked_layout(const Layout& window, int64_t length);
 
 // Throws unless `from` broadcasts to `to`. Either may hold kUnknown.
 void require_broadcastable(const Dims& from, const Dims& to, const char* argument);

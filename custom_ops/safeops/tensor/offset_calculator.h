@@ -1,8 +1,8 @@
 // From a position in a walk to each operand's byte offset, without a hardware division.
 #pragma once
 
-#include "core/divider.h"
-#include "core/walk.h"
+#include "safeops/base/divider.h"
+#include "safeops/tensor/walk.h"
 
 namespace safeops {
 

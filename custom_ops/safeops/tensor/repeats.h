@@ -2,7 +2,7 @@
 // ops whose result may be small must not simply visit them all.
 #pragma once
 
-#include "core/view.h"
+#include "safeops/tensor/view.h"
 
 namespace safeops {
 

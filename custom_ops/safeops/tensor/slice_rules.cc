@@ -1,4 +1,4 @@
-#include "core/slice.h"
+#include "safeops/tensor/slice_rules.h"
 
 namespace safeops {
 

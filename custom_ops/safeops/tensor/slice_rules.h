@@ -1,7 +1,7 @@
 // Python's slice rules, applied to layouts.
 #pragma once
 
-#include "core/view.h"
+#include "safeops/tensor/view.h"
 
 namespace safeops {
 

@@ -1,4 +1,4 @@
-#include "core/view.h"
+#include "safeops/tensor/view.h"
 
 namespace safeops {
 

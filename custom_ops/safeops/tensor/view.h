@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "core/dims.h"
-#include "core/dtype.h"
+#include "safeops/base/dims.h"
+#include "safeops/base/dtype.h"
 
 namespace safeops {
 

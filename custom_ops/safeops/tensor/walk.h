@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/view.h"
+#include "safeops/tensor/view.h"
 
 namespace safeops {
 

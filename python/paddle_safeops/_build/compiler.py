@@ -8,7 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import cuda, recipe
+from . import cuda
+from . import recipe
 
 #: Asks sitecustomize to patch Paddle, which in a build would wait for that same build.
 PATCH_VARIABLE = "_PADDLE_SAFEOPS_PATCH"

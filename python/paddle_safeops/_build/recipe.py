@@ -50,9 +50,14 @@ def get_include() -> str:
 
 def sources() -> list[str]:
     """Return the source files to compile for the installed Paddle."""
-    patterns = ["*/*.cu", "*/*.cc"] if cuda.find_toolkit() else ["*/*.cc"]
+    patterns = ["*.cu", "*.cc"] if cuda.find_toolkit() else ["*.cc"]
     # Roughly the slowest first, which keeps all compilers busy to the end.
-    return [str(p) for pattern in patterns for p in sorted(source_root().glob(pattern))[::-1]]
+    return [str(p) for pattern in patterns for p in sorted(source_root().rglob(pattern), key=_cost)]
+
+
+def _cost(source: Path) -> tuple[bool, str]:
+    """Files that include Paddle's headers or vectorise loops come first."""
+    return not ("glue" in source.parts or source.stem.endswith("_cpu")), str(source)
 
 
 def load_options(name: str = MODULE) -> dict[str, Any]:
@@ -92,7 +97,7 @@ def missing_compiler() -> str | None:
 def binary_key() -> str:
     """Names all that decides whether a library fits this package, Python and Paddle."""
     root = source_root()
-    files = sorted(path for path in root.glob("*/*") if path.suffix in (".cc", ".h", ".cu", ".cuh"))
+    files = sorted(path for path in root.rglob("*") if path.suffix in (".cc", ".h", ".cu", ".cuh"))
     return _digest(
         [(str(path.relative_to(root)), _digest(path.read_bytes())) for path in files],
         _CXX_FLAGS,

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import paddle
 
-from . import cuda, recipe
+from . import cuda
+from . import recipe
 
 PREBUILT = "_prebuilt"
 

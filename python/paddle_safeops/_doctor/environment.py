@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import paddle
 
-from .. import __version__, _settings
+from .. import __version__
 from .._build import cuda, recipe, store
+from .._runtime import settings
 
 
 def describe(built: bool) -> dict[str, Any]:
@@ -28,8 +29,8 @@ def describe(built: bool) -> dict[str, Any]:
         "platform": platform.platform(),
         "compiler": _version(shlex.split(recipe.compiler_commands()[-1]), r".+"),
         "nvcc": _version([str(toolkit / "bin/nvcc")], r"release .+") if toolkit else None,
-        "instruction_set": _settings.get_instruction_set() if built else None,
-        "threads": _settings.get_num_threads() if built else None,
+        "instruction_set": settings.get_instruction_set() if built else None,
+        "threads": settings.get_num_threads() if built else None,
         "cache": str(store.cache_root()),
         "library": str(store.find_library()) if built else None,
     }

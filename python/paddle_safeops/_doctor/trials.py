@@ -14,7 +14,7 @@ import paddle
 
 import paddle_safeops
 
-from .._errors import KernelUnavailableError, UnsupportedDeviceError
+from .._runtime.errors import KernelUnavailableError, UnsupportedDeviceError
 from .probes import Probe, Stock
 
 SECONDS = 15

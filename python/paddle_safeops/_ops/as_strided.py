@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from paddle import Tensor
 
-from . import _doors, _index
-from ._autograd import needs_gradient, record_linear
-from ._doors import Integer, Integers, public_op
-from ._library import native
-from ._reads import strided_read
+from .._runtime import graph
+from .._runtime.graph import Integer, Integers, public_op
+from .._runtime.hook_autograd import needs_gradient, record_linear
+from .._runtime.library import native
+from . import index_forms
+from .reads import strided_read
 
 
 @public_op
@@ -21,9 +22,9 @@ def as_strided(
     overlapping elements add up. In a static graph the storage is ``x`` itself, and this copies.
     """
     op = "as_strided"
-    if not _doors.is_eager():
-        width = native.width_of(_index.dtype_name(_doors.tensor(op, "x", x)))
-        start = _doors.integer_option(op, "offset", offset)
+    if not graph.is_eager():
+        width = native.width_of(index_forms.dtype_name(graph.tensor(op, "x", x)))
+        start = graph.integer_option(op, "offset", offset)
         if start % width:
             raise ValueError(f"{op}: offset must be a multiple of {width} in a graph, got {start}")
         return strided_read(x, shape, stride, start // width)

@@ -7,11 +7,11 @@ from typing import Any
 
 from paddle import Tensor
 
-from . import _doors
-from ._doors import Integer, integer_option, public_op
-from ._library import native
-from ._reads import reduce_read
-from ._slices import slice
+from .._runtime import graph
+from .._runtime.graph import Integer, integer_option, public_op
+from .._runtime.library import native
+from .reads import reduce_read
+from .slices import slice
 
 
 @public_op
@@ -31,7 +31,7 @@ def distribute_fpn_proposals(
     joined levels and, if ``rois_num`` counts each image's rois, each level's int32 counts.
     """
     op = "distribute_fpn_proposals"
-    if _doors.is_eager():
+    if graph.is_eager():
         positions, *parts = native.distribute_fpn_proposals(
             fpn_rois, rois_num, min_level, max_level, refer_level, refer_scale, bool(pixel_offset)
         )
@@ -41,10 +41,10 @@ def distribute_fpn_proposals(
 
     lowest = integer_option(op, "min_level", min_level)
     highest = integer_option(op, "max_level", max_level)
-    positions, joined, counts, bounds = _doors.call(
+    positions, joined, counts, bounds = graph.call(
         op,
-        _doors.constant(op, "fpn_rois", fpn_rois),
-        _doors.constant(op, "rois_num", fpn_rois if rois_num is None else rois_num),
+        graph.constant(op, "fpn_rois", fpn_rois),
+        graph.constant(op, "rois_num", fpn_rois if rois_num is None else rois_num),
         lowest,
         highest,
         integer_option(op, "refer_level", refer_level),
@@ -71,7 +71,7 @@ def collect_fpn_proposals(
     image, with scores falling within each.
     """
     op = "collect_fpn_proposals"
-    if _doors.is_eager():
+    if graph.is_eager():
         rois, counts = native.collect_fpn_proposals(
             multi_rois, multi_scores, rois_num_per_level, post_nms_top_n
         )
@@ -82,7 +82,7 @@ def collect_fpn_proposals(
             multi_scores=multi_scores,
             rois_num_per_level=rois_num_per_level,
         )
-        rois, counts = _doors.call(op, *lists, integer_option(op, "post_nms_top_n", post_nms_top_n))
+        rois, counts = graph.call(op, *lists, integer_option(op, "post_nms_top_n", post_nms_top_n))
     return rois, counts
 
 
@@ -101,7 +101,7 @@ def level_lists(op: str, **lists: Any) -> list[list[Any]]:
                 f"{op}: {argument} must have {len(lists[first])} levels like {first}, "
                 f"got {len(levels)}"
             )
-    return [[_doors.constant(op, name, x) for x in levels] for name, levels in lists.items()]
+    return [[graph.constant(op, name, x) for x in levels] for name, levels in lists.items()]
 
 
 def _row(table: Tensor, index: int) -> Tensor:

@@ -11,8 +11,8 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from . import _doors
-from ._library import native
+from .._runtime import graph
+from .._runtime.library import native
 
 #: Entries are int, bool, slice, None, Ellipsis, a tensor, or a C-ordered array in a memoryview.
 Index = tuple[Any, ...]
@@ -49,7 +49,7 @@ def freeze(op: str, index: Any) -> Index:
 
 def to_value(op: str, value: Any, target: str) -> Any:
     """A tensor, or an array in a memoryview, that casts to ``target`` as ``value`` does."""
-    if _doors.is_tensor(value):
+    if graph.is_tensor(value):
         return value
     if _holds_tensor(value):
         return _stack(op, value)
@@ -66,11 +66,11 @@ def to_value(op: str, value: Any, target: str) -> Any:
 
 
 def encode(op: str, x: Any, index: Any) -> tuple[list[Any], str]:
-    """The tensors and the text of an index, in the format of custom_ops/core/index_text.h."""
+    """The tensors and the text of an index, in the format of custom_ops/safeops/ops/indexing/index_text.h."""
     tensors = []
 
     def refer_to(tensor: Any, allow_mask: bool) -> str:
-        tensors.append(_doors.constant(op, "index", tensor))
+        tensors.append(graph.constant(op, "index", tensor))
         if allow_mask and dtype_name(tensor) == "bool":
             return "mask"
         if "int" not in dtype_name(tensor) and not (allow_mask and 0 in tensor.shape):
@@ -78,14 +78,14 @@ def encode(op: str, x: Any, index: Any) -> tuple[list[Any], str]:
         return "?"
 
     def spell_bound(bound: Any) -> str:
-        if _doors.is_tensor(bound):
+        if graph.is_tensor(bound):
             return refer_to(bound, allow_mask=False)
         return "" if bound is None else str(to_bound(op, bound))
 
     def spell(entry: Any) -> str:
         if isinstance(entry, slice):
             return ":".join(map(spell_bound, (entry.start, entry.stop, entry.step)))
-        if isinstance(entry, memoryview) or _doors.is_tensor(entry):
+        if isinstance(entry, memoryview) or graph.is_tensor(entry):
             return refer_to(as_tensor(x, entry), allow_mask=True)
         if type(entry) is int:
             return str(native.integer(op, "index", entry))
@@ -101,7 +101,7 @@ def as_tensor(like: Any, operand: Any) -> Any:
         return operand
     array = np.asarray(operand)
     attributes = array.dtype.name, ",".join(map(str, array.shape)), array.tobytes().hex()
-    constant = _doors.call("constant", _doors.constant("constant", "x", like), *attributes)
+    constant = graph.call("constant", graph.constant("constant", "x", like), *attributes)
     constant.stop_gradient = True
     return constant
 
@@ -111,7 +111,7 @@ def copy_of(x: Tensor) -> Tensor:
 
 
 def _normalize_entry(op: str, entry: Any) -> Any:
-    if entry is None or entry is ... or isinstance(entry, (bool, slice)) or _doors.is_tensor(entry):
+    if entry is None or entry is ... or isinstance(entry, (bool, slice)) or graph.is_tensor(entry):
         return entry
     if isinstance(entry, np.bool_):
         return bool(entry)
@@ -197,7 +197,7 @@ def _exact_array(op: str, value: Any, target: str) -> np.ndarray[Any, Any]:
 
 def _holds_tensor(value: Any, depth: int = 0) -> bool:
     if not isinstance(value, _SEQUENCES):
-        return _doors.is_tensor(value)
+        return graph.is_tensor(value)
     if depth > _MAX_RANK or _PLAIN.issuperset(map(type, value)):  # a list may hold itself
         return False
     return any(_holds_tensor(element, depth + 1) for element in value)
@@ -205,7 +205,7 @@ def _holds_tensor(value: Any, depth: int = 0) -> bool:
 
 def _stack(op: str, nested: Any) -> Any:
     """Nested lists with tensors in them as one tensor, through which gradients flow."""
-    if _doors.is_tensor(nested):
+    if graph.is_tensor(nested):
         return nested
     if not _holds_tensor(nested):
         return paddle.to_tensor(_to_array(op, "a list", nested))

@@ -8,10 +8,11 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from . import _doors, _index
-from ._autograd import LinearInput, needs_gradient, record_linear, record_write, zeros
-from ._doors import public_op
-from ._library import native
+from .._runtime import graph
+from .._runtime.graph import public_op
+from .._runtime.hook_autograd import LinearInput, needs_gradient, record_linear, record_write, zeros
+from .._runtime.library import native
+from . import index_forms
 
 
 @public_op
@@ -22,14 +23,14 @@ def getitem(x: Tensor, index: Any) -> Tensor:
     integers or bools, give a copy.
     """
     op = "getitem"
-    if not _doors.is_eager():
-        return _doors.call(op, x, *_index.encode(op, _doors.tensor(op, "x", x), index))
+    if not graph.is_eager():
+        return graph.call(op, x, *index_forms.encode(op, graph.tensor(op, "x", x), index))
     result = native.getitem(x, index)
     if result is NotImplemented:
-        result = native.getitem(x, _index.normalize(op, index))
+        result = native.getitem(x, index_forms.normalize(op, index))
     if not needs_gradient(x):
         return result
-    frozen, shape = _index.freeze(op, index), x.shape
+    frozen, shape = index_forms.freeze(op, index), x.shape
     return record_linear(
         x,
         result,
@@ -46,23 +47,23 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     In a static graph ``x`` stays as it was, and only the returned tensor has the write.
     """
     op = "setitem"
-    _doors.tensor(op, "x", x)
-    if not _doors.is_eager():
+    graph.tensor(op, "x", x)
+    if not graph.is_eager():
         return _registered_setitem(x, index, value)
 
     is_tracked = needs_gradient(x) or (isinstance(value, Tensor) and needs_gradient(value))
     if not is_tracked and native.setitem(x, index, value) is x:
         return x
-    value = _index.to_value(op, value, _index.dtype_name(x))
+    value = index_forms.to_value(op, value, index_forms.dtype_name(x))
     if needs_gradient(x) and x.is_leaf:
         raise ValueError(
             f"{op}: x must not be a leaf that needs a gradient; write under paddle.no_grad()"
         )
     tracks_value = isinstance(value, Tensor) and needs_gradient(value)
-    if not (needs_gradient(x) or tracks_value) or not _index.has_gradients(x):
-        return native.setitem(x, _index.normalize(op, index), value)
+    if not (needs_gradient(x) or tracks_value) or not index_forms.has_gradients(x):
+        return native.setitem(x, index_forms.normalize(op, index), value)
 
-    frozen = _index.freeze(op, index)
+    frozen = index_forms.freeze(op, index)
     native.setitem(x, frozen, value)
     inputs = []
     if needs_gradient(x):
@@ -85,14 +86,14 @@ def masked_select(
     The two are broadcast together. ``out`` receives the result.
     """
     op = "masked_select"
-    if out is not None and not _doors.tensor(op, "out", out).stop_gradient:
+    if out is not None and not graph.tensor(op, "out", out).stop_gradient:
         raise ValueError(f"{op}: out must not need a gradient, got stop_gradient=False")
-    if not _doors.is_eager():
-        result = _doors.call(op, _doors.tensor(op, "x", x), _doors.constant(op, "mask", mask))
+    if not graph.is_eager():
+        result = graph.call(op, graph.tensor(op, "x", x), graph.constant(op, "mask", mask))
     else:
         result = native.masked_select(x, mask)
         if needs_gradient(x):
-            frozen, shape = _index.copy_of(mask), x.shape
+            frozen, shape = index_forms.copy_of(mask), x.shape
             result = record_linear(
                 x,
                 result,
@@ -111,22 +112,22 @@ def masked_select(
 
 def _registered_setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     op = "setitem"
-    value = _index.to_value(op, value, _index.dtype_name(x))
-    if not _index.has_gradients(x) and _doors.is_tensor(value):
-        value = _doors.constant(op, "value", value)
-    # Neither input may be 0-D, for the reason that _doors.loses_gradient gives.
+    value = index_forms.to_value(op, value, index_forms.dtype_name(x))
+    if not index_forms.has_gradients(x) and graph.is_tensor(value):
+        value = graph.constant(op, "value", value)
+    # Neither input may be 0-D, for the reason that graph.loses_gradient gives.
     if value.ndim == 0:
-        value = getitem(value, None) if _doors.is_tensor(value) else np.array([value.obj]).data
+        value = getitem(value, None) if graph.is_tensor(value) else np.array([value.obj]).data
     if x.ndim == 0:
         entries = index if isinstance(index, tuple) else (index,)
         return getitem(_registered_setitem(getitem(x, None), (0, *entries), value), 0)
-    inputs = _doors.all_or_no_gradients(x, _index.as_tensor(x, value))
-    return _doors.call(op, *inputs, *_index.encode(op, x, index))
+    inputs = graph.all_or_no_gradients(x, index_forms.as_tensor(x, value))
+    return graph.call(op, *inputs, *index_forms.encode(op, x, index))
 
 
-def _written_value(x: Tensor, index: _index.Index, value: Tensor) -> LinearInput:
+def _written_value(x: Tensor, index: index_forms.Index, value: Tensor) -> LinearInput:
     x_kind = x.shape, x.dtype, x.place
-    dtype, shape = _index.dtype_name(value), value.shape
+    dtype, shape = index_forms.dtype_name(value), value.shape
     return LinearInput(
         value,
         lambda change: native.setitem(zeros(*x_kind), index, change),

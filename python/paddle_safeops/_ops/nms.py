@@ -6,9 +6,9 @@ from typing import Any
 
 from paddle import Tensor
 
-from . import _doors
-from ._doors import Integer, Integers, integer_option, public_op
-from ._library import native
+from .._runtime import graph
+from .._runtime.graph import Integer, Integers, integer_option, public_op
+from .._runtime.library import native
 
 _NO_LIMIT = 2**63 - 1
 
@@ -90,13 +90,13 @@ def _suppress(
 ) -> list[Tensor]:
     """The results of either form, whose ``top_k`` or ``size`` is ``limit``."""
     listed = None if categories is None else _as_list(op, categories)
-    if _doors.is_eager():
+    if graph.is_eager():
         return list(getattr(native, op)(boxes, scores, category_idxs, iou_threshold, listed, limit))
     inputs = (
-        _doors.constant(op, "boxes", boxes),
+        graph.constant(op, "boxes", boxes),
         # The boxes stand in for what is not given.
-        _doors.constant(op, "scores", boxes if scores is None else scores),
-        _doors.constant(op, "category_idxs", boxes if category_idxs is None else category_idxs),
+        graph.constant(op, "scores", boxes if scores is None else scores),
+        graph.constant(op, "category_idxs", boxes if category_idxs is None else category_idxs),
     )
     options = (
         native.real(op, "iou_threshold", iou_threshold),
@@ -104,12 +104,12 @@ def _suppress(
     )
     flags = [given is not None for given in (scores, category_idxs, listed)]
     if op == "nms":
-        return [_doors.call(op, *inputs, *options, integer_option(op, "top_k", limit), *flags)]
-    return list(_doors.call(op, *inputs, integer_option(op, "size", limit), *options, *flags))
+        return [graph.call(op, *inputs, *options, integer_option(op, "top_k", limit), *flags)]
+    return list(graph.call(op, *inputs, integer_option(op, "size", limit), *options, *flags))
 
 
 def _as_list(op: str, categories: Any) -> list[Any]:
-    _doors.known_now(op, "categories", categories)
+    graph.known_now(op, "categories", categories)
     try:
         labels = list(categories.tolist() if hasattr(categories, "tolist") else categories)
     except TypeError:

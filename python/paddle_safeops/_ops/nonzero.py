@@ -7,11 +7,11 @@ import numbers
 import paddle
 from paddle import Tensor
 
-from . import _doors
-from ._doors import Integer, public_op
-from ._library import native
-from ._reads import reduce_read
-from ._slices import slice
+from .._runtime import graph
+from .._runtime.graph import Integer, public_op
+from .._runtime.library import native
+from .reads import reduce_read
+from .slices import slice
 
 
 @public_op
@@ -31,13 +31,13 @@ def nonzero(
         if x is not None:
             raise TypeError("nonzero: give either x or its alias input, got both")
         x = input
-    if out is not None and not _doors.tensor("nonzero", "out", out).stop_gradient:
+    if out is not None and not graph.tensor("nonzero", "out", out).stop_gradient:
         raise ValueError("nonzero: out must not need a gradient, got stop_gradient=False")
 
-    if _doors.is_eager():
+    if graph.is_eager():
         rows = native.nonzero(x)
     else:
-        rows = _doors.call("nonzero", _doors.constant("nonzero", "x", x))
+        rows = graph.call("nonzero", graph.constant("nonzero", "x", x))
     if out is not None:
         (native.assign_result if paddle.in_dynamic_mode() else paddle.assign)(rows, out)
     if as_tuple:
@@ -48,9 +48,9 @@ def nonzero(
 @public_op
 def argwhere(input: Tensor) -> Tensor:
     """Return the int64 coordinates, [n, rank], of the non-zero elements, as ``np.argwhere``."""
-    if _doors.is_eager():
+    if graph.is_eager():
         return native.argwhere(input)
-    return _doors.call("nonzero", _doors.constant("argwhere", "input", input))
+    return graph.call("nonzero", graph.constant("argwhere", "input", input))
 
 
 @public_op
@@ -61,23 +61,23 @@ def nonzero_static(x: Tensor, size: Integer, fill_value: Integer = -1) -> Tensor
     """
     op = "nonzero_static"
     fill = _to_int64(op, "fill_value", fill_value)
-    if _doors.is_eager():
+    if graph.is_eager():
         return native.nonzero_static(x, size, fill)
-    rows = _doors.integer_option(op, "size", size)
-    return _doors.call(op, _doors.constant(op, "x", x), rows, fill)
+    rows = graph.integer_option(op, "size", size)
+    return graph.call(op, graph.constant(op, "x", x), rows, fill)
 
 
 def _to_int64(op: str, argument: str, value: Integer) -> int:
     if type(value) is int and -(2**63) <= value < 2**63:
         return value
-    saturated = _doors.integer_option(op, argument, value)
+    saturated = graph.integer_option(op, argument, value)
     if isinstance(value, numbers.Integral) and saturated != int(value):
         raise ValueError(f"{op}: {argument} must fit in int64, got {value}")
     return saturated
 
 
 def _columns(rows: Tensor) -> tuple[Tensor, ...]:
-    if _doors.is_eager():
+    if graph.is_eager():
         return tuple(native.split_columns(rows))
     # Summing over an axis of size 1 drops it. Stock's ways to do so refuse empty tensors on 2.6.
     return tuple(reduce_read(slice(rows, [1], [i], [i + 1]), 1) for i in range(rows.shape[1]))

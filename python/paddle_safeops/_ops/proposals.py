@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from paddle import Tensor
 
-from . import _doors
-from ._doors import Integer, integer_option, public_op
-from ._library import native
-from ._pyramid import level_lists
+from .._runtime import graph
+from .._runtime.graph import Integer, integer_option, public_op
+from .._runtime.library import native
+from .fpn import level_lists
 
 _Options = tuple[int, int, float, float, float, bool, bool]
 
@@ -220,12 +220,12 @@ def generate_fpn_proposals_static(
 def _from_level(
     op: str, tensors: Sequence[Tensor], options: _Options
 ) -> tuple[Tensor, Tensor, Tensor]:
-    if _doors.is_eager():
+    if graph.is_eager():
         rois, roi_scores, counts = getattr(native, op)(*tensors, *options)
     else:
         names = "scores", "bbox_deltas", "img_size", "anchors", "variances"
-        inputs = [_doors.constant(op, *named) for named in zip(names, tensors)]
-        rois, roi_scores, counts = _doors.call(op, *inputs, *options)
+        inputs = [graph.constant(op, *named) for named in zip(names, tensors)]
+        rois, roi_scores, counts = graph.call(op, *inputs, *options)
     return rois, roi_scores, counts
 
 
@@ -239,7 +239,7 @@ def _from_pyramid(
     options: _Options,
     topk_after_collect: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    if _doors.is_eager():
+    if graph.is_eager():
         rois, roi_scores, counts = getattr(native, op)(
             scores, bbox_deltas, img_size, anchors, variances, *options, bool(topk_after_collect)
         )
@@ -251,9 +251,9 @@ def _from_pyramid(
             anchors=anchors,
             variances=anchors if variances is None else variances,
         )
-        inputs = *lists[:2], _doors.constant(op, "img_size", img_size), *lists[2:]
+        inputs = *lists[:2], graph.constant(op, "img_size", img_size), *lists[2:]
         flags = bool(topk_after_collect), variances is not None
-        rois, roi_scores, counts = _doors.call(op, *inputs, *options, *flags)
+        rois, roi_scores, counts = graph.call(op, *inputs, *options, *flags)
     return rois, roi_scores, counts
 
 

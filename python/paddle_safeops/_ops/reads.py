@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 from paddle import Tensor
 
-from . import _doors
-from ._autograd import needs_gradient, record_linear
-from ._doors import Integer, Integers, public_op
-from ._library import native
+from .._runtime import graph
+from .._runtime.graph import Integer, Integers, public_op
+from .._runtime.hook_autograd import needs_gradient, record_linear
+from .._runtime.library import native
 
 # What the binding reads by itself, in less time.
 _PLAIN_AXES = frozenset({type(None), int, list, tuple})
@@ -24,14 +24,14 @@ def strided_read(x: Tensor, shape: Integers, strides: Integers, offset: Integer 
     window must stay inside ``x``.
     """
     op = "strided_read"
-    if not _doors.is_eager():
-        lists = _doors.IntegerLists(op)
+    if not graph.is_eager():
+        lists = graph.IntegerLists(op)
         attributes = [
             lists.encode("shape", shape),
             lists.encode("strides", strides),
             lists.encode("offset", [offset]),
         ]
-        return _doors.call(op, _doors.tensor(op, "x", x), lists.tensors, *attributes)
+        return graph.call(op, graph.tensor(op, "x", x), lists.tensors, *attributes)
 
     result = native.strided_read(x, shape, strides, offset)
     if not needs_gradient(x):
@@ -54,10 +54,10 @@ def strided_read(x: Tensor, shape: Integers, strides: Integers, offset: Integer 
 def broadcast_read(x: Tensor, shape: Integers) -> Tensor:
     """Return ``np.broadcast_to(x, shape)``, made dense."""
     op = "broadcast_read"
-    if not _doors.is_eager():
-        lists = _doors.IntegerLists(op)
+    if not graph.is_eager():
+        lists = graph.IntegerLists(op)
         encoded = lists.encode("shape", shape)
-        return _doors.call(op, _doors.tensor(op, "x", x), lists.tensors, encoded)
+        return graph.call(op, graph.tensor(op, "x", x), lists.tensors, encoded)
 
     result = native.broadcast_read(x, shape)
     if not needs_gradient(x):
@@ -84,12 +84,12 @@ def reduce_read(
     that tie for a maximum or minimum share its gradient equally.
     """
     name = "reduce_read"
-    if not _doors.is_eager():
-        _doors.tensor(name, "x", x)
+    if not graph.is_eager():
+        graph.tensor(name, "x", x)
         if not isinstance(op, str):
             raise TypeError(f"{name}: op must be a str, got {type(op).__name__}")
-        encoded = _doors.IntegerLists(name).constants("axis", _axes(axis, x))
-        return _doors.call(name, x, encoded, op, bool(keepdim))
+        encoded = graph.IntegerLists(name).constants("axis", _axes(axis, x))
+        return graph.call(name, x, encoded, op, bool(keepdim))
 
     axes = axis if type(axis) in _PLAIN_AXES else _axes(axis, x)
     result = native.reduce_read(x, axes, op, bool(keepdim))

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from paddle import Tensor
 
-from . import _doors
-from ._autograd import needs_gradient, record_linear
-from ._doors import Integers, public_op
-from ._library import native
+from .._runtime import graph
+from .._runtime.graph import Integers, public_op
+from .._runtime.hook_autograd import needs_gradient, record_linear
+from .._runtime.library import native
 
 
 @public_op
 def contiguous(x: Tensor) -> Tensor:
     """Return ``x`` if it is dense, else a dense copy. Unlike stock's, this never changes ``x``."""
-    if not _doors.is_eager():
-        return _doors.call("contiguous", _doors.tensor("contiguous", "x", x))
+    if not graph.is_eager():
+        return graph.call("contiguous", graph.tensor("contiguous", "x", x))
     result = native.contiguous(x)
     if result is x or not needs_gradient(x):
         return result
@@ -27,8 +27,8 @@ def slice(input: Tensor, axes: Integers, starts: Integers, ends: Integers) -> Te
 
     Bounds may be integers of any size, tensors, or lists that mix both.
     """
-    if not _doors.is_eager():
-        x = _doors.tensor("slice", "input", input)
+    if not graph.is_eager():
+        x = graph.tensor("slice", "input", input)
         return _registered("slice", x, axes, starts, ends, _unit_strides(axes))
     result = native.slice(input, axes, starts, ends)
     if not needs_gradient(input):
@@ -50,14 +50,14 @@ def strided_slice(
     Bounds and strides may be integers of any size, tensors, or lists that mix both.
     """
     op = "strided_slice"
-    if not _doors.is_eager():
-        return _registered(op, _doors.tensor(op, "x", x), axes, starts, ends, strides)
+    if not graph.is_eager():
+        return _registered(op, graph.tensor(op, "x", x), axes, starts, ends, strides)
     result = native.strided_slice(x, axes, starts, ends, strides)
     return _record(op, x, result, axes, starts, ends, strides) if needs_gradient(x) else result
 
 
 def _count_axes(op: str, axes: Integers) -> int:
-    return len(native.integers(op, "axes", _doors.known_now(op, "axes", axes)))
+    return len(native.integers(op, "axes", graph.known_now(op, "axes", axes)))
 
 
 def _unit_strides(axes: Integers) -> list[int]:
@@ -84,7 +84,7 @@ def _record(op: str, x: Tensor, result: Tensor, *slices: Integers) -> Tensor:
 def _registered(
     op: str, x: Tensor, axes: Integers, starts: Integers, ends: Integers, strides: Integers
 ) -> Tensor:
-    lists = _doors.IntegerLists(op)
+    lists = graph.IntegerLists(op)
     count = _count_axes(op, axes)
     attributes = [
         lists.constants("axes", axes),
@@ -92,4 +92,4 @@ def _registered(
         lists.encode("ends", ends, count),
         lists.encode("strides", strides, count),
     ]
-    return _doors.call(op, x, lists.tensors, *attributes)
+    return graph.call(op, x, lists.tensors, *attributes)

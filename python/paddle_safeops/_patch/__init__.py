@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 
-from .._library import load
+from .._runtime.library import load
 from . import hooks
 from .families import FAMILIES
 from .report import patch_report

@@ -8,9 +8,16 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from .. import _index, _indexing, _nms, _nonzero, _proposals, _pyramid, _reads, _slices
-from .._library import native
-from .._requirements import paddle_is_before
+from .._ops import fpn as _pyramid
+from .._ops import index_forms
+from .._ops import indexing as _indexing
+from .._ops import nms as _nms
+from .._ops import nonzero as _nonzero
+from .._ops import proposals as _proposals
+from .._ops import reads as _reads
+from .._ops import slices as _slices
+from .._runtime.library import native
+from .._runtime.requirements import paddle_is_before
 
 _TUPLES_HOLD_COLUMNS = paddle_is_before(3, 1)
 _IS_2_6 = paddle_is_before(3, 0)
@@ -136,12 +143,12 @@ def _index_on_2_6(index: Any) -> Any:
 def _entry_on_2_6(entry: Any) -> Any:
     if type(entry) is not slice or entry.step is None or entry.stop is None:
         return entry
-    stop, step = (_index.to_bound("index", bound) for bound in (entry.stop, entry.step))
+    stop, step = (index_forms.to_bound("index", bound) for bound in (entry.stop, entry.step))
     return slice(entry.start, _end_on_2_6(stop, step), step)
 
 
 def _is_mask_for(x: Tensor, index: Any) -> bool:
-    entries = [entry for entry in _index.normalize("setitem", index) if entry is not ...]
+    entries = [entry for entry in index_forms.normalize("setitem", index) if entry is not ...]
     if len(entries) != 1 or not isinstance(entries[0], (Tensor, memoryview)):
         return False
     (mask,) = entries

@@ -10,8 +10,8 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from .._errors import CudaNotBuiltError, KernelUnavailableError
-from .._library import native
+from .._runtime.errors import CudaNotBuiltError, KernelUnavailableError
+from .._runtime.library import native
 
 # The bits of native.survey's answer, which describes all tensors of a call at once.
 ON_GPU, PINNED, STARTS_PINNED, ON_FOREIGN_DEVICE, ON_UNUSABLE_GPU = 1, 2, 4, 8, 16

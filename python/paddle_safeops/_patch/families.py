@@ -9,7 +9,8 @@ import paddle
 from paddle import Tensor
 from paddle.vision import ops as vision
 
-from .. import _as_strided, _indexing
+from .._ops import as_strided as _as_strided
+from .._ops import indexing as _indexing
 from . import conventions
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .._build.compiler import PATCH_VARIABLE
-from .._library import load
+from .._runtime.library import load
 
 
 def run(arguments: list[str], families: list[str], report: bool) -> NoReturn:

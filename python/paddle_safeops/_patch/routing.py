@@ -8,8 +8,8 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from .._errors import DeviceMismatchError
-from .._library import native
+from .._runtime.errors import DeviceMismatchError
+from .._runtime.library import native
 from . import devices, report
 from .conventions import StockOnly
 from .families import Op

@@ -13,7 +13,7 @@ from paddle.base.data_feeder import convert_dtype
 from paddle.base.layer_helper import LayerHelper
 from paddle.utils.cpp_extension.extension_utils import parse_op_info
 
-from ._library import load, native
+from .library import load, native
 
 Integer = Union[int, "np.integer[Any]", paddle.Tensor]
 Integers = Union[Sequence[Integer], "np.ndarray[Any, Any]", paddle.Tensor]
@@ -28,7 +28,9 @@ _MARKED_TYPE_ERROR = re.compile(r"TypeError: (.*?)(?: \(at |$)", re.MULTILINE)
 
 # Paddle 2.6's bytecode tracer loses the defaults of keyword-only arguments in frames it rewrites.
 if hasattr(paddle.base.core, "eval_frame_skip_file_prefix"):
-    paddle.base.core.eval_frame_skip_file_prefix((os.path.dirname(__file__) + os.sep,))
+    paddle.base.core.eval_frame_skip_file_prefix(
+        (os.path.dirname(os.path.dirname(__file__)) + os.sep,)
+    )
 
 
 def public_op(function: _Function) -> _Function:
@@ -70,7 +72,7 @@ def integer_option(op: str, argument: str, value: Integer) -> int:
 class IntegerLists:
     """Splits lists of integers and tensors into string attributes and the op's tensor input.
 
-    The format is described with IntegerLists in custom_ops/paddle/registration.h.
+    The format is described with IntegerLists in custom_ops/safeops/glue/registered/registration.h.
     """
 
     def __init__(self, op: str) -> None:

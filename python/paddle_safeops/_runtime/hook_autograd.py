@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import paddle
 from paddle import Tensor, _C_ops
 
-from ._library import native
+from .library import native
 
 Map = Callable[[Tensor], Tensor]
 

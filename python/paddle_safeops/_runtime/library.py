@@ -14,9 +14,9 @@ from typing import Any
 
 from paddle.utils import cpp_extension
 
-from . import _errors
-from ._build import recipe, store
-from ._build.compiler import BuildError
+from .._build import recipe, store
+from .._build.compiler import BuildError
+from . import errors
 
 
 class _Native:
@@ -66,7 +66,7 @@ def _open(library: Path) -> None:
     cpp_extension.load_op_meta_info_and_register_op(str(library))
 
     bindings = module._eager
-    bindings.set_error_classes(_errors.BY_KIND)
+    bindings.set_error_classes(errors.BY_KIND)
     _apply_environment(bindings)
     atexit.register(_report_bad_indices, bindings, os.getpid())
     vars(native).update({k: v for k, v in vars(bindings).items() if not k.startswith("_")})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from ._library import native
+from .library import native
 
 
 def get_num_threads() -> int:

@@ -6,9 +6,9 @@
 #include <utility>
 
 #define SAFEOPS_TYPED_ACCESS  // so that the alignment sanitizer sees every device access
-#include "core/base.h"
-#include "core/function_ref.h"
 #include "cuda_runtime_api.h"
+#include "safeops/base/function_ref.h"
+#include "safeops/base/portable.h"
 
 #define __host__
 #define __device__

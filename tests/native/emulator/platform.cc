@@ -3,8 +3,8 @@
 
 #include <sanitizer/asan_interface.h>
 
-#include "cuda/device.h"
 #include "native/host_memory.h"
+#include "safeops/cuda/device.h"
 #include "scheduler.h"
 
 namespace emulator {

@@ -7,7 +7,7 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from paddle_safeops._autograd import record_linear
+from paddle_safeops._runtime.hook_autograd import record_linear
 
 T = paddle.to_tensor
 

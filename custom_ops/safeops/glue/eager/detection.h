@@ -1,8 +1,8 @@
 // The eager door of the proposal ops.
 #pragma once
 
-#include "paddle/proposals.h"
-#include "paddle/python.h"
+#include "safeops/glue/detection_call.h"
+#include "safeops/glue/eager/python.h"
 
 namespace safeops::glue {
 

@@ -2,8 +2,8 @@
 // run there. The patch asks before each call on a Paddle that has accelerators.
 #pragma once
 
-#include "paddle/gpu.h"
-#include "paddle/python.h"
+#include "safeops/glue/eager/python.h"
+#include "safeops/glue/gpu.h"
 
 namespace safeops::glue {
 

@@ -2,9 +2,9 @@
 // others into these.
 #pragma once
 
-#include "core/casts.h"
-#include "paddle/index_call.h"
-#include "paddle/python.h"
+#include "safeops/base/cast.h"
+#include "safeops/glue/eager/python.h"
+#include "safeops/glue/indexing_call.h"
 
 namespace safeops::glue {
 

@@ -2,10 +2,10 @@
 // when Python must first bring it into a common form.
 #pragma once
 
-#include "core/constant.h"
-#include "core/reads.h"
-#include "core/storage.h"
-#include "paddle/index_arguments.h"
+#include "safeops/glue/eager/index_arguments.h"
+#include "safeops/ops/indexing/constant.h"
+#include "safeops/ops/strided/as_strided.h"
+#include "safeops/ops/strided/reads.h"
 
 namespace safeops::glue {
 
@@ -63,7 +63,8 @@ inline Tensor eager_as_strided(handle x, handle shape, handle strides, handle of
   const Tensor& tensor = tensor_in(x, "x");
   View view = view_of(tensor, "x");
   const Placement placement = placement_of(tensor);
-  const Layout window = storage_window(given, view.empty() ? 0 : placement.capacity, view.width());
+  const Layout window =
+      as_strided_layout(given, view.empty() ? 0 : placement.capacity, view.width());
   const Layout moved{window.shape, window.strides, 0};
   const bool is_empty = window.shape.contains(0);
   const int64_t shift = is_empty ? 0 : window.offset - placement.offset;

@@ -3,16 +3,16 @@
 //
 // The larger families are defined in headers, because each file that includes Paddle's Python
 // headers adds several seconds to every user's build.
-#include "paddle/python.h"
+#include "safeops/glue/eager/python.h"
 
-#include "core/gradients.h"
-#include "core/nonzero.h"
-#include "cpu/isa.h"
-#include "cpu/parallel.h"
-#include "paddle/device_bindings.h"
-#include "paddle/index_bindings.h"
-#include "paddle/inference_error.h"
-#include "paddle/proposal_bindings.h"
+#include "safeops/cpu/isa.h"
+#include "safeops/cpu/parallel.h"
+#include "safeops/glue/eager/detection.h"
+#include "safeops/glue/eager/devices.h"
+#include "safeops/glue/eager/indexing.h"
+#include "safeops/glue/inference_error.h"
+#include "safeops/ops/nonzero/nonzero.h"
+#include "safeops/ops/strided/reads_grad.h"
 
 // Python finds a module by the name of its init function, which must match cpp_extension.load's.
 #ifndef SAFEOPS_MODULE
@@ -204,6 +204,6 @@ PYBIND11_MODULE(SAFEOPS_MODULE, module) {
   // cpp_extension.load adds functions only for ops that no earlier copy has registered.
   module.def("__getattr__", [](const std::string& name) {
     if (name.rfind("safeops_", 0) != 0) throw py::attribute_error(name);
-    return py::module_::import("paddle_safeops._doors").attr("registered_function")(name);
+    return py::module_::import("paddle_safeops._runtime.graph").attr("registered_function")(name);
   });
 }

@@ -1,6 +1,6 @@
-#include "paddle/python.h"
+#include "safeops/glue/eager/python.h"
 
-#include "core/casts.h"
+#include "safeops/base/cast.h"
 
 namespace safeops::glue {
 namespace {

@@ -1,8 +1,8 @@
 // Python arguments and exceptions, for the eager bindings.
 #pragma once
 
-#include "paddle/call.h"
 #include "paddle/utils/pybind.h"
+#include "safeops/glue/call.h"
 
 namespace safeops::glue {
 

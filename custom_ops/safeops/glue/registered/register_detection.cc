@@ -1,7 +1,7 @@
 // Paddle takes an optional input without elements for one that was not given. So every input here
 // is required, and a has_ attribute says whether one is real or a stand-in.
-#include "paddle/proposals.h"
-#include "paddle/registration.h"
+#include "safeops/glue/detection_call.h"
+#include "safeops/glue/registered/registration.h"
 
 namespace safeops::glue {
 namespace {

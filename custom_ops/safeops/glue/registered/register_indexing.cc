@@ -1,10 +1,10 @@
 // The registered indexing ops. setitem works out of place, since an in-place op loses writes to
 // views.
-#include "core/constant.h"
-#include "core/index_text.h"
-#include "core/window.h"
-#include "paddle/index_call.h"
-#include "paddle/registration.h"
+#include "safeops/glue/indexing_call.h"
+#include "safeops/glue/registered/registration.h"
+#include "safeops/ops/indexing/constant.h"
+#include "safeops/ops/indexing/index_text.h"
+#include "safeops/tensor/broadcast.h"
 
 namespace safeops::glue {
 namespace {

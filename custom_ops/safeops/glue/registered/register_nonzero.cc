@@ -1,5 +1,5 @@
-#include "core/nonzero.h"
-#include "paddle/registration.h"
+#include "safeops/glue/registered/registration.h"
+#include "safeops/ops/nonzero/nonzero.h"
 
 namespace safeops::glue {
 namespace {

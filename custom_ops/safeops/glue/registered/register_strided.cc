@@ -1,8 +1,8 @@
 // The registered slices and strided reads. All are linear in X, or piecewise so, which makes each
 // op's second-order gradient the op itself.
-#include "core/gradients.h"
-#include "core/window.h"
-#include "paddle/registration.h"
+#include "safeops/glue/registered/registration.h"
+#include "safeops/ops/strided/reads_grad.h"
+#include "safeops/tensor/broadcast.h"
 
 namespace safeops::glue {
 namespace {

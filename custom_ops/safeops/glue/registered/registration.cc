@@ -1,10 +1,10 @@
-#include "paddle/registration.h"
+#include "safeops/glue/registered/registration.h"
 
 #include <charconv>
 #include <list>
 
-#include "core/function_ref.h"
 #include "paddle/phi/core/enforce.h"
+#include "safeops/base/function_ref.h"
 
 namespace safeops::glue {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "paddle/call.h"
-#include "paddle/inference_error.h"
 #include "paddle/phi/api/ext/op_meta_info.h"
+#include "safeops/glue/call.h"
+#include "safeops/glue/inference_error.h"
 
 namespace safeops::glue {
 

@@ -1,11 +1,11 @@
-#include "cpu/bitmask.h"
+#include "safeops/kernels/bitmask/bitmask_cpu.h"
 
 #include <numeric>
 
-#include "core/repeats.h"
-#include "cpu/cursor.h"
-#include "cpu/device.h"
-#include "cpu/parallel.h"
+#include "safeops/cpu/cursor.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/parallel.h"
+#include "safeops/tensor/repeats.h"
 
 namespace safeops::cpu {
 namespace {

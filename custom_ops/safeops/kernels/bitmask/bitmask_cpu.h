@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "core/device.h"
-#include "cpu/simd.h"
+#include "safeops/cpu/simd.h"
+#include "safeops/device/device.h"
 
 namespace safeops::cpu {
 

@@ -1,8 +1,8 @@
-#include "cuda/bitmask.cuh"
+#include "safeops/kernels/bitmask/bitmask_cuda.cuh"
 
-#include "core/repeats.h"
-#include "cuda/device_wide.h"
-#include "cuda/tile.cuh"
+#include "safeops/cuda/cub_calls.h"
+#include "safeops/cuda/tile_io.cuh"
+#include "safeops/tensor/repeats.h"
 
 namespace safeops::cuda {
 namespace {

@@ -1,8 +1,8 @@
 // One bit for each element of a view: set where it is non-zero.
 #pragma once
 
-#include "cuda/block.cuh"
-#include "cuda/device.h"
+#include "safeops/cuda/block.cuh"
+#include "safeops/cuda/device.h"
 
 namespace safeops::cuda {
 

@@ -1,9 +1,9 @@
 // The strided copy: cuts a plan into two-dimensional tiles and picks the inner loop for them.
-#include "cpu/copy_tiles.h"
-#include "cpu/cursor.h"
-#include "cpu/device.h"
-#include "cpu/memory.h"
-#include "cpu/parallel.h"
+#include "safeops/cpu/cursor.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/memory.h"
+#include "safeops/cpu/parallel.h"
+#include "safeops/kernels/copy/copy_tiles_cpu.h"
 
 namespace safeops::cpu {
 namespace {

@@ -1,9 +1,9 @@
 // The strided copy. Transposes have their own file; long target rows are written in aligned
 // vectors whatever the source looks like; all else goes word by word.
-#include "cuda/block.cuh"
-#include "cuda/device.h"
-#include "cuda/tile.cuh"
-#include "cuda/transpose.h"
+#include "safeops/cuda/block.cuh"
+#include "safeops/cuda/device.h"
+#include "safeops/cuda/tile_io.cuh"
+#include "safeops/kernels/copy/transpose_cuda.h"
 
 namespace safeops::cuda {
 namespace {

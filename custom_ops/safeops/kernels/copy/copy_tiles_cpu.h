@@ -1,8 +1,8 @@
 // The inner loops of the copy kernel. Each copies one two-dimensional tile.
 #pragma once
 
-#include "core/copy_plan.h"
-#include "cpu/transpose.h"
+#include "safeops/device/copy_plan.h"
+#include "safeops/kernels/copy/transpose_cpu.h"
 
 namespace safeops::cpu {
 

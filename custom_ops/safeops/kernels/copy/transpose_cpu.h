@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "cpu/simd.h"
+#include "safeops/cpu/simd.h"
 
 namespace safeops::cpu {
 

@@ -1,8 +1,8 @@
 // Transposes through shared memory, so that both the reads and the writes are coalesced.
-#include "cuda/transpose.h"
+#include "safeops/kernels/copy/transpose_cuda.h"
 
-#include "cuda/block.cuh"
-#include "cuda/tile.cuh"
+#include "safeops/cuda/block.cuh"
+#include "safeops/cuda/tile_io.cuh"
 
 namespace safeops::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/copy_plan.h"
-#include "cuda/stream.h"
+#include "safeops/cuda/stream.h"
+#include "safeops/device/copy_plan.h"
 
 namespace safeops::cuda {
 

@@ -1,7 +1,7 @@
 // The element-by-element steps of the gradients. Each takes one address per operand.
 #pragma once
 
-#include "core/scalars.h"
+#include "safeops/base/float_types.h"
 
 namespace safeops {
 

@@ -1,10 +1,10 @@
-#include "core/elementwise.h"
+#include "safeops/kernels/elementwise/elementwise.h"
 
-#include "core/casts.h"
-#include "core/reducers.h"
-#include "cpu/cursor.h"
-#include "cpu/device.h"
-#include "cpu/parallel.h"
+#include "safeops/base/cast.h"
+#include "safeops/cpu/cursor.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/parallel.h"
+#include "safeops/kernels/reduce/reducers.h"
 
 namespace safeops::cpu {
 namespace {

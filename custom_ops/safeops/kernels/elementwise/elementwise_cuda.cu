@@ -1,9 +1,9 @@
-#include "core/elementwise.h"
+#include "safeops/kernels/elementwise/elementwise.h"
 
-#include "core/casts.h"
-#include "core/offsets.h"
-#include "core/reducers.h"
-#include "cuda/device.h"
+#include "safeops/base/cast.h"
+#include "safeops/cuda/device.h"
+#include "safeops/kernels/reduce/reducers.h"
+#include "safeops/tensor/offset_calculator.h"
 
 namespace safeops::cuda {
 namespace {

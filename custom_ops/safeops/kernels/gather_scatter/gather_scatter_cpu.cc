@@ -1,21 +1,21 @@
-// Picks on the CPU. Their offsets are made a batch at a time, in cache, and never stored.
+// IndexOffsets on the CPU. Their offsets are made a batch at a time, in cache, and never stored.
 #include <atomic>
 
-#include "core/last_picks.h"
-#include "core/offsets.h"
-#include "core/window.h"
-#include "cpu/bitmask.h"
-#include "cpu/cursor.h"
-#include "cpu/device.h"
-#include "cpu/moves.h"
-#include "cpu/parallel.h"
+#include "safeops/cpu/cursor.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/parallel.h"
+#include "safeops/kernels/bitmask/bitmask_cpu.h"
+#include "safeops/kernels/gather_scatter/gather_scatter_loops_cpu.h"
+#include "safeops/kernels/gather_scatter/last_writes.h"
+#include "safeops/tensor/broadcast.h"
+#include "safeops/tensor/offset_calculator.h"
 
 namespace safeops::cpu {
 namespace {
 
-using BatchBody = FunctionRef<void(const PickBatch&)>;
+using BatchBody = FunctionRef<void(const OffsetBatch&)>;
 
-constexpr int64_t kBatch = PickBatch::kCapacity;
+constexpr int64_t kBatch = OffsetBatch::kCapacity;
 // What a scattered access costs, in bytes of copying.
 constexpr int64_t kPickCost = 32;
 // Each owner of a scatter reads all the picks, so many owners gain little.
@@ -26,7 +26,7 @@ class Owner {
  public:
   Owner(int64_t number, int owners) : number_(number), owners_(owners) {}
 
-  PickBatch part_of(const PickBatch& batch) {
+  OffsetBatch part_of(const OffsetBatch& batch) {
     int64_t count = 0;
     for (int64_t i = 0; i < batch.count; ++i) {
       const int64_t offset = batch.offsets[i];
@@ -45,13 +45,13 @@ class Owner {
   uint16_t numbers_[kBatch];
 };
 
-class BatchedPicks : public Picks {
+class BatchedOffsets : public IndexOffsets {
  protected:
   // Calls body for the picks in [begin, end), in order.
   virtual void for_each(int64_t begin, int64_t end, BatchBody body) = 0;
 
-  void run(const MovePlan& plan, bool may_repeat) {
-    const Mover mover(plan, may_repeat);
+  void run(const GatherScatterPlan& plan, bool may_repeat) {
+    const GatherScatterLoop mover(plan, may_repeat);
     const int64_t picks = count(), blocks = mover.blocks_per_pick();
     if (picks == 0) return;
     const bool writes = plan.move != Move::kGather;
@@ -64,13 +64,13 @@ class BatchedPicks : public Picks {
     const int64_t tile = greater<int64_t>(16, kBatch / picks);
     const auto move = [&](int64_t first_pick, int64_t end_pick, int64_t begin, int64_t end) {
       for (; begin < end; begin += tile) {
-        for_each(first_pick, end_pick, [&](const PickBatch& batch) {
+        for_each(first_pick, end_pick, [&](const OffsetBatch& batch) {
           mover.run(batch, begin, lesser(begin + tile, end));
         });
       }
     };
 
-    // Picks that repeat a place must write in order, and so on one thread.
+    // IndexOffsets that repeat a place must write in order, and so on one thread.
     const bool ordered = writes && may_repeat;
     if (workers == 1 || blocks >= (ordered ? workers : lesser<int64_t>(picks, 64 * workers))) {
       parallel_for(blocks, workers,
@@ -84,7 +84,7 @@ class BatchedPicks : public Picks {
         for (; number < end; ++number) {
           Owner owner(number, owners);
           for_each(0, picks,
-                   [&](const PickBatch& batch) { mover.run(owner.part_of(batch), 0, blocks); });
+                   [&](const OffsetBatch& batch) { mover.run(owner.part_of(batch), 0, blocks); });
         }
       });
     }
@@ -103,7 +103,7 @@ bool look_up_run(IndexedAxis along, const char* __restrict positions, Step step,
 }
 
 // Sets or adds the offsets of `count` positions, and says whether all are in range.
-bool look_up(const Lookup& lookup, const Runs<1>& runs, int64_t begin, int64_t count, bool adds,
+bool look_up(const IndexArray& lookup, const Runs<1>& runs, int64_t begin, int64_t count, bool adds,
              int64_t* offsets) {
   bool in_range = true;
   runs.for_each(begin, begin + count, [&](const int64_t* start, int64_t length) {
@@ -123,18 +123,18 @@ bool look_up(const Lookup& lookup, const Runs<1>& runs, int64_t begin, int64_t c
   return in_range;
 }
 
-class LookupPicks final : public BatchedPicks {
+class ArrayOffsets final : public BatchedOffsets {
  public:
-  LookupPicks(Device& device, std::vector<Lookup> lookups, int64_t count)
+  ArrayOffsets(Device& device, std::vector<IndexArray> lookups, int64_t count)
       : device_(device), lookups_(std::move(lookups)), count_(count) {
     runs_.reserve(lookups_.size());
-    for (const Lookup& lookup : lookups_) runs_.emplace_back(walk_over(lookup.positions));
+    for (const IndexArray& lookup : lookups_) runs_.emplace_back(walk_over(lookup.positions));
   }
 
   int64_t count() override { return count_; }
 
   void check() override {
-    for (Lookup lookup : lookups_) {
+    for (IndexArray lookup : lookups_) {
       lookup.positions = without_repeats(lookup.positions);
       const Runs<1> runs(walk_over(lookup.positions));
       const int64_t count = lookup.positions.count();
@@ -149,7 +149,7 @@ class LookupPicks final : public BatchedPicks {
     }
   }
 
-  void move(const MovePlan& plan) override {
+  void move(const GatherScatterPlan& plan) override {
     // A failed gather spoils only its own result, so it can check as it goes.
     if (plan.move != Move::kGather) check();
     run(plan, true);
@@ -161,12 +161,12 @@ class LookupPicks final : public BatchedPicks {
   uint8_t* overwritten() override {
     int64_t* const offsets = device_.scratch<int64_t>(count_);
     device_.zero(offsets, count_ * sizeof(int64_t));
-    for_each(0, count_, [&](const PickBatch& batch) {
+    for_each(0, count_, [&](const OffsetBatch& batch) {
       std::copy_n(batch.offsets, batch.count, offsets + batch.first);
     });
-    const LastPicks last(device_, offsets, count_);
+    const LastWrites last(device_, offsets, count_);
     for (int64_t pick = count_ - 1; pick >= 0; --pick) {
-      last.insert(pick, [](LastPicks::Slot* slot, LastPicks::Slot value) {
+      last.insert(pick, [](LastWrites::Slot* slot, LastWrites::Slot value) {
         return std::exchange(*slot, greater(*slot, value));
       });
     }
@@ -177,7 +177,7 @@ class LookupPicks final : public BatchedPicks {
 
  private:
   // The first such position in [begin, end), or `end`.
-  static int64_t find_out_of_range(const Lookup& lookup, const Runs<1>& runs, int64_t begin,
+  static int64_t find_out_of_range(const IndexArray& lookup, const Runs<1>& runs, int64_t begin,
                                    int64_t end) {
     int64_t offsets[kBatch];
     for (; begin < end; begin += kBatch) {
@@ -206,19 +206,19 @@ class LookupPicks final : public BatchedPicks {
   }
 
   Device& device_;
-  const std::vector<Lookup> lookups_;
+  const std::vector<IndexArray> lookups_;
   std::vector<Runs<1>> runs_;
   const int64_t count_;
   std::atomic<bool> skipped_{false};
 };
 
-class MaskPicks final : public BatchedPicks {
+class MaskOffsets final : public BatchedOffsets {
  public:
-  MaskPicks(Device& device, const View& mask, const Walk<1>& places)
+  MaskOffsets(Device& device, const View& mask, const Walk<1>& places)
       : mask_(device, mask), places_(places), calculator_(places) {}
 
   int64_t count() override { return mask_.count(); }
-  void move(const MovePlan& plan) override { run(plan, false); }
+  void move(const GatherScatterPlan& plan) override { run(plan, false); }
 
  private:
   int64_t block_of(int64_t pick) const {
@@ -264,12 +264,12 @@ class MaskPicks final : public BatchedPicks {
 
 }  // namespace
 
-std::unique_ptr<Picks> CpuDevice::pick(std::vector<Lookup> lookups, int64_t count) {
-  return std::make_unique<LookupPicks>(*this, std::move(lookups), count);
+std::unique_ptr<IndexOffsets> CpuDevice::pick(std::vector<IndexArray> lookups, int64_t count) {
+  return std::make_unique<ArrayOffsets>(*this, std::move(lookups), count);
 }
 
-std::unique_ptr<Picks> CpuDevice::pick(const View& mask, const Walk<1>& places) {
-  return std::make_unique<MaskPicks>(*this, mask, places);
+std::unique_ptr<IndexOffsets> CpuDevice::pick(const View& mask, const Walk<1>& places) {
+  return std::make_unique<MaskOffsets>(*this, mask, places);
 }
 
 }  // namespace safeops::cpu

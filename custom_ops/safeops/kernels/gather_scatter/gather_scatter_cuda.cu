@@ -4,11 +4,11 @@
 // waits for the verdict on them before anything moves. With deferred checks the moving kernel
 // usually reads the positions itself, so a gather is one launch, and it skips the bad ones. A mask
 // over single elements needs neither a table nor a check: its bits drive the move.
-#include "core/last_picks.h"
-#include "core/offsets.h"
-#include "core/window.h"
-#include "cuda/bitmask.cuh"
-#include "cuda/vectors.cuh"
+#include "safeops/cuda/vectors.cuh"
+#include "safeops/kernels/bitmask/bitmask_cuda.cuh"
+#include "safeops/kernels/gather_scatter/last_writes.h"
+#include "safeops/tensor/broadcast.h"
+#include "safeops/tensor/offset_calculator.h"
 
 namespace safeops::cuda {
 namespace {
@@ -36,7 +36,7 @@ struct CheckedAxis {
   IndexLog* log;  // null unless checks are deferred
 
   CheckedAxis() = default;
-  CheckedAxis(const CudaDevice& device, const Lookup& lookup, IndexLog* log)
+  CheckedAxis(const CudaDevice& device, const IndexArray& lookup, IndexLog* log)
       : along(lookup.along), axis(lookup.axis), op(device.op()), log(log) {}
 
   // `offset` moved on to `position`, or kDropped if that is out of range.
@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 // Where a moving kernel finds the offset of each pick: in a table, or from the positions.
-struct PickOffsets {
+struct OffsetSource {
   static constexpr int kMaxTerms = 3;
 
   // Positions that lie a fixed number of bytes apart.
@@ -117,23 +117,23 @@ struct PickOffsets {
   }
 };
 
-__global__ void __launch_bounds__(kThreads) insert_picks(LastPicks last, int64_t count) {
+__global__ void __launch_bounds__(kThreads) insert_picks(LastWrites last, int64_t count) {
   SAFEOPS_FOR_ITEMS(turn, count) {
-    last.insert(count - 1 - turn, [](LastPicks::Slot* slot, LastPicks::Slot value) {
+    last.insert(count - 1 - turn, [](LastWrites::Slot* slot, LastWrites::Slot value) {
       // Slots only rise, so a stale read is safe, and it spares a much repeated place the atomic.
-      const LastPicks::Slot seen = *static_cast<volatile LastPicks::Slot*>(slot);
+      const LastWrites::Slot seen = *static_cast<volatile LastWrites::Slot*>(slot);
       return seen > value ? seen : atomicMax(slot, value);
     });
   }
 }
 
 __global__ void __launch_bounds__(kThreads)
-    flag_overwritten(LastPicks last, int64_t count, uint8_t* flags) {
+    flag_overwritten(LastWrites last, int64_t count, uint8_t* flags) {
   SAFEOPS_FOR_ITEMS(pick, count) flags[pick] = last.is_overwritten(pick);
 }
 
 uint8_t* find_overwritten(CudaDevice& device, const int64_t* table, int64_t count) {
-  const LastPicks last(device, table, count);
+  const LastWrites last(device, table, count);
   uint8_t* const flags = device.scratch<uint8_t>(count);
   const int64_t tasks = ceil_div(count, kThreads);
   device.stream().launch(insert_picks, tasks, kThreads, last, count);
@@ -141,7 +141,7 @@ uint8_t* find_overwritten(CudaDevice& device, const int64_t* table, int64_t coun
   return flags;
 }
 
-bool order_matters(const MovePlan& plan) {
+bool order_matters(const GatherScatterPlan& plan) {
   return plan.move == Move::kScatter && plan.listed_step != 0;
 }
 
@@ -155,7 +155,7 @@ struct Operands {
 template <class T, class Index>
 __global__ void __launch_bounds__(kThreads)
     move_words(Operands operands, const __grid_constant__ OffsetCalculator<Index, 3> calculator,
-               int64_t count, const __grid_constant__ PickOffsets source) {
+               int64_t count, const __grid_constant__ OffsetSource source) {
   SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads * kWordsInFlight)) {
     const int64_t first = task * kThreads * kWordsInFlight + threadIdx.x;
     Index positions[kWordsInFlight];
@@ -234,7 +234,7 @@ struct WordPlan {
   int width;
 
   // `offset_bits` are the steps that make up the picks' offsets, or-ed.
-  WordPlan(const MovePlan& plan, int64_t offset_bits)
+  WordPlan(const GatherScatterPlan& plan, int64_t offset_bits)
       : operands{plan.indexed.data, plan.listed.data, plan.move == Move::kGather},
         outer(plan.outer_walk()),
         inner(plan.inner_walk()),
@@ -253,7 +253,7 @@ struct WordPlan {
     inner.append({run / width, {width, width}});
   }
 
-  void run(const Stream& stream, Move move, int64_t picks, const PickOffsets& offsets) const {
+  void run(const Stream& stream, Move move, int64_t picks, const OffsetSource& offsets) const {
     Walk<3> walk;
     const auto append = [&](const Walk<2>& axes) {
       for (int i = 0; i < axes.rank; ++i) {
@@ -277,9 +277,9 @@ struct WordPlan {
   }
 };
 
-class LookupPicks final : public Picks {
+class ArrayOffsets final : public IndexOffsets {
  public:
-  LookupPicks(CudaDevice& device, std::vector<Lookup> lookups, int64_t count)
+  ArrayOffsets(CudaDevice& device, std::vector<IndexArray> lookups, int64_t count)
       : device_(device),
         lookups_(std::move(lookups)),
         count_(count),
@@ -288,20 +288,20 @@ class LookupPicks final : public Picks {
   int64_t count() override { return count_; }
 
   void check() override {
-    std::vector<Lookup> distinct = lookups_;
-    for (Lookup& lookup : distinct) lookup.positions = without_repeats(lookup.positions);
+    std::vector<IndexArray> distinct = lookups_;
+    for (IndexArray& lookup : distinct) lookup.positions = without_repeats(lookup.positions);
     look_up(distinct, nullptr);
   }
 
-  void move(const MovePlan& plan) override {
-    PickOffsets offsets;
+  void move(const GatherScatterPlan& plan) override {
+    OffsetSource offsets;
     if (order_matters(plan) && count_ > 1) {
       offsets = {table(), overwritten()};
     } else if (!read_in_place(offsets)) {
       offsets = {table()};
     }
     int64_t offset_bits = 0;
-    for (const Lookup& lookup : lookups_) offset_bits |= lookup.along.step;
+    for (const IndexArray& lookup : lookups_) offset_bits |= lookup.along.step;
     WordPlan(plan, offset_bits).run(device_.stream(), plan.move, count_, offsets);
   }
 
@@ -311,9 +311,9 @@ class LookupPicks final : public Picks {
 
  private:
   // Lets the moving kernel read the positions itself, if nothing needs to see them all first.
-  bool read_in_place(PickOffsets& offsets) const {
-    if (lookups_.size() > (log_ ? size_t{PickOffsets::kMaxTerms} : 0)) return false;
-    for (const Lookup& lookup : lookups_) {
+  bool read_in_place(OffsetSource& offsets) const {
+    if (lookups_.size() > (log_ ? size_t{OffsetSource::kMaxTerms} : 0)) return false;
+    for (const IndexArray& lookup : lookups_) {
       const Walk<1> walk = walk_over(lookup.positions);
       if (walk.rank > 1) return false;
       offsets.terms[offsets.term_count++] = {lookup.positions.data, walk.innermost().step[0],
@@ -329,14 +329,14 @@ class LookupPicks final : public Picks {
   }
 
   // Unless checks are deferred, this waits to learn whether all positions are in range.
-  void look_up(const std::vector<Lookup>& lookups, int64_t* table) {
+  void look_up(const std::vector<IndexArray>& lookups, int64_t* table) {
     if (lookups.empty()) return;
     unsigned long long worst[kMaxRank];
     const int64_t bytes = lookups.size() * sizeof worst[0];
     auto* const verdicts = log_ ? nullptr : device_.scratch<unsigned long long>(lookups.size());
     if (verdicts) device_.zero(verdicts, bytes);
     for (size_t k = 0; k < lookups.size(); ++k) {
-      const Lookup& lookup = lookups[k];
+      const IndexArray& lookup = lookups[k];
       const Walk<1> walk = walk_over(lookup.positions);
       const bool narrow = lookup.positions.dtype == DType::kInt32;
       with_index(fits_32_bits(walk), [&](auto index) {
@@ -357,15 +357,15 @@ class LookupPicks final : public Picks {
   }
 
   CudaDevice& device_;
-  const std::vector<Lookup> lookups_;
+  const std::vector<IndexArray> lookups_;
   const int64_t count_;
   IndexLog* const log_;  // null unless checks are deferred
   int64_t* table_ = nullptr;
 };
 
-class MaskPicks final : public Picks {
+class MaskOffsets final : public IndexOffsets {
  public:
-  MaskPicks(CudaDevice& device, const View& mask, const Walk<1>& places)
+  MaskOffsets(CudaDevice& device, const View& mask, const Walk<1>& places)
       : device_(device), mask_(Bitmask::of(device, mask)), places_(places) {}
 
   int64_t count() override {
@@ -373,7 +373,7 @@ class MaskPicks final : public Picks {
     return count_ >= 0 ? count_ : count_ = mask_.count(device_);
   }
 
-  void move(const MovePlan& plan) override {
+  void move(const GatherScatterPlan& plan) override {
     int64_t offset_bits = 0;
     for (int i = 0; i < places_.rank; ++i) offset_bits |= places_.axes[i].step[0];
     const WordPlan words(plan, offset_bits);
@@ -412,12 +412,12 @@ class MaskPicks final : public Picks {
 
 }  // namespace
 
-std::unique_ptr<Picks> CudaDevice::pick(std::vector<Lookup> lookups, int64_t count) {
-  return std::make_unique<LookupPicks>(*this, std::move(lookups), count);
+std::unique_ptr<IndexOffsets> CudaDevice::pick(std::vector<IndexArray> lookups, int64_t count) {
+  return std::make_unique<ArrayOffsets>(*this, std::move(lookups), count);
 }
 
-std::unique_ptr<Picks> CudaDevice::pick(const View& mask, const Walk<1>& places) {
-  return std::make_unique<MaskPicks>(*this, mask, places);
+std::unique_ptr<IndexOffsets> CudaDevice::pick(const View& mask, const Walk<1>& places) {
+  return std::make_unique<MaskOffsets>(*this, mask, places);
 }
 
 }  // namespace safeops::cuda

@@ -1,14 +1,14 @@
-#include "cpu/moves.h"
+#include "safeops/kernels/gather_scatter/gather_scatter_loops_cpu.h"
 
-#include "cpu/cursor.h"
-#include "cpu/device.h"
-#include "cpu/parallel.h"
+#include "safeops/cpu/cursor.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/parallel.h"
 
 namespace safeops::cpu {
 namespace {
 
-using Job = Mover::Job;
-using Kernel = void (*)(Job, PickBatch);
+using Job = GatherScatterLoop::Job;
+using Kernel = void (*)(Job, OffsetBatch);
 
 // From this size on, the copy kernel's vector loops repay its set-up.
 constexpr int64_t kCopiedBlockBytes = 4 << 10;
@@ -78,7 +78,7 @@ struct CopiedBlock {
 };
 
 template <bool kGathers, class Row>
-void move_batch(Job job, PickBatch batch) {
+void move_batch(Job job, OffsetBatch batch) {
   char* const listed = job.listed + batch.first * job.listed_step;
   const auto move = [&](int64_t block, int64_t i, int64_t number) {
     char* const in_x = job.indexed + block * job.blocks.step[kIndexed] + batch.offsets[i];
@@ -130,14 +130,14 @@ Kernel strided_kernel(bool gathers, const Axis<2>& row, int width) {
   });
 }
 
-CopyPlan block_copy(const MovePlan& plan) {
+CopyPlan block_copy(const GatherScatterPlan& plan) {
   const View indexed = plan.inner(plan.indexed), listed = plan.inner(plan.listed);
   return plan.move == Move::kGather ? CopyPlan(indexed, listed) : CopyPlan(listed, indexed);
 }
 
 }  // namespace
 
-Mover::Mover(const MovePlan& plan, bool scattered)
+GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scattered)
     : outer_(plan.outer_walk()),
       job_{plan.indexed.data, plan.listed.data, plan.listed_step, 0, {}, {}, &block_copy_, 1},
       block_copy_(block_copy(plan)) {
@@ -172,10 +172,11 @@ Mover::Mover(const MovePlan& plan, bool scattered)
   }
   job_.prefetch_distance = scattered
                                ? lesser(kPrefetchedBytes / block_bytes_ + 1, kMostPrefetchedPicks)
-                               : PickBatch::kCapacity;
+                               : OffsetBatch::kCapacity;
 }
 
-void Mover::run(const PickBatch& batch, int64_t first_block, int64_t end_block) const {
+void GatherScatterLoop::run(const OffsetBatch& batch, int64_t first_block,
+                            int64_t end_block) const {
   Job job = job_;
   if (outer_.rank == 0) {
     job.blocks.size = 1;

@@ -1,13 +1,13 @@
 // The inner loops of gather and scatter.
 #pragma once
 
-#include "core/copy_plan.h"
-#include "core/picks.h"
+#include "safeops/device/copy_plan.h"
+#include "safeops/device/gather_scatter_plan.h"
 
 namespace safeops::cpu {
 
 // Consecutive picks, or those of them that one worker owns.
-struct PickBatch {
+struct OffsetBatch {
   static constexpr int64_t kCapacity = 1024;
 
   int64_t first, count;
@@ -17,10 +17,10 @@ struct PickBatch {
 
 // Runs a plan for one batch of picks and a range of blocks at a time. A block is one pick's
 // elements at one position of the outer axes.
-class Mover {
+class GatherScatterLoop {
  public:
   // `scattered` says that the picks come in no order, so that prefetching pays.
-  Mover(const MovePlan& plan, bool scattered);
+  GatherScatterLoop(const GatherScatterPlan& plan, bool scattered);
 
   int64_t blocks_per_pick() const { return outer_.count(); }
   int64_t bytes_per_block() const { return block_bytes_; }
@@ -28,7 +28,7 @@ class Mover {
   // Whether a block is so large that it should be shared among threads itself.
   bool shares_blocks() const { return job_.copy_workers > 1; }
 
-  void run(const PickBatch& batch, int64_t first_block, int64_t end_block) const;
+  void run(const OffsetBatch& batch, int64_t first_block, int64_t end_block) const;
 
   struct Job {
     char* indexed;
@@ -42,7 +42,7 @@ class Mover {
  private:
   Walk<2> outer_;
   Job job_;
-  void (*kernel_)(Job, PickBatch);
+  void (*kernel_)(Job, OffsetBatch);
   CopyPlan block_copy_;
   int64_t block_bytes_;
 };

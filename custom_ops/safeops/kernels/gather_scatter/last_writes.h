@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/device.h"
+#include "safeops/device/device.h"
 
 namespace safeops {
 
@@ -9,11 +9,11 @@ namespace safeops {
 //
 // A slot holds a pick's number plus one. The higher number keeps a slot and the lower moves on, so
 // a search meets only later picks before it reaches the last one of its offset.
-class LastPicks {
+class LastWrites {
  public:
   using Slot = unsigned long long;  // a type that atomicMax takes
 
-  LastPicks(Device& device, const int64_t* offsets, int64_t count)
+  LastWrites(Device& device, const int64_t* offsets, int64_t count)
       : offsets_(offsets), shift_(__builtin_clzll(count + count / 2)) {
     const int64_t slots = int64_t{1} << (64 - shift_);
     slots_ = device.scratch<Slot>(slots);

@@ -1,9 +1,9 @@
-#include "cpu/kept_boxes.h"
+#include "safeops/kernels/greedy_nms/greedy_nms_cpu.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "cpu/simd.h"
+#include "safeops/cpu/simd.h"
 
 namespace safeops::cpu {
 namespace {

@@ -1,8 +1,8 @@
 // Greedy NMS.
 #pragma once
 
-#include "core/boxes.h"
-#include "core/device.h"
+#include "safeops/base/box.h"
+#include "safeops/device/device.h"
 
 namespace safeops::cpu {
 

@@ -1,9 +1,9 @@
 // Greedy NMS in rounds of 1024 candidates. In each round the whole GPU compares the candidates with
 // the boxes kept so far and with each other, and then one block per list decides among them. So
 // memory grows linearly with the boxes, and a list that is closed costs nothing more.
-#include "cuda/suppress.h"
+#include "safeops/kernels/greedy_nms/greedy_nms_cuda.h"
 
-#include "cuda/block.cuh"
+#include "safeops/cuda/block.cuh"
 
 namespace safeops::cuda {
 namespace {

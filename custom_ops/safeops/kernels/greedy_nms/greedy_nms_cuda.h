@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/boxes.h"
-#include "core/function_ref.h"
-#include "cuda/device.h"
+#include "safeops/base/box.h"
+#include "safeops/base/function_ref.h"
+#include "safeops/cuda/device.h"
 
 namespace safeops::cuda {
 

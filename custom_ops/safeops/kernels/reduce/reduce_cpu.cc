@@ -1,9 +1,9 @@
 // Sum, max and min over any axes. The order of operations depends on the layout alone, so a float
 // sum has the same bits with every instruction set and thread count.
-#include "cpu/cursor.h"
-#include "cpu/device.h"
-#include "cpu/parallel.h"
-#include "cpu/reduce_tiles.h"
+#include "safeops/cpu/cursor.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/parallel.h"
+#include "safeops/kernels/reduce/reduce_tiles_cpu.h"
 
 namespace safeops::cpu {
 namespace {

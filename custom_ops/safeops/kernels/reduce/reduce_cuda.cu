@@ -1,10 +1,10 @@
 // Sum, max and min over any axes. A team of 1 to 32 lanes folds one part of one result's elements.
 // Wide teams suit reduced axes that are innermost in memory; with teams of one, neighbouring lanes
 // take neighbouring results. No atomics, so a float sum has the same bits in every run.
-#include "core/reducers.h"
-#include "cuda/block.cuh"
-#include "cuda/device.h"
-#include "cuda/tile.cuh"
+#include "safeops/cuda/block.cuh"
+#include "safeops/cuda/device.h"
+#include "safeops/cuda/tile_io.cuh"
+#include "safeops/kernels/reduce/reducers.h"
 
 namespace safeops::cuda {
 namespace {

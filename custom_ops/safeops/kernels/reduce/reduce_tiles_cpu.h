@@ -2,8 +2,8 @@
 // Their arithmetic is the same, step for step, at every vector width.
 #pragma once
 
-#include "core/reducers.h"
-#include "cpu/simd.h"
+#include "safeops/cpu/simd.h"
+#include "safeops/kernels/reduce/reducers.h"
 
 namespace safeops::cpu {
 

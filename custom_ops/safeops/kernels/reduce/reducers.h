@@ -5,7 +5,7 @@
 
 #include <limits>
 
-#include "core/reduction.h"
+#include "safeops/device/reduce_plan.h"
 
 namespace safeops {
 

@@ -5,7 +5,7 @@
 // next digit is counted for that bin alone. Every thread of the block must call these functions.
 #pragma once
 
-#include "cuda/score_list.cuh"
+#include "safeops/kernels/topk/score_list_cuda.cuh"
 
 namespace safeops::cuda::radix {
 

@@ -5,8 +5,8 @@
 // list, from which top-k chooses its kernels and sizes their grids.
 #pragma once
 
-#include "cuda/block.cuh"
-#include "cuda/device_wide.h"
+#include "safeops/cuda/block.cuh"
+#include "safeops/cuda/cub_calls.h"
 
 namespace safeops::cuda {
 

@@ -10,7 +10,7 @@
 // the stream. So nothing waits or spins, and a captured graph can be replayed.
 #pragma once
 
-#include "cuda/radix_select.cuh"
+#include "safeops/kernels/topk/radix_select_cuda.cuh"
 
 namespace safeops::cuda {
 namespace selection {

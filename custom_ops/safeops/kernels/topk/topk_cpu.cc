@@ -1,10 +1,10 @@
-#include "cpu/ranking.h"
+#include "safeops/kernels/topk/topk_cpu.h"
 
 #include <algorithm>
 #include <functional>
 #include <limits>
 
-#include "cpu/simd.h"
+#include "safeops/cpu/simd.h"
 
 namespace safeops::cpu {
 namespace {

@@ -1,8 +1,8 @@
 // Top-k by score, sorted only as far as it is read.
 #pragma once
 
-#include "core/device.h"
-#include "core/rank_key.h"
+#include "safeops/base/rank_key.h"
+#include "safeops/device/device.h"
 
 namespace safeops::cpu {
 

@@ -2,7 +2,7 @@
 // the lists, select.cuh finds the best of each, and this file puts those in order.
 #pragma once
 
-#include "cuda/select.cuh"
+#include "safeops/kernels/topk/select_cuda.cuh"
 
 namespace safeops::cuda {
 namespace ranking {

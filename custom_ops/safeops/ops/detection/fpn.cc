@@ -1,4 +1,4 @@
-#include "core/pyramid.h"
+#include "safeops/ops/detection/fpn.h"
 
 namespace safeops {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "core/box_inputs.h"
-#include "core/search.h"
+#include "safeops/base/search.h"
+#include "safeops/ops/detection/inputs.h"
 
 namespace safeops {
 

@@ -1,8 +1,8 @@
 // distribute_fpn_proposals and collect_fpn_proposals: two counting sorts, by level and by image.
-#include "core/pyramid.h"
-#include "cpu/device.h"
-#include "cpu/ranking.h"
-#include "cpu/simd.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/simd.h"
+#include "safeops/kernels/topk/topk_cpu.h"
+#include "safeops/ops/detection/fpn.h"
 
 namespace safeops::cpu {
 namespace {

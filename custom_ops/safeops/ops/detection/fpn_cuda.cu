@@ -1,9 +1,9 @@
 // distribute_fpn_proposals, a counting sort by level, and collect_fpn_proposals, a top-k that is
 // then sorted by image. Neither waits for the device.
-#include "core/pyramid.h"
+#include "safeops/ops/detection/fpn.h"
 
-#include "cuda/ranking.cuh"
-#include "cuda/upload.h"
+#include "safeops/cuda/upload.h"
+#include "safeops/kernels/topk/topk_cuda.cuh"
 
 namespace safeops::cuda {
 namespace {

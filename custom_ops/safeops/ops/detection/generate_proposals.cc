@@ -1,4 +1,4 @@
-#include "core/proposals.h"
+#include "safeops/ops/detection/generate_proposals.h"
 
 #include <cmath>
 
@@ -126,7 +126,7 @@ void generate_proposals(Device& device, const ProposalInputs& in, const Proposal
                              1, level.limit, false, options});
 }
 
-void generate_fpn_proposals(Device& device, const PyramidInputs& in, const ProposalOptions& options,
+void generate_fpn_proposals(Device& device, const FpnInputs& in, const ProposalOptions& options,
                             bool topk_after_collect) {
   const size_t count = in.scores.size();
   const bool has_variances = !in.variances.empty();

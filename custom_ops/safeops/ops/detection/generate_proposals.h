@@ -5,8 +5,8 @@
 
 #include <vector>
 
-#include "core/box_inputs.h"
-#include "core/function_ref.h"
+#include "safeops/base/function_ref.h"
+#include "safeops/ops/detection/inputs.h"
 
 namespace safeops {
 
@@ -15,7 +15,7 @@ struct ProposalInputs {
 };
 
 // One entry per level in each list. Without any variances they are all 1.
-struct PyramidInputs {
+struct FpnInputs {
   std::vector<View> scores, deltas;
   View image_sizes;
   std::vector<View> anchors, variances;
@@ -45,8 +45,8 @@ DType proposal_dtype(DType scores, DType deltas, DType image_sizes, DType anchor
 void generate_proposals(Device& device, const ProposalInputs& inputs,
                         const ProposalOptions& options);
 
-void generate_fpn_proposals(Device& device, const PyramidInputs& inputs,
-                            const ProposalOptions& options, bool topk_after_collect);
+void generate_fpn_proposals(Device& device, const FpnInputs& inputs, const ProposalOptions& options,
+                            bool topk_after_collect);
 
 // One feature map. Candidate number cell * anchors_per_cell + a has score [image, a, cell].
 struct ProposalLevel {

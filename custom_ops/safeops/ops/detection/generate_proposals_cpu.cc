@@ -3,12 +3,12 @@
 // streams and stops when it is full, so candidates that cannot reach the output are never touched.
 #include <numeric>
 
-#include "core/proposals.h"
-#include "cpu/device.h"
-#include "cpu/kept_boxes.h"
-#include "cpu/parallel.h"
-#include "cpu/ranking.h"
-#include "cpu/simd.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/parallel.h"
+#include "safeops/cpu/simd.h"
+#include "safeops/kernels/greedy_nms/greedy_nms_cpu.h"
+#include "safeops/kernels/topk/topk_cpu.h"
+#include "safeops/ops/detection/generate_proposals.h"
 
 namespace safeops::cpu {
 namespace {

@@ -1,12 +1,12 @@
 // generate_proposals and generate_fpn_proposals for every image and level at once: rank, decode,
 // suppress and pack. Results of variable size cost one wait for the counts, and fixed shapes none.
 // List image * levels + level holds the candidates of one level of one image.
-#include "core/proposals.h"
+#include "safeops/ops/detection/generate_proposals.h"
 
-#include "core/search.h"
-#include "cuda/ranking.cuh"
-#include "cuda/suppress.h"
-#include "cuda/upload.h"
+#include "safeops/base/search.h"
+#include "safeops/cuda/upload.h"
+#include "safeops/kernels/greedy_nms/greedy_nms_cuda.h"
+#include "safeops/kernels/topk/topk_cuda.cuh"
 
 namespace safeops::cuda {
 namespace {

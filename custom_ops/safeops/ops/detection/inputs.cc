@@ -1,4 +1,4 @@
-#include "core/box_inputs.h"
+#include "safeops/ops/detection/inputs.h"
 
 namespace safeops {
 

@@ -1,8 +1,8 @@
 // How the proposal ops check and read their tensors.
 #pragma once
 
-#include "core/boxes.h"
-#include "core/device.h"
+#include "safeops/base/box.h"
+#include "safeops/device/device.h"
 
 // Out of line on the host, to save compile time. On a GPU a call would cost registers.
 #ifdef __CUDACC__

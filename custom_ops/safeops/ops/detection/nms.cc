@@ -1,4 +1,4 @@
-#include "core/nms.h"
+#include "safeops/ops/detection/nms.h"
 
 #include <cmath>
 

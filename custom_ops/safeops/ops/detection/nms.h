@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "core/box_inputs.h"
-#include "core/function_ref.h"
-#include "core/search.h"
+#include "safeops/base/function_ref.h"
+#include "safeops/base/search.h"
+#include "safeops/ops/detection/inputs.h"
 
 namespace safeops {
 

@@ -1,9 +1,9 @@
 // nms: boxes are ranked and tested one batch at a time, so work stops at top_k.
-#include "core/function_ref.h"
-#include "core/nms.h"
-#include "cpu/device.h"
-#include "cpu/kept_boxes.h"
-#include "cpu/ranking.h"
+#include "safeops/base/function_ref.h"
+#include "safeops/cpu/device.h"
+#include "safeops/kernels/greedy_nms/greedy_nms_cpu.h"
+#include "safeops/kernels/topk/topk_cpu.h"
+#include "safeops/ops/detection/nms.h"
 
 namespace safeops::cpu {
 namespace {

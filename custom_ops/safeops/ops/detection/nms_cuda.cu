@@ -1,10 +1,10 @@
 // nms: rank, line the boxes up, suppress, and write the indices. A result of variable size costs
 // one wait for the count, and a fixed shape none.
-#include "core/nms.h"
+#include "safeops/ops/detection/nms.h"
 
-#include "cuda/ranking.cuh"
-#include "cuda/suppress.h"
-#include "cuda/upload.h"
+#include "safeops/cuda/upload.h"
+#include "safeops/kernels/greedy_nms/greedy_nms_cuda.h"
+#include "safeops/kernels/topk/topk_cuda.cuh"
 
 namespace safeops::cuda {
 namespace {

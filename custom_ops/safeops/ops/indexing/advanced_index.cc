@@ -1,8 +1,8 @@
-#include "core/picker.h"
+#include "safeops/ops/indexing/advanced_index.h"
 
-#include "core/indexing.h"
-#include "core/repeats.h"
-#include "core/window.h"
+#include "safeops/ops/indexing/subscript.h"
+#include "safeops/tensor/broadcast.h"
+#include "safeops/tensor/repeats.h"
 
 namespace safeops {
 namespace {
@@ -11,7 +11,7 @@ bool is_mask(const Selection::Term& term) { return term.array.dtype == DType::kB
 
 }  // namespace
 
-void Lookup::fail_at(Device& device, int64_t pick) const {
+void IndexArray::fail_at(Device& device, int64_t pick) const {
   const char* address = positions.data;
   for (int i = positions.rank() - 1; i >= 0; pick /= positions.shape[i--]) {
     address += pick % positions.shape[i] * positions.byte_stride(i);
@@ -22,7 +22,7 @@ void Lookup::fail_at(Device& device, int64_t pick) const {
                     along.size);
 }
 
-Picker::Picker(Device& device, const View& x, const Selection& selection)
+AdvancedIndex::AdvancedIndex(Device& device, const View& x, const Selection& selection)
     : device_(device), x_(x), selection_(selection), picked_(selection.flags_shape) {
   const auto& terms = selection.terms;
   if (terms.size() == 1 && is_mask(terms[0]) && !picked_.contains(0)) {
@@ -36,35 +36,37 @@ Picker::Picker(Device& device, const View& x, const Selection& selection)
   }
   element_count(shape());  // checks the rank and the size
   if (picked_.contains(0)) return;
-  for (Lookup& lookup : lookups_) lookup.positions = broadcast(lookup.positions, picked_);
+  for (IndexArray& lookup : lookups_) lookup.positions = broadcast(lookup.positions, picked_);
 }
 
-Picks& Picker::picks() {
+IndexOffsets& AdvancedIndex::picks() {
   if (!picks_) picks_ = device_.pick(std::move(lookups_), element_count(picked_));
   return *picks_;
 }
 
 // Along a picked axis on which no position changes, only the last write counts. Without this a
 // broadcast index could ask for any number of writes.
-void Picker::drop_repeats(View* listed) {
+void AdvancedIndex::drop_repeats(View* listed) {
   for (int axis = 0; !picks_ && axis < picked_.size(); ++axis) {
-    const auto varies = [&](const Lookup& lookup) { return lookup.positions.strides[axis] != 0; };
+    const auto varies = [&](const IndexArray& lookup) {
+      return lookup.positions.strides[axis] != 0;
+    };
     if (std::any_of(lookups_.begin(), lookups_.end(), varies)) continue;
     if (listed) keep_last(*listed, selection_.outer_rank + axis);
-    for (Lookup& lookup : lookups_) keep_last(lookup.positions, axis);
+    for (IndexArray& lookup : lookups_) keep_last(lookup.positions, axis);
     picked_[axis] = 1;
   }
 }
 
-std::unique_ptr<Picks> Picker::pick_mask(const Selection::Term& term) {
+std::unique_ptr<IndexOffsets> AdvancedIndex::pick_mask(const Selection::Term& term) {
   if (term.array.empty()) return nullptr;
   const View masked = x_.axes(term.axis, term.axis + term.array.rank());
   return device_.pick(term.array, walk_over(masked));
 }
 
 // Beside other arrays, a mask stands for the coordinates of its set elements.
-void Picker::add_mask_lookups(const Selection::Term& term) {
-  const std::unique_ptr<Picks> picks = pick_mask(term);
+void AdvancedIndex::add_mask_lookups(const Selection::Term& term) {
+  const std::unique_ptr<IndexOffsets> picks = pick_mask(term);
   const Dims shape{picks ? picks->count() : 0};
   picked_ = common_shape(picked_, shape, "the arrays in index");
   const int rank = term.array.rank();
@@ -74,7 +76,7 @@ void Picker::add_mask_lookups(const Selection::Term& term) {
   for (int i = 0; i < rank; ++i) add_lookup(rows.at({shape, {rank}, i}), term.axis + i);
 }
 
-void Picker::add_lookup(const View& positions, int axis) {
+void AdvancedIndex::add_lookup(const View& positions, int axis) {
   picked_ = common_shape(picked_, positions.shape, "the arrays in index");
   if (positions.empty()) return;
   require_few_repeats(without_repeats(positions));
@@ -87,13 +89,13 @@ void Picker::add_lookup(const View& positions, int axis) {
                       axis});
 }
 
-Dims Picker::shape() {
+Dims AdvancedIndex::shape() {
   if (picked_.contains(kUnknown)) picked_ = {picks_->count()};
   return selection_.result_shape(picked_);
 }
 
 // The elements of the first pick.
-View Picker::block_of(const View& listed) const {
+View AdvancedIndex::block_of(const View& listed) const {
   View block{listed.data, listed.dtype, selection_.rest.shape, selection_.rest.shape};
   for (int axis = 0; axis < block.rank(); ++axis) {
     block.strides[axis] =
@@ -102,7 +104,7 @@ View Picker::block_of(const View& listed) const {
   return block;
 }
 
-void Picker::move(Move move, View listed) {
+void AdvancedIndex::move(Move move, View listed) {
   if (picked_.contains(0)) return;
   if (x_.empty() || listed.empty()) {
     // Where the check is deferred, positions on an empty axis read as zeros.
@@ -121,15 +123,16 @@ void Picker::move(Move move, View listed) {
   this->move(move, broadcast(device_.scratch_copy(compact), listed.shape));
 }
 
-void Picker::fill(const View& element) {
+void AdvancedIndex::fill(const View& element) {
   if (picked_.contains(0)) return;
   drop_repeats(nullptr);
   run(Move::kScatter, broadcast(element, selection_.rest.shape), 0);
 }
 
-void Picker::run(Move move, const View& block, int64_t listed_step) {
+void AdvancedIndex::run(Move move, const View& block, int64_t listed_step) {
   if (x_.empty() || block.empty()) return picks().check();
-  MovePlan plan{move, x_.at(selection_.rest), block, selection_.outer_rank, listed_step, false};
+  GatherScatterPlan plan{move, x_.at(selection_.rest), block, selection_.outer_rank, listed_step,
+                         false};
   if (move == Move::kScatter) {
     keep_last_of_repeats(plan.listed, plan.indexed);
     require_few_repeats(plan.indexed);
@@ -141,7 +144,7 @@ void Picker::run(Move move, const View& block, int64_t listed_step) {
   picks().move(plan);
 }
 
-void Picker::clear_overwritten(const View& listed) {
+void AdvancedIndex::clear_overwritten(const View& listed) {
   if (listed.empty()) return;
   uint8_t* const flags = picks().overwritten();
   if (!flags) return;

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "core/device.h"
-#include "core/index.h"
+#include "safeops/device/device.h"
+#include "safeops/ops/indexing/index.h"
 
 namespace safeops {
 
 // A selection that has arrays or flags, made ready for one move to or from a view.
-class Picker {
+class AdvancedIndex {
  public:
-  Picker(Device& device, const View& x, const Selection& selection);
+  AdvancedIndex(Device& device, const View& x, const Selection& selection);
 
   // Of x[index]. For a mask, this waits for the device.
   Dims shape();
@@ -23,11 +23,11 @@ class Picker {
   void clear_overwritten(const View& listed);
 
  private:
-  std::unique_ptr<Picks> pick_mask(const Selection::Term& term);
+  std::unique_ptr<IndexOffsets> pick_mask(const Selection::Term& term);
   void add_mask_lookups(const Selection::Term& term);
   void add_lookup(const View& positions, int axis);
   void drop_repeats(View* listed);
-  Picks& picks();
+  IndexOffsets& picks();
   View block_of(const View& listed) const;
   void run(Move move, const View& block, int64_t listed_step);
 
@@ -35,8 +35,8 @@ class Picker {
   const View x_;
   const Selection& selection_;
   Dims picked_;  // [kUnknown] until a lone mask is counted
-  std::vector<Lookup> lookups_;
-  std::unique_ptr<Picks> picks_;  // made on first use, except for a lone mask
+  std::vector<IndexArray> lookups_;
+  std::unique_ptr<IndexOffsets> picks_;  // made on first use, except for a lone mask
 };
 
 }  // namespace safeops

@@ -1,4 +1,4 @@
-#include "core/constant.h"
+#include "safeops/ops/indexing/constant.h"
 
 #include <charconv>
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "core/device.h"
+#include "safeops/device/device.h"
 
 namespace safeops {
 

@@ -1,7 +1,7 @@
-#include "core/index.h"
+#include "safeops/ops/indexing/index.h"
 
-#include "core/slice.h"
-#include "core/window.h"
+#include "safeops/tensor/broadcast.h"
+#include "safeops/tensor/slice_rules.h"
 
 namespace safeops {
 namespace {

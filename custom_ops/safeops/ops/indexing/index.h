@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/view.h"
+#include "safeops/tensor/view.h"
 
 namespace safeops {
 

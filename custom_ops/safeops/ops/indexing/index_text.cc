@@ -1,8 +1,8 @@
-#include "core/index_text.h"
+#include "safeops/ops/indexing/index_text.h"
 
 #include <charconv>
 
-#include "core/casts.h"
+#include "safeops/base/cast.h"
 
 namespace safeops {
 namespace {

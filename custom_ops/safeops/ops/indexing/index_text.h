@@ -7,8 +7,8 @@
 
 #include <string_view>
 
-#include "core/device.h"
-#include "core/index.h"
+#include "safeops/device/device.h"
+#include "safeops/ops/indexing/index.h"
 
 namespace safeops {
 

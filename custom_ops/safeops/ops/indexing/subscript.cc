@@ -1,9 +1,9 @@
-#include "core/indexing.h"
+#include "safeops/ops/indexing/subscript.h"
 
-#include "core/picker.h"
-#include "core/reads.h"
-#include "core/repeats.h"
-#include "core/window.h"
+#include "safeops/ops/indexing/advanced_index.h"
+#include "safeops/ops/strided/reads.h"
+#include "safeops/tensor/broadcast.h"
+#include "safeops/tensor/repeats.h"
 
 namespace safeops {
 namespace {
@@ -41,14 +41,14 @@ void assign(Device& device, View target, const View& value) {
 void getitem(Device& device, const View& x, const Index& index) {
   const Selection selection = select(x.layout(), index);
   if (selection.is_view()) return contiguous(device, x.at(selection.rest));
-  Picker picker(device, x, selection);
+  AdvancedIndex picker(device, x, selection);
   picker.move(Move::kGather, device.result(x.dtype, picker.shape()));
 }
 
 void setitem(Device& device, const View& x, const Index& index, const View& value) {
   const Selection selection = select(x.layout(), index);
   if (selection.is_view()) return assign(device, x.at(selection.rest), value);
-  Picker picker(device, x, selection);
+  AdvancedIndex picker(device, x, selection);
   if (value.count() == 1) return picker.fill(prepared(device, value, {}, x));
   picker.move(Move::kScatter, prepared(device, value, picker.shape(), x));
 }

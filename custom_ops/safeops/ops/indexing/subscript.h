@@ -1,8 +1,8 @@
 // The indexing ops.
 #pragma once
 
-#include "core/device.h"
-#include "core/index.h"
+#include "safeops/device/device.h"
+#include "safeops/ops/indexing/index.h"
 
 namespace safeops {
 

@@ -1,7 +1,7 @@
-#include "core/index_gradients.h"
+#include "safeops/ops/indexing/subscript_grad.h"
 
-#include "core/gradients.h"
-#include "core/picker.h"
+#include "safeops/ops/indexing/advanced_index.h"
+#include "safeops/ops/strided/reads_grad.h"
 
 namespace safeops {
 namespace {
@@ -18,7 +18,7 @@ void add_back(Device& device, const View& grad, const Index& index, const View& 
   if (may_repeat) require_float(grad);
   const bool widens = may_repeat && width_of(part_of(grad.dtype)) == 2;
   const View totals = device.zeroed(widens ? device.scratch(DType::kFloat32, sums.shape) : sums);
-  Picker picker(device, totals, selection);
+  AdvancedIndex picker(device, totals, selection);
   require_gradient(grad, picker.shape());
   picker.move(may_repeat ? Move::kAdd : Move::kScatter,
               widens || !grad.is_aligned() ? device.staged(grad, totals.dtype) : grad);
@@ -29,7 +29,7 @@ void add_back(Device& device, const View& grad, const Index& index, const View& 
 View reached(Device& device, const View& grad, const Index& index) {
   const Selection selection = select(grad.layout(), index);
   if (selection.is_view()) return grad.at(selection.rest);
-  Picker picker(device, grad, selection);
+  AdvancedIndex picker(device, grad, selection);
   const View gathered = device.scratch(grad.dtype, picker.shape());
   picker.move(Move::kGather, gathered);
   picker.clear_overwritten(gathered);

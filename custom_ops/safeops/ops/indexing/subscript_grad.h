@@ -1,7 +1,7 @@
 // The adjoints of the indexing ops. Each takes the gradient of the op's result.
 #pragma once
 
-#include "core/indexing.h"
+#include "safeops/ops/indexing/subscript.h"
 
 namespace safeops {
 

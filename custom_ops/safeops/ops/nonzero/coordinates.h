@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/dims.h"
-#include "core/divider.h"
+#include "safeops/base/dims.h"
+#include "safeops/base/divider.h"
 
 namespace safeops {
 

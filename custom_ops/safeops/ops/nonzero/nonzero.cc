@@ -1,7 +1,7 @@
-#include "core/nonzero.h"
+#include "safeops/ops/nonzero/nonzero.h"
 
-#include "core/repeats.h"
-#include "core/window.h"
+#include "safeops/tensor/broadcast.h"
+#include "safeops/tensor/repeats.h"
 
 namespace safeops {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/device.h"
+#include "safeops/device/device.h"
 
 namespace safeops {
 

@@ -1,8 +1,8 @@
 // nonzero: one pass over the input makes a bitmask, and one over the bitmask writes coordinates.
-#include "core/coordinates.h"
-#include "cpu/bitmask.h"
-#include "cpu/device.h"
-#include "cpu/parallel.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/parallel.h"
+#include "safeops/kernels/bitmask/bitmask_cpu.h"
+#include "safeops/ops/nonzero/coordinates.h"
 
 namespace safeops::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // nonzero: one pass over the input makes a bitmask, and one over the bitmask writes coordinates.
-#include "core/coordinates.h"
-#include "core/offsets.h"
-#include "cuda/bitmask.cuh"
+#include "safeops/kernels/bitmask/bitmask_cuda.cuh"
+#include "safeops/ops/nonzero/coordinates.h"
+#include "safeops/tensor/offset_calculator.h"
 
 namespace safeops::cuda {
 namespace {

@@ -1,7 +1,7 @@
-#include "core/storage.h"
+#include "safeops/ops/strided/as_strided.h"
 
-#include "core/gradients.h"
-#include "core/window.h"
+#include "safeops/ops/strided/reads_grad.h"
+#include "safeops/tensor/broadcast.h"
 
 namespace safeops {
 namespace {
@@ -40,7 +40,7 @@ void pass_through(Device& device, const View& values, const Layout& from, int64_
 
 }  // namespace
 
-Layout storage_window(const Layout& window, int64_t capacity, int width) {
+Layout as_strided_layout(const Layout& window, int64_t capacity, int width) {
   require(window.strides.size() == window.rank(), "stride must have one entry for each of shape ",
           window.shape, ", got ", window.strides);
   require(window.offset >= 0, "offset must not be negative, got ", window.offset);
@@ -50,7 +50,7 @@ Layout storage_window(const Layout& window, int64_t capacity, int width) {
   require(in_elements.fits_in(length), "the view with shape ", window.shape, ", stride ",
           window.strides, " and byte offset ", window.offset, " must stay inside the ", capacity,
           " bytes of the storage of x");
-  Layout checked = checked_window(in_elements, length);
+  Layout checked = checked_layout(in_elements, length);
   checked.offset = window.offset;
   return checked;
 }

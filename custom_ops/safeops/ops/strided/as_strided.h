@@ -1,13 +1,13 @@
 // as_strided, which looks past a tensor at the storage that it lies in.
 #pragma once
 
-#include "core/device.h"
+#include "safeops/device/device.h"
 
 namespace safeops {
 
 // A caller's window, whose offset is in bytes from the start of a storage of `capacity` bytes.
 // Throws unless it stays inside. The result's offset is in bytes too.
-Layout storage_window(const Layout& window, int64_t capacity, int width);
+Layout as_strided_layout(const Layout& window, int64_t capacity, int width);
 
 // The gradient of a window to x. Both layouts are in elements of one storage. Parts of the window
 // outside x pass nothing on, and elements of x that share memory share its gradient.

@@ -1,7 +1,7 @@
-#include "core/reads.h"
+#include "safeops/ops/strided/reads.h"
 
-#include "core/repeats.h"
-#include "core/window.h"
+#include "safeops/tensor/broadcast.h"
+#include "safeops/tensor/repeats.h"
 
 namespace safeops {
 
@@ -12,7 +12,7 @@ void read_slices(Device& device, const View& x, const Slices& slices) {
 }
 
 void strided_read(Device& device, const View& x, const Layout& window) {
-  Layout checked = checked_window(window, x.count());
+  Layout checked = checked_layout(window, x.count());
   if (checked.shape.contains(0)) return contiguous(device, x.at(checked));
 
   // Where x flattens to one run, however strided, the window is a view of it.

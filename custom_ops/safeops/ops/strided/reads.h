@@ -1,8 +1,8 @@
 // The ops that read a view into one dense result.
 #pragma once
 
-#include "core/device.h"
-#include "core/slice.h"
+#include "safeops/device/device.h"
+#include "safeops/tensor/slice_rules.h"
 
 namespace safeops {
 

@@ -1,6 +1,6 @@
-#include "core/gradients.h"
+#include "safeops/ops/strided/reads_grad.h"
 
-#include "core/window.h"
+#include "safeops/tensor/broadcast.h"
 
 namespace safeops {
 
@@ -65,7 +65,7 @@ void slice_grad(Device& device, const View& grad, const Dims& x_shape, const Sli
 
 void strided_read_grad(Device& device, const View& grad, const Dims& x_shape,
                        const Layout& window) {
-  const Layout checked = checked_window(window, element_count(x_shape));
+  const Layout checked = checked_layout(window, element_count(x_shape));
   require_gradient(grad, checked.shape);
   scatter_add(device, grad, checked, device.result(grad.dtype, x_shape));
 }

@@ -1,7 +1,7 @@
 // The adjoints of the reads. Each takes the gradient of the read's result and produces that of x.
 #pragma once
 
-#include "core/reads.h"
+#include "safeops/ops/strided/reads.h"
 
 namespace safeops {
 

@@ -1,0 +1,1 @@
+"""The public ops. Each function chooses between the eager bindings and a registered op."""

@@ -1,0 +1,1 @@
+"""What every op stands on: the native library, settings, errors, autograd and static graphs."""
