@@ -32,7 +32,8 @@ class BuildKernels(build_ext):
         shutil.rmtree(prebuilt, ignore_errors=True)
         directory = prebuilt / build_module("recipe").binary_key()
         directory.mkdir(parents=True)
-        store.build_into(directory)
+        # The verdict goes into the wheel, whose folder may be read-only once it is installed.
+        build_module("autograd_check").problem(store.build_into(directory))
 
 
 class Distribution(setuptools.Distribution):

@@ -6,19 +6,25 @@ _require_paddle()
 
 from ._build.compiler import BuildError
 from ._build.recipe import get_include, load_options, sources
-from ._ops.as_strided import as_strided
-from ._ops.fpn import collect_fpn_proposals, distribute_fpn_proposals
-from ._ops.indexing import getitem, masked_select, setitem
-from ._ops.nms import nms, nms_static
-from ._ops.nonzero import argwhere, nonzero, nonzero_static
-from ._ops.proposals import (
+from ._ops.detection.fpn import collect_fpn_proposals, distribute_fpn_proposals
+from ._ops.detection.nms import nms, nms_static
+from ._ops.detection.proposals import (
     generate_fpn_proposals,
     generate_fpn_proposals_static,
     generate_proposals,
     generate_proposals_static,
 )
-from ._ops.reads import broadcast_read, reduce_read, strided_read
-from ._ops.slices import contiguous, slice, strided_slice
+from ._ops.indexing import getitem, masked_select, setitem
+from ._ops.nonzero import argwhere, nonzero, nonzero_static
+from ._ops.strided import (
+    as_strided,
+    broadcast_read,
+    contiguous,
+    reduce_read,
+    slice,
+    strided_read,
+    strided_slice,
+)
 from ._patch import patch, patch_report, unpatch
 from ._runtime.errors import DeviceMismatchError, KernelUnavailableError, UnsupportedDeviceError
 from ._runtime.library import load

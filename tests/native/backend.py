@@ -35,7 +35,16 @@ class Array(ctypes.Structure):
         return cls(address, DTYPES.index(dtype), len(shape), _Dims(*shape), _Dims(*strides))
 
 
+class Given:
+    """An optional argument that is given. One that is not is None."""
+
+    def __init__(self, value):
+        self.value = value
+
+
 def _words(value):
+    if value is None or isinstance(value, Given):
+        return [0] if value is None else [1, *_words(value.value)]
     if isinstance(value, str):
         return [len(value), *value.encode()]
     if isinstance(value, (list, tuple, range)):
@@ -43,6 +52,14 @@ def _words(value):
     if isinstance(value, float):
         return struct.unpack("q", struct.pack("d", value))
     return [int(value)]
+
+
+def _optional(value):
+    return None if value is None else Given(value)
+
+
+def _optional_tensors(*tensors):
+    return [x for x in tensors if x is not None], [x is not None for x in tensors]
 
 
 class NativeBackend:
@@ -90,7 +107,7 @@ class NativeBackend:
         self.library.safeops_release(result.data)
         return array
 
-    def prepare(self, op, tensors, *arguments, name=None):
+    def prepare(self, op, tensors, *arguments):
         """A function that runs the op and returns its results, which stay on the device."""
         arrays = [x if isinstance(x, Array) else self.upload(x) for x in tensors]
         words = [word for argument in arguments for word in _words(argument)]
@@ -100,14 +117,14 @@ class NativeBackend:
         def launch():
             count = self.library.safeops_run(*call, results, message, len(message))
             if count < 0:
-                raise _ERRORS[-1 - count](f"{name or op}: {message.value.decode()}")
+                raise _ERRORS[-1 - count](f"{op.partition('.')[0]}: {message.value.decode()}")
             return results[:count]
 
         return launch
 
-    def run(self, op, tensors, *arguments, name=None):
+    def run(self, op, tensors, *arguments):
         try:
-            results = tuple(map(self.download, self.prepare(op, tensors, *arguments, name=name)()))
+            results = tuple(map(self.download, self.prepare(op, tensors, *arguments)()))
         finally:
             self.release_inputs()
         return results[0] if len(results) == 1 else results
@@ -119,11 +136,8 @@ class NativeBackend:
     def __getattr__(self, op):
         return lambda x, *arguments: self.run(op, [x], *arguments)
 
-    def slice(self, x, axes, starts, ends):
-        return self.run("strided_slice", [x], axes, starts, ends, [1] * len(axes), name="slice")
-
     def reduce_read(self, x, axis, op, keepdim):
-        return self.run("reduce_read", [x], range(x.ndim) if axis is None else axis, op, keepdim)
+        return self.run("reduce_read", [x], _optional(axis), op, keepdim)
 
     def _from_level(self, op, *tensors, **options):
         return self.run(op, tensors, *(PROPOSAL_DEFAULTS | options).values())
@@ -131,33 +145,29 @@ class NativeBackend:
     generate_proposals = functools.partialmethod(_from_level, "generate_proposals")
     generate_proposals_static = functools.partialmethod(_from_level, "generate_proposals_static")
 
-    def run_on_lists(self, op, lists, *arguments):
-        """Each entry of `lists` is a list of tensors, one tensor or None."""
-        lists = [[] if x is None else x if isinstance(x, (list, tuple)) else [x] for x in lists]
-        return self.run(op, [x for entry in lists for x in entry], *map(len, lists), *arguments)
-
-    def _from_pyramid(self, op, scores, deltas, sizes, anchors, variances=None, **options):
+    def _from_levels(self, op, scores, deltas, sizes, anchors, variances=None, **options):
         options = PROPOSAL_DEFAULTS | {"topk_after_collect": False} | options
-        lists = scores, deltas, sizes, anchors, variances
-        return self.run_on_lists(op, lists, *options.values())
+        tensors = [*scores, *deltas, sizes, *anchors, *(variances or [])]
+        lengths = *map(len, (scores, deltas, anchors)), variances and Given(len(variances))
+        return self.run(op, tensors, *lengths, *options.values())
 
-    generate_fpn_proposals = functools.partialmethod(_from_pyramid, "generate_fpn_proposals")
+    generate_fpn_proposals = functools.partialmethod(_from_levels, "generate_fpn_proposals")
     generate_fpn_proposals_static = functools.partialmethod(
-        _from_pyramid, "generate_fpn_proposals_static"
+        _from_levels, "generate_fpn_proposals_static"
     )
 
     def distribute_fpn_proposals(
         self, rois, lowest, highest, level, scale, pixel_offset=False, rois_num=None
     ):
         options = lowest, highest, level, float(scale), pixel_offset
-        positions, *parts = self.run_on_lists(
-            "distribute_fpn_proposals", [rois, rois_num], *options
-        )
+        tensors, flags = _optional_tensors(rois_num)
+        positions, *parts = self.run("distribute_fpn_proposals", [rois, *tensors], *flags, *options)
         levels = highest - lowest + 1
         return parts[:levels], positions, parts[levels:] or None
 
     def collect_fpn_proposals(self, rois, scores, counts, top_n):
-        return self.run_on_lists("collect_fpn_proposals", [rois, scores, counts], top_n)
+        lengths = map(len, (rois, scores, counts))
+        return self.run("collect_fpn_proposals", [*rois, *scores, *counts], *lengths, top_n)
 
     def nms(self, boxes, threshold, scores=None, category_idxs=None, categories=None, top_k=None):
         limit = 2**63 - 1 if top_k is None else top_k
@@ -166,20 +176,24 @@ class NativeBackend:
     def _suppress(
         self, op, boxes, limit, threshold=0.3, scores=None, category_idxs=None, categories=None
     ):
-        options = float(threshold), limit, categories is not None, categories or []
-        return self.run_on_lists(op, [boxes, scores, category_idxs], *options)
+        tensors, flags = _optional_tensors(scores, category_idxs)
+        options = float(threshold), limit, _optional(categories)
+        return self.run(op, [boxes, *tensors], *flags, *options)
 
     nms_static = functools.partialmethod(_suppress, "nms_static")
 
     def gradient(self, op, x, grad, *arguments):
-        if op == "slice":
-            op, arguments = "strided_slice", (*arguments, [1] * len(arguments[0]))
-        return self.run(f"{op}_grad", [x, grad], *arguments)
+        return self._derivative(op, "gradient", x, grad, *arguments)
 
     def tangent(self, op, x, change, *arguments):
         if op == "reduce_read":
-            return self.run("reduce_read_tangent", [x, change], *arguments)
+            return self._derivative(op, "tangent", x, change, *arguments)
         return getattr(self, op)(change, *arguments)
+
+    def _derivative(self, op, kind, x, incoming, first=None, *rest):
+        arguments = _optional(first) if op == "reduce_read" else first, *rest
+        by = "input" if op == "slice" else "x"
+        return self.run(f"{op}.{by}.{kind}", [incoming, x], *arguments)
 
 
 @functools.cache

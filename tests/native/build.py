@@ -35,7 +35,6 @@ _SHARED = [
     *(f"{_ROOT}/{folder}/*.cc" for folder in ("base", "tensor", "device")),
     f"{_ROOT}/ops/**/*.cc",
     "tests/native/interface.cc",
-    "tests/native/*ops.cc",
 ]
 _CPU = [f"{_ROOT}/cpu/*.cc", f"{_ROOT}/**/*_cpu.cc", "tests/native/cpu_platform.cc"]
 _CUDA = [f"{_ROOT}/**/*.cu", "tests/native/primitive_ops.cu"]

@@ -1,16 +1,29 @@
 #include "native/interface.h"
 
 #include <cstdio>
-#include <vector>
 
 #include "native/platform.h"
+#include "safeops/ops/detection/fpn.h"
+#include "safeops/ops/indexing/index_text.h"
 
 namespace safeops::testing {
 namespace {
 
-OpTable& op_table() {
-  static OpTable table;
-  return table;
+struct Array {
+  char* data;
+  int32_t dtype, rank;
+  int64_t shape[kMaxRank], strides[kMaxRank];
+};
+
+void run_upload(OpCall& call) {
+  std::string bytes = call.text("bytes");
+  const Dims shape{static_cast<int64_t>(bytes.size())};
+  call.result_from(call.device().upload(View::dense(bytes.data(), DType::kUInt8, shape)));
+}
+
+std::vector<Op>& test_ops() {
+  static std::vector<Op> ops{{"upload", run_upload}};
+  return ops;
 }
 
 // One allocation per request, so that an overrun of any one array is seen.
@@ -41,9 +54,85 @@ class TestMemory final : public Memory {
   std::vector<void*> scratch_;
 };
 
+// Tensors come from one array, and all else from a stream of 64-bit words. A list or text is its
+// length and then its entries, a list of tensors is its length, an optional argument starts with
+// whether it is given, and a real number is the bits of a double. An index is its text and then the
+// number of its tensors.
+class TestCall final : public OpCall {
+ public:
+  TestCall(Device& device, const Array* tensors, const int64_t* words)
+      : device_(device), tensors_(tensors), words_(words) {}
+
+  View tensor(const char*) override {
+    const Array& a = *tensors_++;
+    return {a.data,
+            static_cast<DType>(a.dtype),
+            {a.shape, a.shape + a.rank},
+            {a.strides, a.strides + a.rank}};
+  }
+
+  View target(const char* name) override { return tensor(name); }
+
+  std::vector<View> tensors(const char* name) override {
+    std::vector<View> views(integer(name));
+    for (View& view : views) view = tensor(name);
+    return views;
+  }
+
+  std::vector<Counts> counts(const char* name, bool is_list) override {
+    return read_counts(device_, is_list ? tensors(name) : std::vector{tensor(name)}, name);
+  }
+
+  bool has(const char* name) override { return flag(name); }
+  int64_t integer(const char*) override { return *words_++; }
+  float real(const char* name) override { return float(bit_cast<double>(integer(name))); }
+  bool flag(const char* name) override { return integer(name) != 0; }
+  std::string text(const char*) override { return sequence<std::string>(); }
+  Dims integers(const char*) override { return sequence<Dims>(); }
+  std::vector<int64_t> labels(const char*) override { return sequence<std::vector<int64_t>>(); }
+
+  Index index(const char* name) override {
+    const std::string entries = text(name);
+    return parse_index(entries, tensors(name), &device_);
+  }
+
+  Device& device() override { return device_; }
+
+ private:
+  template <class Sequence>
+  Sequence sequence() {
+    const int64_t length = *words_++;
+    words_ += length;
+    return Sequence(words_ - length, words_);
+  }
+
+  Device& device_;
+  const Array* tensors_;
+  const int64_t* words_;
+};
+
+// `name` is an op's, or for a derivative like "setitem.value.gradient" or "reduce_read.x.tangent". A
+// derivative's first tensor is the one that it maps.
+void run(const std::string& name, Memory& memory, const Array* tensors, const int64_t* words) {
+  const std::string stem = name.substr(0, name.find('.'));
+  const auto has_stem = [&](const Op& op) { return op.name == stem; };
+  const auto for_tests = std::find_if(test_ops().begin(), test_ops().end(), has_stem);
+  const Op& op = for_tests != test_ops().end() ? *for_tests : find_op(stem);
+  const std::unique_ptr<Device> device = open_device(memory, op.name);
+  TestCall call(*device, tensors, words);
+  if (name == stem) return op.run(call);
+  for (const Derivative& by : op.derivatives) {
+    if (name == stem + "." + by.input + ".gradient") return by.gradient(call, call.tensor(""));
+    if (name == stem + "." + by.input + ".tangent") return by.tangent(call, call.tensor(""));
+  }
+  fail(ErrorKind::kValue, "there is no derivative named ", name);
+}
+
 }  // namespace
 
-Registration::Registration(OpTable ops) { op_table().merge(ops); }
+Registration::Registration(std::vector<Op> ops) {
+  test_ops().insert(test_ops().end(), ops.begin(), ops.end());
+}
 
 extern "C" {
 
@@ -57,9 +146,7 @@ int safeops_run(const char* op, const Array* tensors, const int64_t* words, Arra
                 char* message, int capacity) {
   try {
     TestMemory memory;
-    Arguments arguments(tensors, words);
-    const auto& [name, run] = *op_table().find(op);
-    run(*open_device(memory, name.c_str()), arguments);
+    run(op, memory, tensors, words);
     finish();
     const int count = static_cast<int>(memory.results.size());
     std::copy_n(memory.results.begin(), count, results);

@@ -47,12 +47,14 @@ __global__ void write_registers(int form, int16_t* target, OffsetCalculator<uint
 
 // Arguments: whether to write, the form, threads, the first position, NX, NY, and the arrangement:
 // [count] or [stride_x, stride_y, columns, rows].
-void run_tile(Device& device, Arguments& in) {
-  const View x = in.tensor(0);
-  const bool writes = in.flag();
-  const int form = static_cast<int>(in.integer()), threads = static_cast<int>(in.integer());
-  const int64_t first = in.integer(), nx = in.integer(), ny = in.integer();
-  const Dims a = in.list();
+void run_tile(OpCall& call) {
+  const View x = call.tensor("x");
+  const bool writes = call.flag("writes");
+  const int form = static_cast<int>(call.integer("form"));
+  const int threads = static_cast<int>(call.integer("threads"));
+  const int64_t first = call.integer("first"), nx = call.integer("nx"), ny = call.integer("ny");
+  const Dims a = call.integers("arrangement");
+  Device& device = call.device();
   const cuda::Stream& stream = static_cast<cuda::CudaDevice&>(device).stream();
   auto* const data = reinterpret_cast<int16_t*>(x.data);
   const OffsetCalculator<uint64_t> strides(walk_over(x));
@@ -98,15 +100,18 @@ void divide(Device& device, const View& x, int64_t divisor) {
       Divider<Unsigned>(static_cast<Unsigned>(divisor)), reinterpret_cast<Unsigned*>(results.data));
 }
 
-const Registration kOps{{
-    {"tile", run_tile},
-    {"check_indices", [](Device&, Arguments&) { cuda::IndexLog::wait_and_raise(); }},
-    {"divide",
-     [](Device& device, Arguments& in) {
-       const View x = in.tensor(0);
-       (x.width() == 4 ? divide<uint32_t> : divide<uint64_t>)(device, x, in.integer());
-     }},
-}};
+void run_divide(OpCall& call) {
+  const View x = call.tensor("x");
+  (x.width() == 4 ? divide<uint32_t> : divide<uint64_t>)(call.device(), x, call.integer("divisor"));
+}
+
+void run_check_indices(OpCall& call) {
+  const cudaStream_t stream = static_cast<cuda::CudaDevice&>(call.device()).stream().handle();
+  cuda::IndexLog::wait_and_raise([stream](int) { return stream; });
+}
+
+const Registration kOps{
+    {{"tile", run_tile}, {"divide", run_divide}, {"check_indices", run_check_indices}}};
 
 }  // namespace
 }  // namespace safeops::testing

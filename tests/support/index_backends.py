@@ -28,17 +28,17 @@ class NativeIndexing:
     def __init__(self, ops):
         self.ops = ops
 
-    def run(self, op, tensors, index, name):
+    def run(self, op, tensors, index):
         tensors, words = self._arguments(tensors, index)
-        return self.ops.run(op, tensors, *words, name=name)
+        return self.ops.run(op, tensors, *words)
 
     def getitem(self, x, index):
-        return self.run("getitem", [x], index, "getitem")
+        return self.run("getitem", [x], index)
 
     def setitem(self, x, index, value):
         """Returns x afterwards. Nothing else may change, nor anything at all after an error."""
         if x.size == 0:
-            self.run("setitem", [x, value], index, "setitem")
+            self.run("setitem", [x, value], index)
             return x
         target = self.ops.upload(x)
         tensors, words = self._arguments([value], index)
@@ -51,7 +51,7 @@ class NativeIndexing:
         after = np.empty_like(before)
         succeeded = False
         try:
-            self.ops.prepare("setitem", [target, *tensors], *words, name="setitem")()
+            self.ops.prepare("setitem", [target, *tensors], *words)()
             succeeded = True
         finally:
             self.ops.library.safeops_transfer(after.ctypes.data, target.data - first, after.nbytes)
@@ -72,13 +72,14 @@ class NativeIndexing:
         return self.ops.run("masked_select", [x, mask])
 
     def getitem_grad(self, x, index, grad):
-        return self.run("getitem_grad", [x, grad], index, "getitem")
+        return self.run("getitem.x.gradient", [grad, x], index)
 
     def setitem_grads(self, index, value, grad):
-        return self.run("setitem_grads", [value, grad], index, "setitem")
+        by_x = self.run("setitem.x.gradient", [grad], index)
+        return by_x, self.run("setitem.value.gradient", [grad, value], index)
 
     def masked_select_grad(self, x, mask, grad):
-        return self.ops.run("masked_select_grad", [x, grad, mask])
+        return self.ops.run("masked_select.x.gradient", [grad, x, mask])
 
     @staticmethod
     def _arguments(tensors, index):
@@ -141,7 +142,7 @@ class PaddleIndexing:
 
     def setitem_grads(self, index, value, grad):
         x, value = self._trainable(np.zeros(grad.shape, grad.dtype)), self._trainable(value)
-        result = self.so.setitem(self.so.getitem(x, ...), self.index(index), value)
+        result = self.so.setitem(self.so.broadcast_read(x, x.shape), self.index(index), value)
         return self._gradients(result, [x, value], grad)
 
     def masked_select_grad(self, x, mask, grad):

@@ -1,4 +1,5 @@
-// The one exception that core and kernel code throws. Each door turns it into a Python exception.
+// The one exception that ops and kernels throw. The glue turns it into a Python exception, or into
+// one of Paddle's.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace safeops {
 
-// Each is one class in Python: see _errors.py, which lists them in this order.
+// Each is one class in Python: see _runtime/errors.py, which lists them in this order.
 enum class ErrorKind {
   kType,
   kValue,
@@ -19,6 +20,7 @@ enum class ErrorKind {
   kNoMachineCode,  // the library holds no code that this GPU and its driver can run
   kForeignDevice,  // a tensor is on neither the CPU nor a CUDA GPU
   kMixedDevices,   // the tensors are on different GPUs
+  kLeafView,  // a constant is written to a leaf that needs a gradient, through a partial view
 };
 
 class Error : public std::runtime_error {
@@ -37,7 +39,7 @@ std::string to_text(Number number) {
   return std::to_string(number);
 }
 
-// Throws the parts joined. The door puts the op's name in front.
+// Throws the parts joined. The glue puts the op's name in front.
 template <class... Parts>
 [[noreturn]] __attribute__((cold, noinline)) void fail(ErrorKind kind, const Parts&... parts) {
   std::string message;

@@ -1,94 +1,123 @@
 #include "safeops/glue/call.h"
 
+#include "safeops/base/cast.h"
 #include "safeops/glue/gpu.h"
-#include "safeops/ops/strided/reads.h"
+#include "safeops/glue/onednn.h"
+#include "safeops/ops/detection/fpn.h"
+#include "safeops/tensor/broadcast.h"
 
 namespace safeops::glue {
-namespace {
 
-// Pinned memory, in which a DataLoader delivers batches, is host memory.
-phi::Place compute_place(const Tensor& tensor) {
-  try {
-    const phi::Place& place = tensor.place();
-    return place.GetType() == phi::AllocationType::GPUPINNED ? phi::CPUPlace() : place;
-  } catch (const std::exception&) {
-    return phi::CPUPlace();  // an empty tensor may have no storage, and then has no place
-  }
-}
-
-template <class T>
-auto make_contiguous(T& tensor, int) -> decltype(tensor.contiguous()) {
-  return tensor.contiguous();
-}
-
-template <class T>
-Tensor make_contiguous(T& tensor, long) {
-  return run(safeops::contiguous, tensor)[0];
-}
-
-}  // namespace
-
-Call::Call(const Tensor& first, const char* argument)
-    : first_(view_of(first, argument)), first_argument_(argument), place_(compute_place(first)) {
-  if (place_.GetType() == phi::AllocationType::CPU) return;
-  if (place_.GetType() != phi::AllocationType::GPU) {
-    fail(ErrorKind::kForeignDevice, argument, " must be on the CPU or a CUDA GPU, got ",
-         place_.DebugString());
-  }
-  gpu_ = open_gpu(*this, place_.GetDeviceId(), context_of(place_), "op");
-}
-
-View Call::input(const Tensor& tensor, const char* argument) const {
+View Call::input(const Tensor& tensor, const char* argument) {
+  if (is_blocked(tensor)) return input(hold(unblocked(tensor, argument)), argument);
   const View view = view_of(tensor, argument);
-  if (!view.empty() && !first_.empty() && compute_place(tensor) != place_) {
-    fail(ErrorKind::kMixedDevices, argument, " must be on the device of ", first_argument_, ", ",
-         place_.DebugString(), ", got ", tensor.place().DebugString());
+  const phi::Place place = compute_place(tensor);
+  if (!place_) place_ = place;
+  if (view.empty() || place == *place_) return view;
+  if (place.GetType() == phi::AllocationType::CPU) return input(view);
+  if (!is_on_host()) {
+    fail(ErrorKind::kMixedDevices, argument, " must be on the device of the other tensors, ",
+         place_->DebugString(), ", got ", place.DebugString());
   }
-  return view;
+  if (may_move_) throw NeedsGpu{place};
+  return download(tensor, argument);
 }
 
-View Call::input_or_upload(const Tensor& tensor, const char* argument) {
-  if (!gpu_ || compute_place(tensor) != phi::CPUPlace()) return input(tensor, argument);
-  const View view = view_of(tensor, argument);
-  if (view.is_dense()) return gpu_->upload(view);
-  return gpu_->upload(view_of(run(safeops::contiguous, tensor)[0], argument));
+View Call::input(const View& host) {
+  if (is_on_host() || host.empty()) return host;
+  Call on_host(op_, phi::CPUPlace());
+  return broadcast(device().upload(on_host.device().dense(without_repeats(host))), host.shape);
+}
+
+View Call::output(const Tensor& tensor, const char* argument) {
+  place_ = compute_place(tensor);
+  may_move_ = false;
+  return view_of(tensor, argument);
+}
+
+View Call::download(const Tensor& tensor, const char* argument) {
+  Call source(op_);
+  const View view = source.input(tensor, argument);
+  const View dense = source.device().dense(without_repeats(view));
+  const View copy = cpu_.scratch(dense.dtype, dense.shape);
+  source.device().read(dense.data, copy.data, dense.count() * dense.width());
+  return broadcast(copy, view.shape);
+}
+
+Device& Call::device() {
+  if (is_on_host()) return cpu_;
+  if (place_->GetType() != phi::AllocationType::GPU) {
+    fail(ErrorKind::kForeignDevice, "tensors must be on the CPU or a CUDA GPU, got ",
+         place_->DebugString());
+  }
+  if (!gpu_) gpu_ = open_gpu(*this, place_->GetDeviceId(), context_of(*place_), op_);
+  return *gpu_;
 }
 
 void* Call::scratch(int64_t bytes) {
-  if (!gpu_) return host_scratch_.take(bytes);
+  before_allocating(bytes);
+  if (is_on_host()) return host_scratch_.take(bytes);
   // Paddle's allocator orders reuse on the stream, so this may be freed while kernels still run.
-  return gpu_scratch_.emplace_back(allocate(DType::kUInt8, {bytes}, bytes, place_)).data();
+  return held_.emplace_back(allocate(DType::kUInt8, {bytes}, place())).data();
 }
 
 void* Call::result(DType dtype, const Dims& shape, int64_t bytes) {
-  return results_.emplace_back(allocate(dtype, shape, bytes, place_)).data();
+  before_allocating(bytes);
+  return results_.emplace_back(allocate(dtype, shape, place())).data();
 }
 
-Tensor contiguous(Tensor tensor) {
-  return view_of(tensor, "an input").is_dense() ? tensor : make_contiguous(tensor, 0);
+Tensor copy_of(const Tensor& tensor, DType dtype, const phi::Place& place) {
+  Call call("copy", place);
+  const View from = call.input(tensor, "a tensor");
+  call.device().cast(from, call.device().result(dtype, from.shape));
+  return call.take_results()[0];
+}
+
+Tensor zeros(DType dtype, const Dims& shape, const phi::Place& place) {
+  Call call("zeros", place);
+  call.device().zeroed(call.device().result(dtype, shape));
+  return call.take_results()[0];
 }
 
 Dims read_integers(const Tensor& tensor, const char* argument) {
-  Call call(tensor, argument);
-  const View& view = call.first();
-  if (view.empty()) return {};
-  if (!is_integer(view.dtype)) {
-    fail(ErrorKind::kType, argument, " must hold integers, got a tensor of dtype ", view.dtype);
+  const View given = view_of(tensor, argument);
+  if (given.empty()) return {};
+  if (!is_integer(given.dtype)) {
+    fail(ErrorKind::kType, argument, " must hold integers, got a tensor of dtype ", given.dtype);
   }
-  require(view.count() <= kMaxRank, argument, " must have at most ", kMaxRank,
-          " entries, got a tensor of shape ", view.shape);
-  alignas(8) char bytes[kMaxRank * 8];
-  call.device().read(call.device().dense(view).data, bytes, view.count() * view.width());
-
+  require(given.count() <= kMaxRank, argument, " must have at most ", kMaxRank,
+          " entries, got a tensor of shape ", given.shape);
+  Call call("read", phi::CPUPlace());
+  const View host = call.device().dense(call.input(tensor, argument));
   Dims values;
-  with_real_type(view.dtype, [&](auto element) {
-    using T = typename decltype(element)::Type;
-    for (int i = 0; i < view.count(); ++i) {
-      const auto value = convert<int64_t>(load<T>(bytes + i * sizeof(T)));
-      values.push_back(std::is_unsigned_v<T> && value < 0 ? INT64_MAX : value);
-    }
-  });
+  for (int64_t i = 0; i < host.count(); ++i) {
+    int64_t value;
+    cast_element(host.dtype, host.data + i * host.width(), DType::kInt64, &value);
+    values.push_back(is_unsigned(host.dtype) && value < 0 ? INT64_MAX : value);
+  }
   return values;
+}
+
+float read_float(const Tensor& tensor, const char* argument) {
+  const View given = view_of(tensor, argument);
+  if (is_complex(given.dtype) || given.count() != 1) {
+    fail(ErrorKind::kType, argument, " must be a real number, got a tensor of dtype ", given.dtype,
+         " and shape ", given.shape);
+  }
+  Call call("read", phi::CPUPlace());
+  float value;
+  cast_element(given.dtype, call.input(tensor, argument).data, DType::kFloat32, &value);
+  return value;
+}
+
+std::vector<Counts> read_vectors(const Tensors& tensors, const char* argument) {
+  // Gathered on their own device first, so that all of them cost one wait.
+  return on_one_device([&](const std::optional<phi::Place>& place) {
+    Call call("read", place);
+    std::vector<View> views;
+    for (const Tensor& tensor : tensors) views.push_back(call.input(tensor, argument));
+    return read_counts(call.device(), views, argument);
+  });
 }
 
 }  // namespace safeops::glue

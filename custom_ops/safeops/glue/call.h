@@ -1,7 +1,9 @@
+// One run of one op under Paddle: the device that it runs on, and its memory from Paddle's allocator.
+// The eager bindings, the registered ops and the backward pass all build on this.
 #pragma once
 
 #include <memory>
-#include <vector>
+#include <optional>
 
 #include "safeops/cpu/device.h"
 #include "safeops/cpu/memory.h"
@@ -9,59 +11,78 @@
 
 namespace safeops::glue {
 
-using Tensors = std::vector<Tensor>;
-
-// One run of one op, on the device of its first input, with Paddle's memory.
-class Call final : private Memory {
+// As in stock, an op runs on a GPU if any of its inputs is there, and those on the host are copied
+// over. Inputs arrive one at a time, so the first one chooses the device, and a later one on a GPU
+// throws NeedsGpu, on which on_one_device starts the call again.
+class Call : private Memory {
  public:
-  explicit Call(const Tensor& first, const char* argument = "x");
+  struct NeedsGpu {
+    phi::Place place;
+  };
 
-  Device& device() { return gpu_ ? *gpu_ : cpu_; }
-  const View& first() const { return first_; }
+  // With a `place` the call runs there, whatever its inputs. `op` must be a string literal.
+  explicit Call(const char* op, const std::optional<phi::Place>& place = std::nullopt)
+      : op_(op), place_(place), may_move_(!place) {}
+  Call(const Call&) = delete;
+  virtual ~Call() = default;
 
-  // Throws if the tensor is on another device than the first.
-  View input(const Tensor& tensor, const char* argument) const;
+  // The tensor's elements on the call's device. The caller keeps the tensor alive and unchanged.
+  View input(const Tensor& tensor, const char* argument);
+  View input(const View& host);
 
-  // Likewise, but a tensor on the host is copied to the GPU. A DataLoader leaves its batches there.
-  View input_or_upload(const Tensor& tensor, const char* argument);
+  // For a tensor that is written in place, and must be the first. The call stays on its device.
+  View output(const Tensor& tensor, const char* argument);
+
+  phi::Place place() const { return place_.value_or(phi::CPUPlace()); }
+  Device& device();
 
   Tensors take_results() { return std::move(results_); }
 
+ protected:
+  // Keeps a tensor alive until the end of the call.
+  const Tensor& hold(Tensor tensor) { return held_.emplace_back(std::move(tensor)); }
+  void give(Tensor result) { results_.push_back(std::move(result)); }
+  virtual void before_allocating(int64_t /* bytes */) {}
+
  private:
+  bool is_on_host() const { return place().GetType() == phi::AllocationType::CPU; }
+  View download(const Tensor& tensor, const char* argument);
+
   void* scratch(int64_t bytes) override;
   void* result(DType dtype, const Dims& shape, int64_t bytes) override;
 
-  View first_;
-  const char* first_argument_;
-  phi::Place place_;
+  const char* const op_;
+  std::optional<phi::Place> place_;
+  bool may_move_;
   cpu::CpuDevice cpu_{*this};
   std::unique_ptr<Device> gpu_;
   cpu::ScratchArena host_scratch_;
-  Tensors gpu_scratch_, results_;
+  Tensors held_, results_;
 };
 
-// Runs op(device, view of x, arguments...) and returns its results.
-template <class Op, class... Arguments>
-Tensors run(Op op, const Tensor& x, const Arguments&... arguments) {
-  Call call(x);
-  op(call.device(), call.first(), arguments...);
-  return call.take_results();
+// Returns attempt(place), which makes a Call with that place.
+template <class Attempt>
+auto on_one_device(const Attempt& attempt) {
+  phi::Place gpu;
+  try {
+    return attempt(std::nullopt);
+  } catch (const Call::NeedsGpu& needed) {
+    gpu = needed.place;
+  }
+  return attempt(gpu);
 }
 
-// Likewise for op(device, view of first, view of second, arguments...).
-template <class Op, class... Arguments>
-Tensors run_on_pair(Op op, const Tensor& first, const char* first_name, const Tensor& second,
-                    const char* second_name, const Arguments&... arguments) {
-  Call call(first, first_name);
-  op(call.device(), call.first(), call.input(second, second_name), arguments...);
-  return call.take_results();
-}
+// A dense copy of a tensor on `place`, with its elements cast to `dtype`.
+Tensor copy_of(const Tensor& tensor, DType dtype, const phi::Place& place);
 
-// The tensor if it is dense, else a dense copy. Paddle's own method where there is one, from 3.0
-// on.
-Tensor contiguous(Tensor tensor);
+Tensor zeros(DType dtype, const Dims& shape, const phi::Place& place);
 
-// The entries of an integer tensor on any device, of which there may be up to kMaxRank.
+// These read tensors on any device, and wait for it.
+
+// Up to kMaxRank integers. One beyond int64 saturates.
 Dims read_integers(const Tensor& tensor, const char* argument);
+float read_float(const Tensor& tensor, const char* argument);
+// The entries of each of a list of integer vectors.
+std::vector<std::vector<int64_t>> read_vectors(const Tensors& tensors, const char* argument);
 
 }  // namespace safeops::glue

@@ -17,11 +17,17 @@ class __attribute__((visibility("default"))) GPUContext {
 }  // namespace phi
 
 namespace safeops::glue {
+namespace {
+
+cudaStream_t stream_of(const phi::DeviceContext& context) {
+  return reinterpret_cast<const phi::GPUContext&>(context).stream();
+}
+
+}  // namespace
 
 std::unique_ptr<Device> open_gpu(Memory& memory, int index, const phi::DeviceContext& context,
                                  const char* op) {
-  const cudaStream_t stream = reinterpret_cast<const phi::GPUContext&>(context).stream();
-  return std::make_unique<cuda::GuardedDevice>(memory, index, stream, op);
+  return std::make_unique<cuda::GuardedDevice>(memory, index, stream_of(context), op);
 }
 
 const Error* gpu_refusal(int index) {
@@ -41,7 +47,11 @@ const Error* gpu_refusal(int index) {
   return refusal ? &*refusal : nullptr;
 }
 
-void check_indices() { cuda::IndexLog::wait_and_raise(); }
+bool is_built_with_cuda() { return true; }
+
+void check_indices(FunctionRef<const phi::DeviceContext&(int)> context_of_gpu) {
+  cuda::IndexLog::wait_and_raise([&](int index) { return stream_of(context_of_gpu(index)); });
+}
 
 CudaVersions cuda_versions() {
   CudaVersions versions{CUDART_VERSION, 0};
@@ -68,7 +78,9 @@ const Error* gpu_refusal(int) {
   return &refusal;
 }
 
-void check_indices() {}
+bool is_built_with_cuda() { return false; }
+
+void check_indices(FunctionRef<const phi::DeviceContext&(int)>) {}
 
 CudaVersions cuda_versions() { return {0, 0}; }
 

@@ -6,6 +6,7 @@
 #include "paddle/phi/api/include/api.h"
 #include "paddle/phi/core/dense_tensor.h"
 #include "paddle/phi/core/device_context.h"
+#include "paddle/phi/core/selected_rows.h"
 #include "safeops/cpu/memory.h"
 
 // Its header needs those of every back end. Only member functions are declared, so the linker
@@ -47,6 +48,18 @@ static_assert(std::size(kPaddleTypes) == std::size(kDTypeFacts));
 // Never construct a DenseTensor here: on 2.6.2 the library's class is larger than its header says.
 phi::DenseTensor& dense(const Tensor& tensor) {
   return *static_cast<phi::DenseTensor*>(tensor.impl().get());
+}
+
+// Paddle 2.6 has no accessor for this member in its headers.
+struct Holder : phi::DenseTensor {
+  static const auto& of(const phi::DenseTensor& tensor) { return tensor.*&Holder::holder_; }
+};
+
+// The others are formats, such as oneDNN's blocks, that strides do not describe.
+bool is_strided(phi::DataLayout layout) {
+  using L = phi::DataLayout;
+  return layout == L::NCHW || layout == L::NHWC || layout == L::NCDHW || layout == L::NDHWC ||
+         layout == L::STRIDED || layout == L::UNDEFINED;
 }
 
 Dims to_dims(const phi::DDim& dims) { return {dims.Get(), dims.Get() + greater(dims.size(), 0)}; }
@@ -132,6 +145,9 @@ View view_of(const Tensor& tensor, const char* argument) {
   if (view.empty()) return View::dense(nullptr, view.dtype, view.shape);
   require(source.initialized(), argument, " must hold data, got an uninitialised tensor");
 
+  require(is_strided(meta.layout), argument, " must have a plain strided layout, got layout ",
+          static_cast<int>(meta.layout));
+
   // Static graphs, and eager mode without views, do not keep strides up to date.
   if (view.strides.size() != view.rank() || !paddle_reads_views()) {
     view.strides = Layout::dense(view.shape).strides;
@@ -155,7 +171,8 @@ const phi::DeviceContext& context_of(const phi::Place& place) {
   return *phi::DeviceContextPool::Instance().Get(place);
 }
 
-Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place& place) {
+Tensor allocate(DType dtype, const Dims& shape, const phi::Place& place) {
+  int64_t bytes = byte_count(element_count(shape), width_of(dtype));
   // Allocators round sizes up, which would wrap near the top of the range.
   if (bytes >= int64_t{1} << 56) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
   // Never no bytes, since before 3.1 Paddle takes a tensor without storage for a missing one.
@@ -186,11 +203,33 @@ Placement placement_of(const Tensor& tensor) {
           source.initialized() ? static_cast<int64_t>(source.capacity()) : 0};
 }
 
-Tensor make_view(const Tensor& base, const Layout& layout, int64_t shift) {
-  const Tensor view = snapshot(base);
-  set_layout(view, base.dtype(), layout,
-             dense(base).meta().offset + layout.offset * phi::SizeOf(base.dtype()) + shift);
-  return view;
+void narrow_snapshot(const Tensor& snapshot, const Layout& layout, int64_t shift) {
+  const phi::DenseTensorMeta& meta = dense(snapshot).meta();
+  set_layout(snapshot, meta.dtype, layout,
+             meta.offset + layout.offset * phi::SizeOf(meta.dtype) + shift);
+}
+
+Storage storage_of(const Tensor& tensor) {
+  if (!tensor.defined() || !tensor.is_dense_tensor()) return {nullptr, 0};
+  const auto& holder = Holder::of(dense(tensor));
+  return {holder.get(), holder.use_count()};
+}
+
+phi::Place compute_place(const Tensor& tensor) {
+  if (!storage_of(tensor).identity) return phi::CPUPlace();
+  const phi::Place& place = dense(tensor).place();
+  return place.GetType() == phi::AllocationType::GPUPINNED ? phi::CPUPlace() : place;
+}
+
+void set_data_format(const Tensor& tensor, phi::DataLayout format) {
+  const_cast<phi::DenseTensorMeta&>(dense(tensor).meta()).layout = format;
+}
+
+SparseRows sparse_rows_of(const Tensor& selected_rows) {
+  const auto& sparse = *static_cast<const phi::SelectedRows*>(selected_rows.impl().get());
+  const Tensor values = new_tensor();
+  dense(values) = sparse.value();
+  return {values, sparse.rows()};
 }
 
 bool paddle_calls_contiguous(const Tensor& tensor) { return dense(tensor).meta().is_contiguous(); }

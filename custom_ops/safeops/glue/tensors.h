@@ -1,4 +1,5 @@
-// Between Paddle's tensors and core's views.
+// Between Paddle's tensors and our views. Everything that touches the inside of a DenseTensor is
+// here, so the rest of the glue needs only Paddle's lightest header.
 #pragma once
 
 // With this macro Paddle's headers pull in those of cuBLAS, cuDNN and more, which a machine with
@@ -6,7 +7,7 @@
 #undef PADDLE_WITH_CUDA
 
 #include "paddle/phi/api/include/tensor.h"
-#include "safeops/tensor/view.h"
+#include "safeops/ops/op.h"
 
 namespace phi {
 class DeviceContext;
@@ -15,12 +16,15 @@ class DeviceContext;
 namespace safeops::glue {
 
 using paddle::Tensor;
+using Tensors = std::vector<Tensor>;
 
 DType from_paddle(phi::DataType dtype, const char* argument);
 phi::DataType to_paddle(DType dtype);
 
-// Throws unless the tensor is dense (not sparse or distributed) and lies inside its storage.
-// Stock as_strided, and slices on 2.6, hand out views that do not.
+inline bool has_gradients(DType dtype) { return dtype != DType::kBool && !is_integer(dtype); }
+
+// Throws unless the tensor is dense (not sparse or distributed), is laid out as its strides say, and
+// lies inside its storage. Stock as_strided, and slices on 2.6, hand out views that do not.
 View view_of(const Tensor& tensor, const char* argument);
 
 // The stream and allocator that stock kernels use in this thread. Tensor::stream and paddle::empty
@@ -28,20 +32,38 @@ View view_of(const Tensor& tensor, const char* argument);
 const phi::DeviceContext& context_of(const phi::Place& place);
 
 // An uninitialised dense tensor. On a GPU, `place` must be the current device.
-Tensor allocate(DType dtype, const Dims& shape, int64_t bytes, const phi::Place& place);
+Tensor allocate(DType dtype, const Dims& shape, const phi::Place& place);
 
-// A tensor that shares storage and the in-place version with `base`. The layout's origin is the
-// first element of `base`, moved by `shift` bytes.
-Tensor make_view(const Tensor& base, const Layout& layout, int64_t shift = 0);
-
-// The same data, with a layout and a hold on the storage that no other thread can change.
+// The same data and in-place version, with a layout and a hold on the storage that no other thread
+// can change. It has no place in the autograd graph.
 Tensor snapshot(const Tensor& tensor);
 
-// Where a dense tensor starts in its storage, and how large that is, in bytes.
-struct Placement {
-  int64_t offset, capacity;
-};
+// Turns a snapshot into a view. The layout's origin is the snapshot's first element, moved on by
+// `shift` bytes.
+void narrow_snapshot(const Tensor& snapshot, const Layout& layout, int64_t shift = 0);
+
 Placement placement_of(const Tensor& tensor);
+
+// Which storage a tensor lies in, or null, and how many tensors hold that.
+struct Storage {
+  const void* identity;
+  long holders;
+};
+Storage storage_of(const Tensor& tensor);
+
+// Where an op on this tensor runs. Pinned memory counts as the host's, as does an empty tensor
+// without storage.
+phi::Place compute_place(const Tensor& tensor);
+
+// Changes only the tag that says NCHW or NHWC.
+void set_data_format(const Tensor& tensor, phi::DataLayout format);
+
+// The sparse gradient that an embedding gives: row i of `values` is added to row `rows[i]`.
+struct SparseRows {
+  Tensor values;
+  std::vector<int64_t> rows;
+};
+SparseRows sparse_rows_of(const Tensor& selected_rows);
 
 // Stricter than View::is_dense: Paddle also looks at the strides of axes of size 1.
 bool paddle_calls_contiguous(const Tensor& tensor);

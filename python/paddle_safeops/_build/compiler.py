@@ -28,12 +28,17 @@ def require_tools() -> None:
         )
 
 
+def child_environment() -> dict[str, str]:
+    """For a Python process that the build starts."""
+    return {name: value for name, value in os.environ.items() if name != PATCH_VARIABLE}
+
+
 def compile_library(scratch: Path) -> Path:
     """Compile in the empty directory ``scratch`` and return the library's path."""
     options = {"sources": recipe.sources(), **recipe.load_options()}
     toolkit = cuda.find_toolkit()
     script = Path(__file__).with_name("run_setuptools.py")
-    environment = {name: value for name, value in os.environ.items() if name != PATCH_VARIABLE}
+    environment = child_environment()
     finished = subprocess.run(
         [sys.executable, "-W", "ignore", str(script), json.dumps(options)],
         cwd=scratch,

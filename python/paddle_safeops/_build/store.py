@@ -82,7 +82,7 @@ def build_into(directory: Path) -> Path:
     if paddle.is_compiled_with_cuda() and not with_cuda:
         _say("nvcc was not found, so the ops will take CPU tensors only; CUDA_HOME can point to it")
     # From a build that was killed, or damaged since.
-    for stale in [*directory.glob("scratch-*"), *directory.glob("*.so")]:
+    for stale in [*directory.glob("scratch-*"), *directory.glob(f"{recipe.MODULE}-*")]:
         if stale.is_dir():
             shutil.rmtree(stale, ignore_errors=True)
         else:

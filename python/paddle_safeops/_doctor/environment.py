@@ -14,7 +14,7 @@ import paddle
 
 from .. import __version__
 from .._build import cuda, recipe, store
-from .._runtime import settings
+from .._runtime import library, settings
 
 
 def describe(built: bool) -> dict[str, Any]:
@@ -31,9 +31,15 @@ def describe(built: bool) -> dict[str, Any]:
         "nvcc": _version([str(toolkit / "bin/nvcc")], r"release .+") if toolkit else None,
         "instruction_set": settings.get_instruction_set() if built else None,
         "threads": settings.get_num_threads() if built else None,
+        "autograd": _autograd_route() if built else None,
         "cache": str(store.cache_root()),
         "library": str(store.find_library()) if built else None,
     }
+
+
+def _autograd_route() -> str:
+    problem = library.native_autograd_problem(store.ensure_library())
+    return f"hooks, which are slower than the native node, since {problem}" if problem else "native"
 
 
 def free_gibibytes() -> float:

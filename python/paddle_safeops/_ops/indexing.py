@@ -8,11 +8,9 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from .._runtime import graph
+from .._runtime import graph, index_forms
 from .._runtime.graph import public_op
-from .._runtime.hook_autograd import LinearInput, needs_gradient, record_linear, record_write, zeros
 from .._runtime.library import native
-from . import index_forms
 
 
 @public_op
@@ -22,21 +20,10 @@ def getitem(x: Tensor, index: Any) -> Tensor:
     Integers, slices, ``None`` and ``...`` give a view. Bools, and lists, arrays and tensors of
     integers or bools, give a copy.
     """
+    if graph.is_eager():
+        return native.getitem(x, index)
     op = "getitem"
-    if not graph.is_eager():
-        return graph.call(op, x, *index_forms.encode(op, graph.tensor(op, "x", x), index))
-    result = native.getitem(x, index)
-    if result is NotImplemented:
-        result = native.getitem(x, index_forms.normalize(op, index))
-    if not needs_gradient(x):
-        return result
-    frozen, shape = index_forms.freeze(op, index), x.shape
-    return record_linear(
-        x,
-        result,
-        lambda change: native.getitem(change, frozen),
-        lambda grad: native.getitem_grad(grad, frozen, shape),
-    )
+    return graph.call(op, x, *index_forms.encode(op, graph.tensor(op, "x", x), index))
 
 
 @public_op
@@ -46,35 +33,9 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     The value is broadcast and cast to the dtype of ``x``. Of writes to one place, the last wins.
     In a static graph ``x`` stays as it was, and only the returned tensor has the write.
     """
-    op = "setitem"
-    graph.tensor(op, "x", x)
-    if not graph.is_eager():
-        return _registered_setitem(x, index, value)
-
-    is_tracked = needs_gradient(x) or (isinstance(value, Tensor) and needs_gradient(value))
-    if not is_tracked and native.setitem(x, index, value) is x:
-        return x
-    value = index_forms.to_value(op, value, index_forms.dtype_name(x))
-    if needs_gradient(x) and x.is_leaf:
-        raise ValueError(
-            f"{op}: x must not be a leaf that needs a gradient; write under paddle.no_grad()"
-        )
-    tracks_value = isinstance(value, Tensor) and needs_gradient(value)
-    if not (needs_gradient(x) or tracks_value) or not index_forms.has_gradients(x):
-        return native.setitem(x, index_forms.normalize(op, index), value)
-
-    frozen = index_forms.freeze(op, index)
-    native.setitem(x, frozen, value)
-    inputs = []
-    if needs_gradient(x):
-
-        def clear(grad: Tensor) -> Tensor:
-            return native.setitem_grad(grad, frozen)
-
-        inputs.append(LinearInput(x, clear, clear))
-    if tracks_value:
-        inputs.append(_written_value(x, frozen, value))
-    return record_write(x, inputs)
+    if graph.is_eager():
+        return native.setitem(x, value, index)
+    return _registered_setitem(graph.tensor("setitem", "x", x), index, value)
 
 
 @public_op
@@ -88,18 +49,10 @@ def masked_select(
     op = "masked_select"
     if out is not None and not graph.tensor(op, "out", out).stop_gradient:
         raise ValueError(f"{op}: out must not need a gradient, got stop_gradient=False")
-    if not graph.is_eager():
-        result = graph.call(op, graph.tensor(op, "x", x), graph.constant(op, "mask", mask))
-    else:
+    if graph.is_eager():
         result = native.masked_select(x, mask)
-        if needs_gradient(x):
-            frozen, shape = index_forms.copy_of(mask), x.shape
-            result = record_linear(
-                x,
-                result,
-                lambda change: native.masked_select(change, frozen),
-                lambda grad: native.masked_select_grad(grad, frozen, shape),
-            )
+    else:
+        result = graph.call(op, graph.tensor(op, "x", x), graph.constant(op, "mask", mask))
     if out is None:
         return result
     if not paddle.in_dynamic_mode():
@@ -123,13 +76,3 @@ def _registered_setitem(x: Tensor, index: Any, value: Any) -> Tensor:
         return getitem(_registered_setitem(getitem(x, None), (0, *entries), value), 0)
     inputs = graph.all_or_no_gradients(x, index_forms.as_tensor(x, value))
     return graph.call(op, *inputs, *index_forms.encode(op, x, index))
-
-
-def _written_value(x: Tensor, index: index_forms.Index, value: Tensor) -> LinearInput:
-    x_kind = x.shape, x.dtype, x.place
-    dtype, shape = index_forms.dtype_name(value), value.shape
-    return LinearInput(
-        value,
-        lambda change: native.setitem(zeros(*x_kind), index, change),
-        lambda grad: native.setitem_value_grad(grad, index, dtype, shape),
-    )

@@ -10,8 +10,7 @@ from paddle import Tensor
 from .._runtime import graph
 from .._runtime.graph import Integer, public_op
 from .._runtime.library import native
-from .reads import reduce_read
-from .slices import slice
+from .strided import reduce_read, slice
 
 
 @public_op
@@ -78,6 +77,7 @@ def _to_int64(op: str, argument: str, value: Integer) -> int:
 
 def _columns(rows: Tensor) -> tuple[Tensor, ...]:
     if graph.is_eager():
-        return tuple(native.split_columns(rows))
+        columns = native.split_columns(rows)
+        return tuple(columns) if isinstance(columns, list) else (columns,)
     # Summing over an axis of size 1 drops it. Stock's ways to do so refuse empty tensors on 2.6.
     return tuple(reduce_read(slice(rows, [1], [i], [i + 1]), 1) for i in range(rows.shape[1]))

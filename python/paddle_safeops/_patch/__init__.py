@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 
 from .._runtime.library import load
-from . import hooks
+from . import hooks, views
 from .families import FAMILIES
 from .report import patch_report
 
@@ -32,6 +32,8 @@ def patch(families: str | Iterable[str] | None = None) -> AbstractContextManager
             with ExitStack() as undo:
                 for op in FAMILIES[family]:
                     hooks.install(op, undo)
+                if family == "indexing":
+                    views.install(undo)
                 _patched[family] = undo.pop_all()
     return _Scope(added)
 

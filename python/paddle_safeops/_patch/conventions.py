@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import numbers
+import warnings
 from typing import Any
 
 import paddle
 from paddle import Tensor
 
-from .._ops import fpn as _pyramid
-from .._ops import index_forms
-from .._ops import indexing as _indexing
-from .._ops import nms as _nms
 from .._ops import nonzero as _nonzero
-from .._ops import proposals as _proposals
-from .._ops import reads as _reads
-from .._ops import slices as _slices
+from .._ops.detection import fpn, proposals
+from .._ops.detection import nms as _nms
+from .._runtime import index_forms
+from .._runtime.errors import LeafViewError
 from .._runtime.library import native
 from .._runtime.requirements import paddle_is_before
 
@@ -36,7 +34,7 @@ def nonzero(x: Tensor, as_tuple: bool = False, **options: Any) -> Any:
 
 
 def slice_(input: Tensor, axes: Any, starts: Any, ends: Any) -> Tensor:
-    return _slices.slice(input, axes, _listed(starts), _listed(ends))
+    return native.slice(input, axes, _listed(starts), _listed(ends))
 
 
 def strided_slice(
@@ -47,34 +45,43 @@ def strided_slice(
         ends = native.integers("strided_slice", "ends", ends)
         strides = native.integers("strided_slice", "strides", strides)
         ends[: len(strides)] = map(_end_on_2_6, ends, strides)
-    return _slices.strided_slice(x, axes, starts, ends, strides)
+    return native.strided_slice(x, axes, starts, ends, strides)
 
 
 def contiguous(x: Tensor) -> Tensor:
     """Stock's method makes its receiver dense, and leaves its place in the autograd graph."""
-    dense = native.contiguous(x)
-    if dense is not x:
-        dense._share_underline_tensor_to(x)
+    if not native.is_contiguous(x):
+        native.make_contiguous(x)
     return x
 
 
 def _getitem_on_2_6(x: Tensor, index: Any) -> Tensor:
-    return _indexing.getitem(x, _index_on_2_6(index))
+    return native.getitem(x, _index_on_2_6(index))
 
 
 def _setitem_on_2_6(x: Tensor, index: Any, value: Any) -> None:
     if _spreads_over(x, value) and _is_mask_for(x, index):
         # There the value lines up with x, as in `where`, rather than with the selected elements.
         value = value if isinstance(value, Tensor) else paddle.to_tensor(value, x.dtype, x.place)
-        value = _indexing.getitem(_reads.broadcast_read(value, x.shape), index)
-    _indexing.setitem(x, _index_on_2_6(index), value)
+        value = native.getitem(native.broadcast_read(value, x.shape), index)
+    _setitem(x, _index_on_2_6(index), value)
 
 
 def _setitem(x: Tensor, index: Any, value: Any) -> None:
-    _indexing.setitem(x, index, value)
+    try:
+        native.setitem(x, value, index)
+    except LeafViewError:
+        # Stock allows `weight[0][1] = 0.`, and scripts initialise their parameters that way.
+        warnings.warn(
+            "this writes to a leaf that needs a gradient, through a view, so the leaf's gradient "
+            "does not see the write; write under paddle.no_grad()",
+            stacklevel=4 if _IS_2_6 else 3,
+        )
+        native.unlink_view(x)
+        native.setitem(x, value, index)
 
 
-getitem = _getitem_on_2_6 if _IS_2_6 else _indexing.getitem
+getitem = _getitem_on_2_6 if _IS_2_6 else None
 setitem = _setitem_on_2_6 if _IS_2_6 else _setitem
 
 
@@ -84,7 +91,7 @@ def generate_proposals(
     # Stock reads two numbers per image, and so also takes rows of (height, width, scale).
     if isinstance(img_size, Tensor) and img_size.ndim in (1, 2) and img_size.shape[-1] in (2, 3):
         img_size = native.getitem(img_size, (*[None] * (2 - img_size.ndim), ..., slice(2)))
-    return _proposals.generate_proposals(scores, bbox_deltas, img_size, *arguments, **options)
+    return proposals.generate_proposals(scores, bbox_deltas, img_size, *arguments, **options)
 
 
 def distribute_fpn_proposals(
@@ -101,7 +108,7 @@ def distribute_fpn_proposals(
         fpn_rois = fpn_rois.astype("float32")  # as AMP does for stock, which has no such kernel
     if isinstance(rois_num, Tensor) and rois_num.shape[1:] == [1]:
         rois_num = native.getitem(rois_num, (..., 0))
-    return _pyramid.distribute_fpn_proposals(
+    return fpn.distribute_fpn_proposals(
         fpn_rois, min_level, max_level, refer_level, refer_scale, pixel_offset, rois_num
     )
 

@@ -9,8 +9,7 @@ import paddle
 from paddle import Tensor
 from paddle.vision import ops as vision
 
-from .._ops import as_strided as _as_strided
-from .._ops import indexing as _indexing
+from .._ops import indexing, strided
 from . import conventions
 
 
@@ -18,7 +17,8 @@ class Op(NamedTuple):
     #: The module or class that holds stock's.
     owner: Any
     name: str
-    ours: Callable[..., Any]
+    #: None for the eager binding of that name, which saves a Python call.
+    ours: Callable[..., Any] | None
     #: Whether it changes its first argument, which must then stay on its device.
     in_place: bool = False
 
@@ -29,13 +29,13 @@ FAMILIES = {
     "slices": [
         Op(paddle.tensor.manipulation, "slice", conventions.slice_),
         Op(paddle.tensor.manipulation, "strided_slice", conventions.strided_slice),
-        Op(paddle.tensor.manipulation, "as_strided", _as_strided.as_strided),
+        Op(paddle.tensor.manipulation, "as_strided", strided.as_strided),
         Op(Tensor, "contiguous", conventions.contiguous, in_place=True),
     ],
     "indexing": [
         Op(Tensor, "getitem", conventions.getitem),
         Op(Tensor, "setitem", conventions.setitem, in_place=True),
-        Op(paddle.tensor.search, "masked_select", _indexing.masked_select),
+        Op(paddle.tensor.search, "masked_select", indexing.masked_select),
     ],
     "proposals": [
         Op(vision, "generate_proposals", conventions.generate_proposals),

@@ -17,7 +17,8 @@ from .families import Op
 
 def route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
     """A function that counts each call, and serves it or passes it on."""
-    ours, counts, is_eager = op.ours, report.counts[op.name], paddle.in_dynamic_mode
+    ours = op.ours or getattr(native, op.name)
+    counts, is_eager = report.counts[op.name], paddle.in_dynamic_mode
     survey = native.survey if devices.has_accelerators() else None
 
     def routed(*arguments: Any, **options: Any) -> Any:

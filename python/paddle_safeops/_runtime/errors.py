@@ -22,6 +22,10 @@ class DeviceMismatchError(ValueError):
     """The tensors of one call are on different GPUs."""
 
 
+class LeafViewError(ValueError):
+    """A constant is written to a leaf that needs a gradient, through a view of a part of it."""
+
+
 #: The class for each ErrorKind of the C++ code, in its order.
 BY_KIND = (
     TypeError,
@@ -33,4 +37,5 @@ BY_KIND = (
     KernelUnavailableError,
     UnsupportedDeviceError,
     DeviceMismatchError,
+    LeafViewError,
 )

@@ -19,7 +19,7 @@ Integer = Union[int, "np.integer[Any]", paddle.Tensor]
 Integers = Union[Sequence[Integer], "np.ndarray[Any, Any]", paddle.Tensor]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-#: Whether a call takes the eager bindings. The tests replace it to drive the other door.
+#: Whether a call takes the eager bindings. The tests replace it to drive the registered ops.
 is_eager: Callable[[], bool] = paddle.in_dynamic_mode
 
 _PIR_VALUE = paddle.pir.Value
@@ -72,7 +72,7 @@ def integer_option(op: str, argument: str, value: Integer) -> int:
 class IntegerLists:
     """Splits lists of integers and tensors into string attributes and the op's tensor input.
 
-    The format is described with IntegerLists in custom_ops/safeops/glue/registered/registration.h.
+    The format is described with kIntegers in glue/registered/registration.h.
     """
 
     def __init__(self, op: str) -> None:

@@ -1,50 +1,38 @@
-"""Gradients for the eager bindings, which Paddle's autograd does not see.
+"""Gradients through Paddle's Python API alone, for a Paddle that cannot take the native grad node.
 
 A PyLayer will not do: it crashes in a second backward pass, and ignores what hooks on its result
 return. Instead, stock ops on one-element stand-ins make the graph's nodes. Those pass on a gradient
-of any size, and a hook between them applies the adjoint.
+of any size, and a hook between them applies the op's derivative.
+
+glue/eager/hook_autograd.h calls the public functions of this module.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import paddle
 from paddle import Tensor, _C_ops
 
 from .library import native
 
-Map = Callable[[Tensor], Tensor]
+#: An input, and the native LinearMap from the result's gradient to the input's.
+Edge = tuple[Tensor, Any]
+
+is_recording = paddle.is_grad_enabled
 
 _stand_ins: dict[tuple[int, int, str], Tensor] = {}  # by rank, dtype and place
 
 
-class LinearInput(NamedTuple):
-    """A tensor, its linear share of some result, and the adjoint of that."""
-
-    tensor: Tensor
-    forward: Map
-    adjoint: Map
+def history_of(x: Tensor) -> int:
+    return 1 if x.is_leaf else int(x.grad_fn.node_ptr())
 
 
-def needs_gradient(x: Tensor) -> bool:
-    return not x.stop_gradient and paddle.is_grad_enabled()
-
-
-def zeros(shape: Sequence[int], dtype: Any, place: Any) -> Tensor:
-    return native.broadcast_read(paddle.to_tensor(0, dtype, place), shape)
-
-
-def record_linear(x: Tensor, result: Tensor, forward: Map, adjoint: Map) -> Tensor:
-    """Record ``result`` as the linear map ``forward`` of ``x``, for gradients of any order."""
-    return record_write(result, [LinearInput(x, forward, adjoint)])
-
-
-def record_write(x: Tensor, inputs: Sequence[LinearInput]) -> Tensor:
-    """Record that ``x`` now holds the sum of the inputs' shares. It may be one of them."""
-    shares = [_share(source, x) for source in inputs]
+def record(x: Tensor, edges: Sequence[Edge]) -> Tensor:
+    """Give ``x`` a new history. It may be one of the inputs."""
+    shares = [_share(*edge, x) for edge in edges]
     total = _C_ops.add_n([_stand_in(1, x, s) for s in shares]) if len(shares) > 1 else shares[0]
     recorded = _outer_node(x, total)
     if 0 in x.shape:  # Paddle 2.6 would lose an empty gradient on the way
@@ -67,23 +55,19 @@ def _outer_node(x: Tensor, total: Tensor) -> Tensor:
     return _C_ops.add(_stand_in(0, x, total), _stand_in(0, x, total).detach())
 
 
-def _share(source: LinearInput, result: Tensor) -> Tensor:
-    x, forward, adjoint = source  # the hook must keep no tensor alive
-    shape, dtype = result.shape, result.dtype
+def _share(x: Tensor, gradient_map: Any, result: Tensor) -> Tensor:
+    count, dtype = math.prod(result.shape), result.dtype  # the hook must keep no tensor alive
 
     def pull_back(grad: Tensor) -> Tensor:
-        if grad.is_leaf:  # so this pass creates no graph, whatever stop_gradient says
-            grad = grad.detach()
-        if math.prod(grad.shape) != math.prod(shape):  # it was missing or empty
-            grad = zeros(shape, dtype, grad.place)
-        elif grad.ndim != len(shape):
-            grad = _C_ops.reshape(grad, shape)
-        pulled = adjoint(grad)
+        # A stand-in's own gradient arrives in place of one that is missing or empty.
+        is_missing = math.prod(grad.shape) == 1 != count
+        pulled = gradient_map(None if is_missing else grad)
         # A hook may change neither the place nor the dtype.
         if not pulled.place._equals(grad.place):
             pulled = pulled._copy_to(grad.place, True)
-        if needs_gradient(grad):
-            record_linear(grad, pulled, adjoint, forward)
+        # A leaf means that this pass creates no graph, whatever stop_gradient says.
+        if not (is_missing or grad.is_leaf or grad.stop_gradient) and is_recording():
+            record(pulled, [(grad, gradient_map.adjoint())])
         return pulled if pulled.dtype == dtype else _C_ops.cast(pulled, dtype)
 
     rank = x.ndim
@@ -96,16 +80,20 @@ def _share(source: LinearInput, result: Tensor) -> Tensor:
     return share
 
 
+def _zeros(shape: Sequence[int], like: Tensor) -> Tensor:
+    return native.broadcast_read(paddle.to_tensor(0, like.dtype, like.place), shape)
+
+
 def _replace_empty(grad: Tensor | None) -> Tensor | None:
     if grad is None or not grad._is_initialized():
         return None
-    return zeros([1], grad.dtype, grad.place)
+    return _zeros([1], grad)
 
 
 def _stand_in(rank: int, like: Tensor, history: Tensor) -> Tensor:
     key = rank, like.dtype.value, like._place_str
     if key not in _stand_ins:
-        _stand_ins[key] = zeros([1] * rank, like.dtype, like.place)
+        _stand_ins[key] = _zeros([1] * rank, like)
     tensor = _stand_ins[key].detach()
     native.take_history(tensor, history)
     return tensor

@@ -14,9 +14,11 @@ from typing import Any
 
 from paddle.utils import cpp_extension
 
-from .._build import recipe, store
+from .._build import autograd_check, recipe, store
 from .._build.compiler import BuildError
 from . import errors
+
+AUTOGRAD_VARIABLE = "PADDLE_SAFEOPS_AUTOGRAD"
 
 
 class _Native:
@@ -66,10 +68,28 @@ def _open(library: Path) -> None:
     cpp_extension.load_op_meta_info_and_register_op(str(library))
 
     bindings = module._eager
-    bindings.set_error_classes(errors.BY_KIND)
+    _connect(bindings, library)
     _apply_environment(bindings)
     atexit.register(_report_bad_indices, bindings, os.getpid())
     vars(native).update({k: v for k, v in vars(bindings).items() if not k.startswith("_")})
+
+
+def native_autograd_problem(library: Path) -> str | None:
+    """Why gradients take the slower route through hooks, if they do."""
+    route = os.environ.get(AUTOGRAD_VARIABLE) or "native"
+    if route not in ("native", "hooks"):
+        raise ValueError(f"{AUTOGRAD_VARIABLE} must be 'native' or 'hooks', got {route!r}")
+    return f"{AUTOGRAD_VARIABLE} is set" if route == "hooks" else autograd_check.problem(library)
+
+
+def _connect(bindings: Any, library: Path) -> None:
+    from . import hook_autograd, index_forms  # which import this module
+
+    bindings.connect(errors.BY_KIND, index_forms)
+    if native_autograd_problem(library):
+        bindings.use_hook_autograd(hook_autograd)
+    else:
+        bindings.use_native_autograd()
 
 
 def _apply_environment(bindings: Any) -> None:

@@ -49,27 +49,4 @@ inline int survey(handle arguments, int depth = 0) {
   return traits;
 }
 
-inline void define_devices(py::module_& module) {
-  define(module, "survey", +[](py::tuple arguments) { return survey(arguments); });
-  define(
-      module, "require_gpu", +[](int index) {
-        if (const Error* refusal = gpu_refusal(index)) throw *refusal;
-      });
-  define(
-      module, "cuda_versions", +[] {
-        const CudaVersions versions = cuda_versions();
-        return std::pair{versions.toolkit, versions.driver};
-      });
-  define(module, "check_indices", +[] { without_gil([] { check_indices(); }); });
-  module.def("get_index_checks", [] { return defers_index_checks ? "deferred" : "immediate"; });
-  define(
-      module, "set_index_checks", +[](handle mode) {
-        if (!py::isinstance<py::str>(mode)) fail_type("mode", "a str", mode);
-        const auto name = mode.cast<std::string>();
-        require(name == "immediate" || name == "deferred",
-                "mode must be 'immediate' or 'deferred', got '", name, "'");
-        defers_index_checks = name == "deferred";
-      });
-}
-
 }  // namespace safeops::glue

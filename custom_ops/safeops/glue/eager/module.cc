@@ -1,18 +1,14 @@
-// The eager door. Unlike a registered op, a function here receives views as they are, and costs a
-// fraction of the time to call. The Python side adds autograd.
-//
-// The larger families are defined in headers, because each file that includes Paddle's Python
-// headers adds several seconds to every user's build.
+// The Python module: a function for each op, and what the package needs besides.
 #include "safeops/glue/eager/python.h"
 
 #include "safeops/cpu/isa.h"
 #include "safeops/cpu/parallel.h"
-#include "safeops/glue/eager/detection.h"
 #include "safeops/glue/eager/devices.h"
-#include "safeops/glue/eager/indexing.h"
-#include "safeops/glue/inference_error.h"
-#include "safeops/ops/nonzero/nonzero.h"
-#include "safeops/ops/strided/reads_grad.h"
+#include "safeops/glue/eager/eager_call.h"
+#include "safeops/glue/eager/hook_autograd.h"
+#include "safeops/glue/eager/view_family.h"
+#include "safeops/glue/registered/inference_error.h"
+#include "safeops/ops/indexing/constant.h"
 
 // Python finds a module by the name of its init function, which must match cpp_extension.load's.
 #ifndef SAFEOPS_MODULE
@@ -26,149 +22,187 @@
 namespace safeops::glue {
 namespace {
 
-Tensor sliced(const Tensor& x, const char* argument, const Slices& slices) {
-  const Layout layout = slice_layout(view_of(x, argument).layout(), slices);
-  const bool copies = x.numel() == 0 || !paddle_reads_views();
-  return copies ? run_unlocked(read_slices, snapshot(x), slices) : make_view(x, layout);
+// Defines a function whose errors carry its name.
+template <class Result, class... Arguments>
+void define(py::module_& module, const char* name, Result (*function)(Arguments...)) {
+  module.def(name, [name, function](Arguments... arguments) {
+    return as_python_op(name, [&] { return function(arguments...); });
+  });
 }
 
-Slices to_slices(handle axes, handle starts, handle ends, handle strides) {
-  return {to_integers(axes, "axes"), to_integers(starts, "starts"), to_integers(ends, "ends"),
-          to_integers(strides, "strides")};
+template <class Range>
+py::list to_list(const Range& range) {
+  py::list list;
+  for (const auto& entry : range) list.append(entry);
+  return list;
 }
 
-Layout to_window(handle shape, handle strides, handle offset) {
-  return {to_integers(shape, "shape"), to_integers(strides, "strides"),
-          to_integer(offset, "offset")};
+using FastBody = py::object(handle self, PyObject* const* arguments, Py_ssize_t count, handle names);
+
+// A built-in function that calls `Body` with `self`. It skips pybind11's dispatch, which would cost a
+// fifth of a small op. Its definition is never freed.
+template <FastBody Body>
+py::object fast_function(const char* name, handle self) {
+  const auto call = +[](PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                        PyObject* names) -> PyObject* {
+    try {
+      return Body(self, arguments, count, names).release().ptr();
+    } catch (py::error_already_set& error) {
+      error.restore();
+    } catch (const std::bad_alloc&) {
+      PyErr_NoMemory();
+    } catch (const std::exception& error) {
+      PyErr_SetString(PyExc_RuntimeError, error.what());
+    }
+    return nullptr;
+  };
+  auto* const definition = new PyMethodDef{strdup(name), reinterpret_cast<PyCFunction>(call),
+                                           METH_FASTCALL | METH_KEYWORDS, nullptr};
+  return py::reinterpret_steal<py::object>(PyCFunction_New(definition, self.ptr()));
 }
 
-// None stands for every axis.
-Dims to_axes(handle axis, const Tensor& x) {
-  if (PyLong_CheckExact(axis.ptr())) return {to_integer(axis, "axis")};
-  if (!axis.is_none()) return to_integers(axis, "axis");
-  Dims all;
-  for (int rank = view_of(x, "x").rank(); all.size() < rank;) all.push_back(all.size());
-  return all;
+py::object call_op(handle op, PyObject* const* arguments, Py_ssize_t count, handle) {
+  return run_eagerly(*static_cast<const Op*>(PyLong_AsVoidPtr(op.ptr())), arguments, count);
 }
 
-Reduction to_reduction(const Tensor& x, handle axis, handle op, bool keepdim) {
-  if (!py::isinstance<py::str>(op)) fail_type("op", "a str", op);
-  return {to_axes(axis, x), parse_reduce_op(op.cast<std::string>()), keepdim};
-}
-
-template <decltype(reduce_read_grad) Derivative>
-Tensor reduce_derivative(Tensor grad, handle input, handle axes, handle op, bool keepdim) {
-  const Tensor x = to_tensor(input, "x");
-  const Reduction reduction = to_reduction(x, axes, op, keepdim);
-  return without_gil(
-      [&] { return run_on_pair(Derivative, grad, "the gradient", x, "x", reduction)[0]; });
+// Calls one of stock's functions, and links the views among its results to its first argument.
+py::object call_and_link(handle stock, PyObject* const* arguments, Py_ssize_t count, handle names) {
+  const auto result = py::reinterpret_steal<py::object>(
+      PyObject_Vectorcall(stock.ptr(), arguments, count, names.ptr()));
+  if (!result || count == 0 || !is_tensor(arguments[0])) return result;
+  try {
+    if (is_tensor(result)) link_view(arguments[0], result);
+    if (PyList_Check(result.ptr())) {
+      for (handle view : result) link_view(arguments[0], view);
+    }
+  } catch (const Error&) {
+    // Stock takes tensors that the ops refuse, such as one that leaves its storage.
+  }
+  return result;
 }
 
 // Writes through `out` if it has the result's shape, dtype and place, and otherwise rebinds it.
-void assign_result(const Tensor& result, handle out) {
+void assign_result(handle given, handle out) {
+  const Tensor& result = tensor_in(given, "the result");
   Tensor& target = tensor_in(out, "out");
   if (target.initialized() && target.is_dense_tensor() && target.dtype() == result.dtype() &&
       target.shape() == result.shape() && target.place() == result.place()) {
-    Call call(result);
-    const View view = call.input(target, "out");
+    Call call("copy");
+    const View view = call.output(target, "out");
     if (!view.layout().may_overlap_itself()) {
-      call.device().copy(call.first(), view);
+      call.device().copy(call.input(result, "the result"), view);
       return target.bump_inplace_version();
     }
   }
   target.set_impl(result.impl());
 }
 
-void define_nonzero(py::module_& module) {
-  define(module, "nonzero", +[](handle x) { return run_by_size(nonzero, tensor_in(x, "x")); });
-  define(module, "argwhere", +[](handle x) { return run_by_size(nonzero, tensor_in(x, "input")); });
-  define(
-      module, "nonzero_static", +[](handle x, handle size, int64_t fill) {
-        return run_unlocked(nonzero_static, to_tensor(x, "x"), to_integer(size, "size"), fill);
-      });
-  define(
-      module, "split_columns",
-      +[](Tensor matrix) { return without_gil([&] { return run(split_columns, matrix); }); });
-  define(module, "assign_result", assign_result);
+bool is_contiguous(handle x) {
+  const Tensor& tensor = tensor_in(x, "x");
+  const View view = view_of(tensor, "x");
+  return view.is_dense() && (view.empty() || paddle_calls_contiguous(tensor));
 }
 
-void define_slices(py::module_& module) {
+// As stock's method: x gets dense storage of its own, and keeps its place in the autograd graph.
+void make_contiguous(handle x) {
+  const Tensor view = snapshot(tensor_in(x, "x"));
+  GilRelease gil;
+  gil.release();
+  const Tensor dense = copy_of(view, view_of(view, "x").dtype, compute_place(view));
+  set_data_format(dense, view.layout());
+  gil.reacquire();
+  tensor_in(x, "x").set_impl(dense.impl());
+}
+
+void define_ops(py::module_& module) {
+  for (const Op& op : all_ops()) {
+    const auto address = py::reinterpret_steal<py::object>(PyLong_FromVoidPtr(const_cast<Op*>(&op)));
+    if (op.run) module.attr(op.name) = fast_function<call_op>(op.name, address);
+  }
+  define(module, "assign_result", assign_result);
+  define(module, "make_contiguous", make_contiguous);
+  module.def("is_contiguous",
+             [](handle x) { return as_python_op("contiguous", [&] { return is_contiguous(x); }); });
+
+  // `count` uninitialised elements with the dtype and the device of `like`.
   define(
-      module, "contiguous", +[](handle x) {
+      module, "empty_like", +[](handle like, int64_t count) {
+        const Tensor& tensor = tensor_in(like, "like");
+        Call call("empty_like", compute_place(tensor));
+        call.device().result(view_of(tensor, "like").dtype, {count});
+        return to_python(call.take_results()[0]);
+      });
+
+  // Strides in elements, the offset in bytes, and the element's width.
+  define(
+      module, "placement", +[](handle x) -> py::object {
         const Tensor& tensor = tensor_in(x, "x");
         const View view = view_of(tensor, "x");
-        if (view.is_dense() && (view.empty() || paddle_calls_contiguous(tensor))) {
-          return py::reinterpret_borrow<py::object>(x);
-        }
-        return py::cast(run_by_size(safeops::contiguous, tensor));
+        return py::make_tuple(to_list(view.strides), placement_of(tensor).offset, view.width());
       });
   define(
-      module, "slice", +[](handle x, handle axes, handle starts, handle ends) {
-        Slices slices{to_integers(axes, "axes"),
-                      to_integers(starts, "starts"),
-                      to_integers(ends, "ends"),
-                      {}};
-        slices.steps = Dims::filled(slices.axes.size(), 1);
-        return sliced(tensor_in(x, "input"), "input", slices);
-      });
-  define(
-      module, "strided_slice",
-      +[](handle x, handle axes, handle starts, handle ends, handle strides) {
-        return sliced(tensor_in(x, "x"), "x", to_slices(axes, starts, ends, strides));
-      });
-  define(
-      module, "slice_grad",
-      +[](Tensor grad, handle x_shape, handle axes, handle starts, handle ends, handle strides) {
-        return run_unlocked(slice_grad, grad, to_integers(x_shape, "shape"),
-                            to_slices(axes, starts, ends, strides));
-      });
+      module, "width_of",
+      +[](handle dtype) { return width_of(parse_dtype(to_string(dtype, "dtype"))); });
 }
 
-void define_reads(py::module_& module) {
-  define(
-      module, "strided_read", +[](handle x, handle shape, handle strides, handle offset) {
-        return run_unlocked(strided_read, to_tensor(x, "x"), to_window(shape, strides, offset));
+void define_autograd(py::module_& module) {
+  define(module, "check_native_autograd", check_native_autograd);
+  module.def("use_native_autograd", [] { autograd = &native_autograd(); });
+  module.def("use_hook_autograd", [](py::object hooks) { autograd = new HookAutograd(hooks); });
+  py::class_<LinearMap>(module, "LinearMap", py::module_local())
+      .def("adjoint", &LinearMap::adjoint)
+      .def("__call__", [](const LinearMap& map, handle incoming) {
+        return as_python_op(map.call->op->name, [&] {
+          const Tensor given =
+              incoming.is_none() ? map.zero_input() : snapshot(tensor_in(incoming, "the gradient"));
+          return to_python(map(given));
+        });
       });
+
+  // From now on x has the place of `recorded` in the autograd graph.
   define(
-      module, "strided_read_grad",
-      +[](Tensor grad, handle x_shape, handle shape, handle strides, handle offset) {
-        return run_unlocked(strided_read_grad, grad, to_integers(x_shape, "shape"),
-                            to_window(shape, strides, offset));
+      module, "take_history", +[](handle x, handle recorded) {
+        tensor_in(x, "x").set_autograd_meta(tensor_in(recorded, "x").mutable_autograd_meta());
       });
-  define(
-      module, "broadcast_read", +[](handle x, handle shape) {
-        return run_unlocked(broadcast_read, to_tensor(x, "x"), to_integers(shape, "shape"));
-      });
-  define(
-      module, "broadcast_read_grad", +[](Tensor grad, handle x_shape) {
-        return run_unlocked(broadcast_read_grad, grad, to_integers(x_shape, "shape"));
-      });
-  define(
-      module, "reduce_read", +[](handle x, handle axis, handle op, bool keepdim) {
-        const Tensor& tensor = tensor_in(x, "x");
-        return run_by_size(reduce_read, tensor, to_reduction(tensor, axis, op, keepdim));
-      });
-  define(module, "reduce_read_grad", reduce_derivative<reduce_read_grad>);
-  define(module, "reduce_read_tangent", reduce_derivative<reduce_read_tangent>);
+  define(module, "unlink_view", unlink_view);
+  module.def("linking_views", [](const char* name, handle stock) {
+    return fast_function<call_and_link>(name, stock);
+  });
 }
 
-// The argument rules of the eager door, for Python to apply on the way to the other one.
+// The argument rules of the eager bindings, for Python to apply on the way to a registered op.
 void define_arguments(py::module_& module) {
   module.def("clear_inference_error", [] { inference_error.reset(); });
   module.def("raise_inference_error", [] {
-    if (inference_error)
-      as_python_op(inference_error->first, [] { throw inference_error->second; });
+    if (inference_error) raise_in_python(inference_error->first, inference_error->second);
   });
   module.def("integer", [](const char* op, const char* argument, handle value) {
     return as_python_op(op, [&] { return to_integer(value, argument); });
   });
   module.def("integers", [](const char* op, const char* argument, handle value) {
-    const Dims values = as_python_op(op, [&] { return to_integers(value, argument); });
-    return std::vector<int64_t>(values.begin(), values.end());
+    return as_python_op(op, [&] { return to_list(to_integers(value, argument)); });
   });
   module.def("real", [](const char* op, const char* argument, handle value) {
     return as_python_op(op, [&] { return to_float(value, argument); });
   });
+}
+
+void define_devices(py::module_& module) {
+  define(module, "survey", +[](py::tuple arguments) { return survey(arguments); });
+  define(
+      module, "require_gpu", +[](int index) {
+        if (const Error* refusal = gpu_refusal(index)) throw *refusal;
+      });
+  module.def("cuda_versions", [] {
+    const CudaVersions versions = as_python_op("cuda_versions", cuda_versions);
+    return py::make_tuple(versions.toolkit, versions.driver);
+  });
+  define(
+      module, "check_indices", +[] {
+        GilRelease gil;
+        gil.release();
+        check_indices([](int index) -> auto& { return context_of(phi::GPUPlace(index)); });
+      });
 }
 
 void define_settings(py::module_& module) {
@@ -176,12 +210,17 @@ void define_settings(py::module_& module) {
   define(
       module, "set_num_threads",
       +[](handle count) { cpu::set_num_threads(to_integer(count, "count")); });
-  module.def("instruction_sets", cpu::supported_isas);
+  module.def("instruction_sets", [] { return to_list(cpu::supported_isas()); });
   module.def("get_instruction_set", [] { return cpu::isa_name(cpu::active_isa()); });
   define(
-      module, "set_instruction_set", +[](handle name) {
-        if (!py::isinstance<py::str>(name)) fail_type("name", "a str", name);
-        cpu::set_isa(name.cast<std::string>());
+      module, "set_instruction_set", +[](handle name) { cpu::set_isa(to_string(name, "name")); });
+  module.def("get_index_checks", [] { return defers_index_checks ? "deferred" : "immediate"; });
+  define(
+      module, "set_index_checks", +[](handle given) {
+        const std::string mode = to_string(given, "mode");
+        require(mode == "immediate" || mode == "deferred",
+                "mode must be 'immediate' or 'deferred', got '", mode, "'");
+        defers_index_checks = mode == "deferred";
       });
 }
 
@@ -191,15 +230,15 @@ void define_settings(py::module_& module) {
 PYBIND11_MODULE(SAFEOPS_MODULE, module) {
   using namespace safeops::glue;
   py::module_ eager = module.def_submodule("_eager");
-  define_nonzero(eager);
-  define_slices(eager);
-  define_reads(eager);
-  define_indexing(eager);
-  define_proposals(eager);
+  // This and one of the use_*_autograd functions must be called before any other.
+  eager.def("connect", [](py::tuple error_classes, py::object index_forms) {
+    python_side = {error_classes.release(), index_forms.release()};
+  });
+  define_ops(eager);
+  define_autograd(eager);
   define_arguments(eager);
-  define_settings(eager);
   define_devices(eager);
-  eager.def("set_error_classes", set_error_classes);
+  define_settings(eager);
 
   // cpp_extension.load adds functions only for ops that no earlier copy has registered.
   module.def("__getattr__", [](const std::string& name) {

@@ -1,60 +1,57 @@
 #include "safeops/glue/eager/python.h"
 
-#include "safeops/base/cast.h"
+#include <cxxabi.h>
+#include <unistd.h>
+
+#include "paddle/utils/pybind.h"
+#include "safeops/glue/call.h"
 
 namespace safeops::glue {
 namespace {
 
-PyObject* error_classes = nullptr;
-
-bool is_array(py::handle value) { return py::hasattr(value, "__array_interface__"); }
+bool is_array(handle value) { return py::hasattr(value, "__array_interface__"); }
 
 // NumPy's one-element arrays, of any rank, as Python numbers.
-py::object unwrapped(py::handle value) {
+py::object unwrapped(handle value) {
   if (is_array(value) && value.attr("size").cast<int64_t>() == 1) return value.attr("item")();
   return py::reinterpret_borrow<py::object>(value);
 }
 
-float read_float(const Tensor& tensor, const char* argument) {
-  Call call(tensor, argument);
-  const View& view = call.first();
-  if (is_complex(view.dtype) || view.count() != 1) {
-    fail(ErrorKind::kType, argument, " must be a real number, got a tensor of dtype ", view.dtype,
-         " and shape ", view.shape);
-  }
-  char bytes[8];
-  call.device().read(view.data, bytes, view.width());
-  float value;
-  cast_element(view.dtype, bytes, DType::kFloat32, &value);
-  return value;
-}
-
 }  // namespace
 
-void set_error_classes(py::tuple classes) { error_classes = classes.release().ptr(); }
+void raise_in_python(const char* op, const Error& error) {
+  PyObject* const classes = python_side.error_classes.ptr();
+  PyErr_Format(PyTuple_GET_ITEM(classes, static_cast<int>(error.kind())), "%s: %s", op, error.what());
+  throw py::error_already_set();
+}
 
-void rethrow_for_python(const char* op) {
+void GilRelease::reacquire() {
+  if (!state_) return;
   try {
-    throw;
-  } catch (const Error& error) {
-    PyErr_Format(PyTuple_GET_ITEM(error_classes, static_cast<int>(error.kind())), "%s: %s", op,
-                 error.what());
-    throw py::error_already_set();
+    PyEval_RestoreThread(std::exchange(state_, nullptr));
+  } catch (const abi::__forced_unwind&) {
+    // The interpreter is exiting, and ends a daemon thread here. Unwinding would run destructors
+    // that need the GIL, so the thread sleeps until the process is gone.
+    for (;;) pause();
   }
 }
 
-void fail_type(const char* argument, const char* expected, py::handle got) {
+void fail_type(const char* argument, const char* expected, handle got) {
   fail(ErrorKind::kType, argument, " must be ", expected, ", got ", Py_TYPE(got.ptr())->tp_name);
 }
 
-bool is_tensor(py::handle value) { return paddle::pybind::PyCheckTensor(value.ptr()); }
+bool is_tensor(handle value) { return paddle::pybind::PyCheckTensor(value.ptr()); }
 
-Tensor& tensor_in(py::handle value, const char* argument) {
+Tensor& tensor_in(handle value, const char* argument) {
   if (!is_tensor(value)) fail_type(argument, "a Tensor", value);
   return reinterpret_cast<paddle::pybind::TensorObject*>(value.ptr())->tensor;
 }
 
-int64_t to_integer(py::handle value, const char* argument) {
+py::object to_python(const Tensor& tensor) {
+  return py::reinterpret_steal<py::object>(paddle::pybind::ToPyObject(tensor));
+}
+
+int64_t to_integer(handle value, const char* argument) {
   if (PyLong_CheckExact(value.ptr())) return PyNumber_AsSsize_t(value.ptr(), nullptr);
   if (is_tensor(value)) {
     const Dims entries = read_integers(tensor_in(value, argument), argument);
@@ -70,7 +67,7 @@ int64_t to_integer(py::handle value, const char* argument) {
   return result;
 }
 
-Dims to_integers(py::handle value, const char* argument) {
+Dims to_integers(handle value, const char* argument) {
   PyObject* const object = value.ptr();
   if (!PyList_Check(object) && !PyTuple_Check(object)) {
     if (is_tensor(value)) return read_integers(tensor_in(value, argument), argument);
@@ -87,7 +84,7 @@ Dims to_integers(py::handle value, const char* argument) {
   return values;
 }
 
-float to_float(py::handle value, const char* argument) {
+float to_float(handle value, const char* argument) {
   if (is_tensor(value)) return read_float(tensor_in(value, argument), argument);
   const py::object number =
       PyFloat_Check(value.ptr()) ? py::reinterpret_borrow<py::object>(value) : unwrapped(value);
@@ -97,6 +94,11 @@ float to_float(py::handle value, const char* argument) {
     fail_type(argument, "a real number", value);
   }
   return static_cast<float>(result);
+}
+
+std::string to_string(handle value, const char* argument) {
+  if (!py::isinstance<py::str>(value)) fail_type(argument, "a str", value);
+  return py::reinterpret_borrow<py::str>(value);
 }
 
 }  // namespace safeops::glue

@@ -1,78 +1,69 @@
-// Python arguments and exceptions, for the eager bindings.
+// Between Python objects and C++ values, for the eager bindings: tensors, numbers, errors and the GIL.
 #pragma once
 
-#include "paddle/utils/pybind.h"
-#include "safeops/glue/call.h"
+#include "safeops/glue/tensors.h"
+
+#include "pybind11/pybind11.h"
 
 namespace safeops::glue {
 
+namespace py = pybind11;
 using py::handle;
 
-// The Python class of each ErrorKind. Must be called before any other binding.
-void set_error_classes(py::tuple classes);
+// What the Python package lends the bindings when it loads them. See _runtime/library.py.
+struct PythonSide {
+  handle error_classes;  // a tuple with the class of each ErrorKind
+  handle index_forms;    // the module that brings unusual indices and values into common forms
+};
+inline PythonSide python_side;
 
-// Call from a catch block.
-[[noreturn]] void rethrow_for_python(const char* op);
+// Sets Python's exception, with the op's name in front of the message, and throws error_already_set.
+[[noreturn]] void raise_in_python(const char* op, const Error& error);
 
 template <class Body>
 auto as_python_op(const char* op, const Body& body) {
   try {
     return body();
-  } catch (const std::exception&) {
-    rethrow_for_python(op);
+  } catch (const Error& error) {
+    raise_in_python(op, error);
   }
 }
 
-template <class Body>
-auto without_gil(const Body& body) {
-  const py::gil_scoped_release released;
-  return body();
-}
+// Lets other threads run from `release` until `reacquire` or its own end.
+class GilRelease {
+ public:
+  GilRelease() = default;
+  GilRelease(const GilRelease&) = delete;
+  ~GilRelease() { reacquire(); }
 
-// Defines a function whose errors carry its name.
-template <class Result, class... Arguments>
-void define(py::module_& module, const char* name, Result (*function)(Arguments...)) {
-  module.def(name, [name, function](Arguments... arguments) {
-    return as_python_op(name, [&] { return function(arguments...); });
-  });
-}
+  void release() {
+    if (!state_) state_ = PyEval_SaveThread();
+  }
+  void reacquire();
 
-// Runs an op of one tensor and one result.
-template <class Op, class... Arguments>
-Tensor run_unlocked(Op op, const Tensor& x, const Arguments&... arguments) {
-  return without_gil([&] { return std::move(run(op, x, arguments...)[0]); });
-}
+ private:
+  PyThreadState* state_ = nullptr;
+};
 
-// For an op whose work is bounded by the size of `x`, which is the caller's own tensor. A small one
-// is done in less time than a snapshot and a release of the GIL are worth.
-template <class Op, class... Arguments>
-Tensor run_by_size(Op op, const Tensor& x, const Arguments&... arguments) {
-  constexpr int64_t kSmall = 4096;
-  const bool is_small = x.initialized() && x.is_dense_tensor() && x.is_cpu() && x.numel() <= kSmall;
-  if (is_small) return std::move(run(op, x, arguments...)[0]);
-  return run_unlocked(op, snapshot(x), arguments...);
-}
+[[noreturn]] void fail_type(const char* argument, const char* expected, handle got);
 
-[[noreturn]] void fail_type(const char* argument, const char* expected, py::handle got);
+bool is_tensor(handle value);
 
-bool is_tensor(py::handle value);
+// The caller's own tensor, for use while the GIL is held. Without it, use a snapshot.
+Tensor& tensor_in(handle value, const char* argument);
 
-// The caller's own tensor, for use while the GIL is held.
-Tensor& tensor_in(py::handle value, const char* argument);
-
-// A snapshot of it, which may be used without the GIL.
-inline Tensor to_tensor(py::handle value, const char* argument) {
-  return snapshot(tensor_in(value, argument));
-}
+py::object to_python(const Tensor& tensor);
 
 // Anything with __index__ except a bool, or an integer array or tensor with one element. A value
 // beyond 64 bits saturates, which changes no slice and fails any later range check.
-int64_t to_integer(py::handle value, const char* argument);
+int64_t to_integer(handle value, const char* argument);
 
 // A list, tuple, range, array or tensor of such integers.
-Dims to_integers(py::handle value, const char* argument);
+Dims to_integers(handle value, const char* argument);
 
 // A real number, or an array or tensor with one, rounded to float32.
-float to_float(py::handle value, const char* argument);
+float to_float(handle value, const char* argument);
+
+std::string to_string(handle value, const char* argument);
 
 }  // namespace safeops::glue

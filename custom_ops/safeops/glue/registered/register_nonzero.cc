@@ -1,20 +1,11 @@
+// The registered nonzero ops.
 #include "safeops/glue/registered/registration.h"
 #include "safeops/ops/nonzero/nonzero.h"
 
 namespace safeops::glue {
 namespace {
 
-const AllowSecondCopy kOps{"safeops_nonzero", "safeops_nonzero_static"};
-
-Tensors nonzero_kernel(const Tensor& x) {
-  return guarded("nonzero", [&] { return run(nonzero, contiguous(x)); });
-}
-
 Shapes nonzero_shape(const Shape& x) { return {{kUnknown, static_cast<int64_t>(x.size())}}; }
-
-Tensors static_kernel(const Tensor& x, int64_t size, int64_t fill) {
-  return guarded("nonzero_static", [&] { return run(nonzero_static, contiguous(x), size, fill); });
-}
 
 Shapes static_shape(const Shape& x, int64_t size, int64_t) {
   return inferred<Shapes>("nonzero_static", 1, [&] {
@@ -32,7 +23,7 @@ using namespace safeops::glue;
 PD_BUILD_OP(safeops_nonzero)
     .Inputs({"X"})
     .Outputs({"Out"})
-    .SetKernelFn(PD_KERNEL(nonzero_kernel))
+    .SetKernelFn(SAFEOPS_KERNEL(kForward, "nonzero"))
     .SetInferShapeFn(PD_INFER_SHAPE(nonzero_shape))
     .SetInferDtypeFn(PD_INFER_DTYPE(index_dtype));
 
@@ -40,16 +31,16 @@ PD_BUILD_OP(safeops_nonzero_static)
     .Inputs({"X"})
     .Outputs({"Out"})
     .Attrs({"size: int64_t", "fill_value: int64_t"})
-    .SetKernelFn(PD_KERNEL(static_kernel))
+    .SetKernelFn(SAFEOPS_KERNEL(kForward, "nonzero_static"))
     .SetInferShapeFn(PD_INFER_SHAPE(static_shape))
     .SetInferDtypeFn(PD_INFER_DTYPE(index_dtype));
 
 PD_BUILD_GRAD_OP(safeops_nonzero)
     .Inputs({"X"})
     .Outputs({paddle::Grad("X")})
-    .SetKernelFn(PD_KERNEL(zero_gradients<Tensor>));
+    .SetKernelFn(zero_gradients);
 
 PD_BUILD_GRAD_OP(safeops_nonzero_static)
     .Inputs({"X"})
     .Outputs({paddle::Grad("X")})
-    .SetKernelFn(PD_KERNEL(zero_gradients<Tensor>));
+    .SetKernelFn(zero_gradients);

@@ -3,11 +3,26 @@
 #include <charconv>
 #include <list>
 
-#include "paddle/phi/core/enforce.h"
 #include "safeops/base/function_ref.h"
+#include "safeops/glue/call.h"
+#include "safeops/glue/paddle_errors.h"
+#include "safeops/ops/indexing/index_text.h"
 
 namespace safeops::glue {
 namespace {
+
+constexpr std::string_view kPrefix = "safeops_";
+
+// Paddle aborts when an op name is registered twice, as it would be by a second copy of this library.
+// So before this copy registers anything, it moves the records of any other aside. They are kept,
+// since Paddle may still point into them.
+__attribute__((constructor(101))) void retire_other_copies() {
+  auto* const retired = new std::list<std::vector<paddle::OpMetaInfo>>;
+  paddle::OpMetaInfoMap& registry = paddle::OpMetaInfoMap::Instance();
+  for (const auto& entry : registry.GetMap()) {
+    if (entry.first.rfind(kPrefix, 0) == 0) retired->emplace_back().swap(registry[entry.first]);
+  }
+}
 
 // Calls entry(is_tensor, number) for each entry of a list attribute.
 void parse_list(const std::string& text, FunctionRef<void(bool, int64_t)> entry) {
@@ -23,39 +38,166 @@ void parse_list(const std::string& text, FunctionRef<void(bool, int64_t)> entry)
   }
 }
 
+// The argument that an input stands for: bbox_deltas for BboxDeltas@VECTOR. The gradient that a
+// gradient op receives is "grad".
+std::string argument_of_input(const std::string& input) {
+  if (input.find(paddle::kGradTensorSuffix) != input.npos) return "grad";
+  const std::string stem = input.substr(0, input.find('@'));
+  if (stem == "LevelRoisNum") return "rois_num_per_level";
+  std::string name;
+  for (const char letter : stem) {
+    if (std::isupper(letter) && !name.empty()) name += '_';
+    name += static_cast<char>(std::tolower(letter));
+  }
+  return name;
+}
+
+void assign_outputs(paddle::CustomOpKernelContext& context, const Tensors& results) {
+  const std::vector<Tensor*>& outputs = *context.AllMutablePlainOutput();
+  require(outputs.size() == results.size(), "expected ", outputs.size(), " results, got ",
+          results.size());
+  for (size_t i = 0; i < results.size(); ++i) paddle::AssignTensorImpl(results[i], outputs[i]);
+}
+
+Tensor zeros_like(const Tensor& tensor) {
+  return zeros(from_paddle(tensor.dtype(), "an input"), dims_of(tensor.shape()),
+               compute_place(tensor));
+}
+
 }  // namespace
 
-void rethrow_for_paddle(const char* op) {
-  try {
-    throw;
-  } catch (const Error& error) {
-    switch (error.kind()) {
-      case ErrorKind::kType:
-        // Paddle 2.6 cannot raise TypeError. The Python side does when it sees this prefix.
-        PADDLE_THROW(phi::errors::InvalidArgument("TypeError: %s: %s", op, error.what()));
-      case ErrorKind::kValue:
-      case ErrorKind::kForeignDevice:
-      case ErrorKind::kMixedDevices:
-        PADDLE_THROW(phi::errors::InvalidArgument("%s: %s", op, error.what()));
-      case ErrorKind::kIndex:
-        PADDLE_THROW(phi::errors::OutOfRange("%s: %s", op, error.what()));
-      case ErrorKind::kMemory:
-        PADDLE_THROW(phi::errors::ResourceExhausted("%s: %s", op, error.what()));
-      default:
-        PADDLE_THROW(phi::errors::PreconditionNotMet("%s: %s", op, error.what()));
-    }
-  } catch (const std::bad_alloc&) {
-    PADDLE_THROW(phi::errors::ResourceExhausted("%s: out of memory", op));
-  } catch (const std::exception& error) {
-    PADDLE_THROW(phi::errors::PreconditionNotMet("%s: %s", op, error.what()));
+class RegisteredCall final : public OpCall, private Call {
+ public:
+  RegisteredCall(const Kernel& kernel, const paddle::CustomOpKernelContext& context,
+                 const std::optional<phi::Place>& place)
+      : Call(kernel.name_, place), kernel_(kernel), context_(context) {}
+
+  // Without a `map`, runs the op itself. `changed_input` is an input that the gradient replaces.
+  Tensors run(Derivative::Map map, const char* changed_input = "") {
+    changed_input_ = changed_input;
+    map ? map(*this, tensor("grad")) : kernel_.op_.run(*this);
+    return take_results();
+  }
+
+  View tensor(const char* name) override {
+    return input(context_.InputAt(range_of(name == changed_input_ ? "grad" : name).first), name);
+  }
+
+  std::vector<View> tensors(const char* name) override {
+    std::vector<View> views;
+    const auto [first, end] = range_of(name);
+    for (size_t i = first; i < end; ++i) views.push_back(input(context_.InputAt(i), name));
+    return views;
+  }
+
+  std::vector<std::vector<int64_t>> counts(const char* name, bool) override {
+    const auto [first, end] = range_of(name);
+    return read_vectors(context_.InputsBetween(first, end), name);
+  }
+
+  bool has(const char* name) override {
+    const std::string has_name = std::string("has_") + name;
+    const Names& names = kernel_.attributes_;
+    return !std::count(names.begin(), names.end(), has_name) || flag(has_name.c_str());
+  }
+
+  int64_t integer(const char* name) override {
+    if (attribute(name).type() != typeid(std::string)) return get<int64_t>(name);
+    const Dims entries = integers(name);
+    require(entries.size() == 1, name, " must be one integer, got ", entries);
+    return entries[0];
+  }
+
+  float real(const char* name) override { return get<float>(name); }
+  bool flag(const char* name) override { return get<bool>(name); }
+  std::string text(const char* name) override { return get<std::string>(name); }
+  std::vector<int64_t> labels(const char* name) override { return get<std::vector<int64_t>>(name); }
+
+  Dims integers(const char* name) override {
+    Dims values;
+    parse_list(text(name), [&](bool is_tensor, int64_t number) {
+      if (!is_tensor) return values.push_back(number);
+      const auto [first, end] = range_of("integers");
+      const size_t next = first + integer_tensors_read_++;
+      require(next < end, name, " refers to a tensor that is missing");
+      const Dims entries = read_integers(context_.InputAt(next), name);
+      require(entries.size() == number, "a tensor in ", name, " must have ", number,
+              " entries, got ", entries);
+      for (int64_t entry : entries) values.push_back(entry);
+    });
+    return values;
+  }
+
+  Index index(const char* name) override {
+    const std::vector<View> arrays = tensors("indices");
+    return parse_index(text(name), arrays, &device());
+  }
+
+  Device& device() override { return Call::device(); }
+
+ private:
+  static size_t position_of(const Names& names, const char* name) {
+    const auto found = std::find(names.begin(), names.end(), name);
+    require(found != names.end(), "the registered op has no ", name);
+    return found - names.begin();
+  }
+
+  std::pair<size_t, size_t> range_of(const char* name) const {
+    return context_.InputRangeAt(position_of(kernel_.inputs_, name));
+  }
+
+  const paddle::any& attribute(const char* name) const {
+    return context_.Attrs().at(position_of(kernel_.attributes_, name));
+  }
+
+  template <class T>
+  T get(const char* name) const {
+    return paddle::any_cast<T>(attribute(name));
+  }
+
+  const Kernel& kernel_;
+  const paddle::CustomOpKernelContext& context_;
+  std::string_view changed_input_;
+  size_t integer_tensors_read_ = 0;
+};
+
+Kernel::Kernel(Order order, const char* name, const char* op)
+    : order_(order), name_(name), op_(find_op(op ? op : name)) {
+  const auto& records = paddle::OpMetaInfoMap::Instance().GetMap().at(std::string(kPrefix) + name);
+  const paddle::OpMetaInfo& signature = records.at(static_cast<size_t>(order));
+  for (const std::string& input : paddle::OpMetaInfoHelper::GetInputs(signature)) {
+    inputs_.push_back(argument_of_input(input));
+  }
+  for (const std::string& attribute : paddle::OpMetaInfoHelper::GetAttrs(signature)) {
+    attributes_.push_back(attribute.substr(0, attribute.find(':')));
   }
 }
 
-Tensor zero_gradient(const Tensor& input) {
-  return guarded("gradient", [&] {
-    return run(
-        [](Device& device, const View& x) { device.zeroed(device.result(x.dtype, x.shape)); },
-        input)[0];
+void Kernel::run(paddle::CustomOpKernelContext& context) const {
+  const auto call = [&](auto... how) {
+    return on_one_device([&](const std::optional<phi::Place>& place) {
+      return RegisteredCall(*this, context, place).run(how...);
+    });
+  };
+  guarded(name_, [&] {
+    if (order_ == Order::kForward) return assign_outputs(context, call(nullptr));
+    Tensors results;
+    if (order_ == Order::kGradient) {
+      for (const Derivative& by : op_.derivatives) results.push_back(call(by.gradient)[0]);
+    } else {
+      // Nothing flows to X, but without a gradient for it Paddle abandons everything upstream.
+      if (inputs_[0] != "grad") results.push_back(zeros_like(context.InputAt(0)));
+      results.push_back(call(op_.derivatives[0].tangent, op_.derivatives[0].tangent ? "" : "x")[0]);
+    }
+    assign_outputs(context, results);
+  });
+}
+
+void zero_gradients(paddle::CustomOpKernelContext* context) {
+  guarded("gradient", [&] {
+    Tensors results(context->AllMutablePlainOutput()->size());
+    for (size_t i = 0; i < results.size(); ++i) results[i] = zeros_like(context->InputAt(i));
+    assign_outputs(*context, results);
   });
 }
 
@@ -64,39 +206,13 @@ Names gradients_of(Names inputs) {
   return inputs;
 }
 
-AllowSecondCopy::AllowSecondCopy(std::initializer_list<const char*> ops) {
-  // Paddle may still point into the first copy's records, so they are moved aside and kept.
-  static auto* const retired = new std::list<std::vector<paddle::OpMetaInfo>>;
-  for (const char* op : ops) retired->emplace_back().swap(paddle::OpMetaInfoMap::Instance()[op]);
-}
-
-Dims IntegerLists::read(const std::string& text, const char* argument) {
-  Dims values;
-  parse_list(text, [&](bool is_tensor, int64_t number) {
-    if (!is_tensor) return values.push_back(number);
-    require(tensors_ && next_ < tensors_->size(), argument, " refers to a tensor that is missing");
-    const Dims entries = read_integers((*tensors_)[next_++], argument);
-    require(entries.size() == number, "a tensor in ", argument, " must have ", number,
-            " entries, got ", entries);
-    for (int64_t entry : entries) values.push_back(entry);
-  });
-  return values;
-}
-
-Dims IntegerLists::constants(const std::string& text, int64_t stand_in) {
+Dims constant_integers(const std::string& text, int64_t stand_in) {
   Dims values;
   parse_list(text, [&](bool is_tensor, int64_t number) {
     if (!is_tensor) return values.push_back(number);
     for (int64_t i = 0; i < number; ++i) values.push_back(stand_in);
   });
   return values;
-}
-
-Dims IntegerLists::from_tensors(const std::string& text) {
-  Dims flags = constants(text, 0);
-  const Dims other = constants(text, 1);
-  for (int i = 0; i < flags.size(); ++i) flags[i] = flags[i] != other[i];
-  return flags;
 }
 
 }  // namespace safeops::glue

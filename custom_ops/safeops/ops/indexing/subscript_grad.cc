@@ -51,10 +51,6 @@ void masked_select_grad(Device& device, const View& grad, const View& mask, cons
   broadcast_read_grad(device, spread, x_shape);
 }
 
-void setitem_grad(Device& device, const View& grad, const Index& index) {
-  setitem_copy(device, grad, index, device.zeroed(device.scratch(grad.dtype, {})));
-}
-
 void setitem_value_grad(Device& device, const View& grad, const Index& index, DType value_dtype,
                         const Dims& value_shape) {
   // Repeats are found by offset, so different places must have different ones.

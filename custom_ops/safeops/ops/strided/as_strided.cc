@@ -6,16 +6,6 @@
 namespace safeops {
 namespace {
 
-// Moves both layouts into the stretch of storage that they cover, and returns its length.
-int64_t share_origin(Layout& a, Layout& b) {
-  require(a.fits_in(INT64_MAX) && b.fits_in(INT64_MAX), "a layout must not leave its storage");
-  const Extent first = a.extent(), second = b.extent();
-  const int64_t lowest = lesser(first.lowest, second.lowest);
-  a.offset -= lowest;
-  b.offset -= lowest;
-  return greater(first.highest, second.highest) - lowest + 1;
-}
-
 // Divides each of the dense `values`, in the shape of x, by how many elements share its memory.
 void share_out(Device& device, const View& values, const Layout& x, int64_t length) {
   if (!x.may_overlap_itself()) return;
@@ -40,42 +30,75 @@ void pass_through(Device& device, const View& values, const Layout& from, int64_
 
 }  // namespace
 
-Layout as_strided_layout(const Layout& window, int64_t capacity, int width) {
-  require(window.strides.size() == window.rank(), "stride must have one entry for each of shape ",
-          window.shape, ", got ", window.strides);
-  require(window.offset >= 0, "offset must not be negative, got ", window.offset);
-  if (element_count(window.shape) == 0) return Layout::dense(window.shape);
-  const Layout in_elements{window.shape, window.strides, window.offset / width};
-  const int64_t length = (capacity - window.offset % width) / width;
-  require(in_elements.fits_in(length), "the view with shape ", window.shape, ", stride ",
-          window.strides, " and byte offset ", window.offset, " must stay inside the ", capacity,
+Layout read_as_strided(OpCall& call) {
+  return {call.integers("shape"), call.integers("stride"), call.integer("offset")};
+}
+
+Layout as_strided_layout(const Layout& given, int64_t capacity, int width) {
+  require(given.strides.size() == given.rank(), "stride must have one entry for each of shape ",
+          given.shape, ", got ", given.strides);
+  require(given.offset >= 0, "offset must not be negative, got ", given.offset);
+  if (element_count(given.shape) == 0) return Layout::dense(given.shape);
+  const Layout in_elements{given.shape, given.strides, given.offset / width};
+  const int64_t length = (capacity - given.offset % width) / width;
+  require(in_elements.fits_in(length), "the view with shape ", given.shape, ", stride ",
+          given.strides, " and byte offset ", given.offset, " must stay inside the ", capacity,
           " bytes of the storage of x");
   Layout checked = checked_layout(in_elements, length);
-  checked.offset = window.offset;
+  checked.offset = given.offset;
   return checked;
 }
 
-void as_strided_grad(Device& device, const View& grad, const Layout& x, const Layout& window) {
-  require_gradient(grad, window.shape);
-  require_float(grad);
-  const View result = device.result(grad.dtype, x.shape);
-  if (grad.empty() || result.empty()) return void(device.zeroed(result));
-  Layout from = window, to = x;
-  const int64_t length = share_origin(from, to);
-  pass_through(device, grad, from, length, to, result);
-  share_out(device, result, to, length);
+ViewOfBase ViewOfBase::read(OpCall& call) {
+  const View x = call.like("x");
+  const Placement storage = call.placement("x");
+  Layout base = x.layout(), view = as_strided_layout(read_as_strided(call), storage.capacity, x.width());
+  if (x.empty() || view.shape.contains(0)) return {base, view, 0};
+  require((view.offset - storage.offset) % x.width() == 0,
+          "offset must fall on an element of an x that needs a gradient");
+  view.offset = (view.offset - storage.offset) / x.width();
+
+  const Extent first = base.extent(), second = view.extent();
+  const int64_t lowest = lesser(first.lowest, second.lowest);
+  base.offset -= lowest;
+  view.offset -= lowest;
+  return {base, view, greater(first.highest, second.highest) - lowest + 1};
 }
 
-void as_strided_tangent(Device& device, const View& change, const Layout& x, const Layout& window) {
-  require_gradient(change, x.shape);
+bool ViewOfBase::is_inside_dense_base() const {
+  return base.is_dense() && length == element_count(base.shape);
+}
+
+void ViewOfBase::with_view(Device& device, const View& dense, bool writes,
+                           FunctionRef<void(const View&)> body) const {
+  if (length == 0 || is_inside_dense_base()) return body(dense.at(view));
+  const View storage = device.zeroed(device.scratch(dense.dtype, {length}));
+  device.copy(dense, storage.at(base));
+  body(storage.at(view));
+  if (writes) device.copy(storage.at(base), dense);
+}
+
+void as_strided_grad(Device& device, const View& grad, const ViewOfBase& layouts) {
+  const auto& [base, view, length] = layouts;
+  require_gradient(grad, view.shape);
+  const View result = device.result(grad.dtype, base.shape);
+  if (length == 0) return void(device.zeroed(result));
+  if (layouts.is_inside_dense_base()) return scatter_add(device, grad, view, result);
+  require_float(grad);
+  pass_through(device, grad, view, length, base, result);
+  share_out(device, result, base, length);
+}
+
+void as_strided_tangent(Device& device, const View& change, const ViewOfBase& layouts) {
+  const auto& [base, view, length] = layouts;
+  require_gradient(change, base.shape);
+  const View result = device.result(change.dtype, view.shape);
+  if (length == 0) return void(device.zeroed(result));
+  if (layouts.is_inside_dense_base()) return device.copy(device.dense(change).at(view), result);
   require_float(change);
-  const View result = device.result(change.dtype, window.shape);
-  if (change.empty() || result.empty()) return void(device.zeroed(result));
-  Layout from = x, to = window;
-  const int64_t length = share_origin(from, to);
   const View shares = device.scratch_copy(change);
-  share_out(device, shares, from, length);
-  pass_through(device, shares, from, length, to, result);
+  share_out(device, shares, base, length);
+  pass_through(device, shares, base, length, view, result);
 }
 
 }  // namespace safeops

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from paddle import Tensor
 
-from .._runtime import graph
-from .._runtime.graph import Integer, integer_option, public_op
-from .._runtime.library import native
+from ..._runtime import graph
+from ..._runtime.graph import Integer, integer_option, public_op
+from ..._runtime.library import native
 from .fpn import level_lists
 
 _Options = tuple[int, int, float, float, float, bool, bool]
@@ -142,7 +142,7 @@ def generate_fpn_proposals(
     options = _options(
         op, pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty
     )
-    return _from_pyramid(
+    return _from_levels(
         op, scores, bbox_deltas, img_size, anchors, variances, options, topk_after_collect
     )
 
@@ -212,7 +212,7 @@ def generate_fpn_proposals_static(
     options = _options(
         op, pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty
     )
-    return _from_pyramid(
+    return _from_levels(
         op, scores, bbox_deltas, img_size, anchors, variances, options, topk_after_collect
     )
 
@@ -229,7 +229,7 @@ def _from_level(
     return rois, roi_scores, counts
 
 
-def _from_pyramid(
+def _from_levels(
     op: str,
     scores: Sequence[Tensor],
     bbox_deltas: Sequence[Tensor],

@@ -6,9 +6,9 @@ from typing import Any
 
 from paddle import Tensor
 
-from .._runtime import graph
-from .._runtime.graph import Integer, Integers, integer_option, public_op
-from .._runtime.library import native
+from ..._runtime import graph
+from ..._runtime.graph import Integer, Integers, integer_option, public_op
+from ..._runtime.library import native
 
 _NO_LIMIT = 2**63 - 1
 
@@ -29,7 +29,7 @@ def nms(
     and if ``categories`` is given, those of other categories are dropped. At most ``top_k`` stay.
     """
     limit = _NO_LIMIT if top_k is None else top_k
-    return _suppress("nms", boxes, limit, iou_threshold, scores, category_idxs, categories)[0]
+    return _suppress("nms", boxes, limit, iou_threshold, scores, category_idxs, categories)
 
 
 @public_op
@@ -87,11 +87,11 @@ def _suppress(
     scores: Tensor | None,
     category_idxs: Tensor | None,
     categories: Integers | None,
-) -> list[Tensor]:
+) -> Any:
     """The results of either form, whose ``top_k`` or ``size`` is ``limit``."""
     listed = None if categories is None else _as_list(op, categories)
     if graph.is_eager():
-        return list(getattr(native, op)(boxes, scores, category_idxs, iou_threshold, listed, limit))
+        return getattr(native, op)(boxes, scores, category_idxs, iou_threshold, limit, listed)
     inputs = (
         graph.constant(op, "boxes", boxes),
         # The boxes stand in for what is not given.
@@ -104,8 +104,8 @@ def _suppress(
     )
     flags = [given is not None for given in (scores, category_idxs, listed)]
     if op == "nms":
-        return [graph.call(op, *inputs, *options, integer_option(op, "top_k", limit), *flags)]
-    return list(graph.call(op, *inputs, integer_option(op, "size", limit), *options, *flags))
+        return graph.call(op, *inputs, *options, integer_option(op, "top_k", limit), *flags)
+    return graph.call(op, *inputs, integer_option(op, "size", limit), *options, *flags)
 
 
 def _as_list(op: str, categories: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Moving rois to and from the levels of a feature pyramid."""
+"""Moving rois to and from the levels of a feature pyramid network (FPN)."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from typing import Any
 
 from paddle import Tensor
 
-from .._runtime import graph
-from .._runtime.graph import Integer, integer_option, public_op
-from .._runtime.library import native
-from .reads import reduce_read
-from .slices import slice
+from ..._runtime import graph
+from ..._runtime.graph import Integer, integer_option, public_op
+from ..._runtime.library import native
+from ..strided import reduce_read, slice
 
 
 @public_op

@@ -1,4 +1,4 @@
-"""Brings indices and values into the few forms that the two doors take."""
+"""Brings indices and values into the few forms that the eager bindings and registered ops take."""
 
 from __future__ import annotations
 
@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 import paddle
-from paddle import Tensor
 
-from .._runtime import graph
-from .._runtime.library import native
+from . import graph
+from .library import native
 
 #: Entries are int, bool, slice, None, Ellipsis, a tensor, or a C-ordered array in a memoryview.
 Index = tuple[Any, ...]
@@ -20,7 +19,6 @@ Index = tuple[Any, ...]
 _MAX_RANK = 9
 _SEQUENCES = (list, tuple)
 _PLAIN = frozenset({int, bool, float})
-_CONSTANT = frozenset({int, bool, type(None), type(...)})
 _READABLE = {"bool", "uint8", "int32", "int64", "float32", "float64", "complex64", "complex128"}
 
 
@@ -37,14 +35,6 @@ def has_gradients(x: Any) -> bool:
 def normalize(op: str, index: Any) -> Index:
     entries = index if isinstance(index, tuple) else (index,)
     return tuple(_normalize_entry(op, entry) for entry in entries)
-
-
-def freeze(op: str, index: Any) -> Index:
-    """A normalised index that the caller cannot change before the backward pass."""
-    entries = index if isinstance(index, tuple) else (index,)
-    if all(map(_is_constant, entries)):
-        return entries
-    return tuple(_freeze_entry(op, entry) for entry in normalize(op, entries))
 
 
 def to_value(op: str, value: Any, target: str) -> Any:
@@ -66,7 +56,7 @@ def to_value(op: str, value: Any, target: str) -> Any:
 
 
 def encode(op: str, x: Any, index: Any) -> tuple[list[Any], str]:
-    """The tensors and the text of an index, in the format of custom_ops/safeops/ops/indexing/index_text.h."""
+    """The tensors and the text of an index, in the format of ops/indexing/index_text.h."""
     tensors = []
 
     def refer_to(tensor: Any, allow_mask: bool) -> str:
@@ -106,10 +96,6 @@ def as_tensor(like: Any, operand: Any) -> Any:
     return constant
 
 
-def copy_of(x: Tensor) -> Tensor:
-    return native.broadcast_read(x, x.shape)
-
-
 def _normalize_entry(op: str, entry: Any) -> Any:
     if entry is None or entry is ... or isinstance(entry, (bool, slice)) or graph.is_tensor(entry):
         return entry
@@ -135,20 +121,6 @@ def _normalize_entry(op: str, entry: Any) -> Any:
     return _wrap(
         array if array.dtype in (np.bool_, np.int32) else array.astype("int64", copy=False)
     )
-
-
-def _is_constant(entry: Any) -> bool:
-    parts = (entry.start, entry.stop, entry.step) if type(entry) is slice else (entry,)
-    return _CONSTANT.issuperset(map(type, parts))
-
-
-def _freeze_entry(op: str, entry: Any) -> Any:
-    if isinstance(entry, slice):
-        bounds = entry.start, entry.stop, entry.step
-        return slice(*(None if bound is None else to_bound(op, bound) for bound in bounds))
-    if isinstance(entry, memoryview):
-        return memoryview(np.array(entry))  # type: ignore[arg-type]
-    return copy_of(entry) if isinstance(entry, Tensor) else entry
 
 
 def to_bound(op: str, bound: Any) -> int:

@@ -1,3 +1,4 @@
+// Carries an error from shape or dtype inference to Python, past Paddle, which would abort on it.
 #pragma once
 
 #include <optional>
@@ -7,7 +8,7 @@
 
 namespace safeops::glue {
 
-// The op and error of this thread's last failed shape or dtype inference, until Python takes it.
+// The op and error of this thread's last failed inference, until Python takes it.
 inline thread_local std::optional<std::pair<const char*, Error>> inference_error;
 
 }  // namespace safeops::glue

@@ -1,0 +1,171 @@
+#include "safeops/glue/autograd/saved_call.h"
+
+#include <cstring>
+
+#include "safeops/ops/indexing/subscript_grad.h"
+#include "safeops/tensor/broadcast.h"
+
+namespace safeops::glue {
+namespace {
+
+using Description = SavedCall::Description;
+
+bool is_same_name(const char* a, const char* b) { return a == b || std::strcmp(a, b) == 0; }
+
+// The saved call again, for one of its derivatives.
+class Replay final : public OpCall, private Call {
+ public:
+  explicit Replay(const SavedCall& saved) : Call(saved.op->name, saved.result.place), saved_(saved) {}
+
+  Tensor run(const LinearMap& map, const Dims& shape, const Tensor& incoming, bool may_overwrite) {
+    const Derivative& derivative = saved_.op->derivatives[map.derivative];
+    incoming_ = incoming.is_selected_rows() ? densified(incoming, shape) : in_shape(incoming, shape);
+    if (may_overwrite) overwritable_ = &incoming;
+    if (const Derivative::Map apply = map.is_gradient ? derivative.gradient : derivative.tangent) {
+      apply(*this, incoming_);
+    } else {
+      changed_input_ = derivative.input;
+      saved_.op->run(*this);
+    }
+    return take_results().back();
+  }
+
+  View tensor(const char* name) override {
+    return changed_input_ && is_same_name(name, changed_input_) ? incoming_ : saved_.get<View>(name);
+  }
+
+  View like(const char* name) override { return saved_.input(name); }
+  Placement placement(const char* name) override { return saved_.get<Description>(name).placement; }
+  bool has(const char* name) override { return saved_.find(name); }
+  int64_t integer(const char* name) override { return saved_.get<int64_t>(name); }
+  float real(const char* name) override { return saved_.get<float>(name); }
+  bool flag(const char* name) override { return saved_.get<bool>(name); }
+  std::string text(const char* name) override { return saved_.get<std::string>(name); }
+  Dims integers(const char* name) override { return saved_.get<Dims>(name); }
+  Index index(const char* name) override { return *saved_.get<std::shared_ptr<Index>>(name); }
+  Device& device() override { return Call::device(); }
+
+  View result_from(const View& incoming) override {
+    if (!overwritable_) return OpCall::result_from(incoming);
+    const View whole = view_of(*overwritable_, "the gradient");
+    if (whole.data != incoming.data || whole.shape != incoming.shape || !whole.is_dense()) {
+      return OpCall::result_from(incoming);
+    }
+    give(Tensor(overwritable_->impl()));
+    return incoming;
+  }
+
+ private:
+  // Paddle does not always tell [] from [1], so another shape will do if it has as many elements.
+  View in_shape(const Tensor& tensor, const Dims& shape) {
+    const View given = input(tensor, "the gradient");
+    if (given.shape == shape) return given;
+    require(given.count() == element_count(shape), "the gradient must have shape ", shape, ", got ",
+            given.shape);
+    return device().dense(given).at(Layout::dense(shape));
+  }
+
+  View densified(const Tensor& tensor, const Dims& shape) {
+    SparseRows sparse = sparse_rows_of(tensor);
+    const Dims count{static_cast<int64_t>(sparse.rows.size())};
+    Index rows;
+    rows.add_array(input(View::dense(sparse.rows.data(), DType::kInt64, count)));
+    getitem_grad(device(), input(hold(sparse.values), "the gradient"), rows, shape);
+    return view_of(hold(take_results()[0]), "the gradient");
+  }
+
+  const SavedCall& saved_;
+  View incoming_;
+  const char* changed_input_ = nullptr;
+  const Tensor* overwritable_ = nullptr;
+};
+
+// What a map takes and what it gives.
+std::pair<const Description&, const Description&> ends_of(const LinearMap& map) {
+  const SavedCall& call = *map.call;
+  const auto& input = call.get<Description>(call.op->derivatives[map.derivative].input);
+  if (map.is_gradient) return {call.result, input};
+  return {input, call.result};
+}
+
+Tensor zeros_like(const Description& like) {
+  return zeros(like.view.dtype, like.view.shape, like.place);
+}
+
+}  // namespace
+
+Description Description::of(const Tensor& tensor) {
+  View view = view_of(tensor, "a tensor");
+  view.data = nullptr;
+  return {view, placement_of(tensor), compute_place(tensor)};
+}
+
+const SavedCall::Value* SavedCall::find(const char* name) const {
+  for (const auto& [saved_name, value] : arguments_) {
+    if (is_same_name(name, saved_name)) return &value;
+  }
+  return nullptr;
+}
+
+void SavedCall::save(const char* name, Value value) {
+  if (const Value* earlier = find(name)) {
+    const_cast<Value&>(*earlier) = std::move(value);
+  } else {
+    arguments_.emplace_back(name, std::move(value));
+  }
+}
+
+void SavedCall::save_layout_of(const Tensor& view) {
+  const View layout = view_of(view, "a view");
+  save("shape", layout.shape);
+  save("stride", layout.strides);
+  save("offset", placement_of(view).offset);
+}
+
+void SavedCall::own_arrays(Call& call) {
+  const auto own = [&](View& array) {
+    if (array.empty()) return;
+    const View distinct = without_repeats(array);
+    const View copy =
+        view_of(copies_.emplace_back(allocate(array.dtype, distinct.shape, call.place())), "index");
+    call.device().copy(distinct, copy);
+    array = broadcast(copy, array.shape);
+  };
+  for (auto& [name, value] : arguments_) {
+    if (View* const tensor = std::get_if<View>(&value)) own(*tensor);
+    if (const auto* const index = std::get_if<std::shared_ptr<Index>>(&value)) {
+      for (View& array : (*index)->arrays) own(array);
+    }
+  }
+}
+
+void SavedCall::keep(const char* name, Tensor snapshot) {
+  const uint32_t version = snapshot.current_inplace_version();
+  kept_.push_back({name, std::move(snapshot), version});
+}
+
+View SavedCall::input(const char* name) const {
+  for (const Kept& kept : kept_) {
+    if (!is_same_name(name, kept.name)) continue;
+    if (kept.tensor.current_inplace_version() != kept.version) {
+      fail(ErrorKind::kDevice, "the gradient needs ", name, ", which was changed in place");
+    }
+    return view_of(kept.tensor, name);
+  }
+  return get<Description>(name).view;
+}
+
+Tensor LinearMap::operator()(const Tensor& incoming, bool may_overwrite) const {
+  const auto [from, to] = ends_of(*this);
+  // Paddle gives some integer tensors a history, such as the result of argsort.
+  if (!has_gradients(from.view.dtype) || !has_gradients(to.view.dtype)) return zeros_like(to);
+  if (incoming.dtype() != to_paddle(from.view.dtype) && incoming.is_dense_tensor()) {
+    return (*this)(copy_of(incoming, from.view.dtype, call->result.place), true);
+  }
+  const Tensor result = Replay(*call).run(*this, from.view.shape, incoming, may_overwrite);
+  return to.place == call->result.place ? result : copy_of(result, to.view.dtype, to.place);
+}
+
+Tensor LinearMap::zero_input() const { return zeros_like(ends_of(*this).first); }
+
+}  // namespace safeops::glue

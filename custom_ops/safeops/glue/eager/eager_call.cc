@@ -1,0 +1,299 @@
+#include "safeops/glue/eager/eager_call.h"
+
+#include <cstring>
+
+#include "safeops/glue/eager/subscript_forms.h"
+#include "safeops/glue/eager/tuned_layout.h"
+#include "safeops/glue/eager/view_family.h"
+#include "safeops/glue/onednn.h"
+
+namespace safeops::glue {
+namespace {
+
+using Description = SavedCall::Description;
+
+// Work on fewer elements, or bytes of new memory, is done in less time than releasing the GIL and
+// getting it back is worth.
+constexpr int64_t kFewElements = 4096, kFewBytes = 64 << 10;
+
+// The tensor that a caller means: itself, or for a tuned one a view with the axes that Python shows.
+py::object as_shown(handle object, const char* name) {
+  Tensor& tensor = tensor_in(object, name);
+  if (is_blocked(tensor)) tensor.set_impl(unblocked(tensor, name).impl());
+  const std::optional<Dims> axes = shown_axes(tensor);
+  if (!axes) return py::reinterpret_borrow<py::object>(object);
+
+  const View stored = view_of(tensor, name);
+  Layout shown = stored.layout();
+  for (int i = 0; i < shown.rank(); ++i) {
+    shown.shape[i] = stored.shape[static_cast<int>((*axes)[i])];
+    shown.strides[i] = stored.strides[static_cast<int>((*axes)[i])];
+  }
+  Tensor view = snapshot(tensor);
+  narrow_snapshot(view, shown);
+  show_as_stored(view);
+  if (autograd->needs_gradient(tensor) && autograd->is_recording()) record_as_view(view, tensor);
+  const py::object result = to_python(view);
+  link_view(object, result);
+  return result;
+}
+
+class EagerCall final : public OpCall, private Call {
+ public:
+  EagerCall(const Op& op, PyObject* const* arguments, Py_ssize_t count,
+            const std::optional<phi::Place>& place)
+      : Call(op.name, place), op_(op), next_(arguments), end_(arguments + count) {}
+
+  py::object run() {
+    op_.run(*this);
+    gil_.reacquire();
+    return is_write_ ? finish_write() : finish();
+  }
+
+  View tensor(const char* name) override {
+    if (Input* const input = input_named(name)) {
+      read_input(*input, next(name), name);
+      if (needs_gradient(*input)) start_saving();
+      return counted(Call::input(input->snapshot, name));
+    }
+    return save(name, read_tensor(next(name), name));
+  }
+
+  View target(const char* name) override {
+    Input& input = *input_named(name);
+    given_target_ = next(name);
+    read_input(input, given_target_, name);
+    is_write_ = true;
+    const View view = counted(output(input.snapshot, name));
+    const Tensor& tensor = input.tensor();
+    if (needs_gradient(input)) {
+      require(!autograd->is_leaf(tensor), name,
+              " must not be a leaf that needs a gradient; write under paddle.no_grad()");
+    }
+    is_write_recorded_ = has_gradients(view.dtype) && autograd->is_recording();
+    if (is_write_recorded_ && (input.is_tracked || base_needs_gradient(tensor))) start_saving();
+    return view;
+  }
+
+  View value(const char* name, DType dtype) override {
+    auto given = py::reinterpret_borrow<py::object>(next(name));
+    if (cast_number(given, dtype, &number_)) return Call::input(View::dense(&number_, dtype, {}));
+    if (!is_tensor(given)) {
+      given = python_side.index_forms.attr("to_value")(op_.name, given, to_text(dtype));
+    }
+    if (!is_tensor(given)) return counted(Call::input(host_arrays_.add(given)));
+    Input& input = *input_named(name);
+    read_input(input, given, name);
+    if (is_write_recorded_ && needs_gradient(input)) start_saving();
+    return counted(Call::input(input.snapshot, name));
+  }
+
+  std::vector<View> tensors(const char* name) override {
+    std::vector<View> views;
+    for (handle entry : next_list(name)) views.push_back(read_tensor(entry, name));
+    return views;
+  }
+
+  std::vector<std::vector<int64_t>> counts(const char* name, bool is_list) override {
+    if (!is_list) return read_vectors({tensor_in(next(name), name)}, name);
+    Tensors vectors;
+    for (handle entry : next_list(name)) vectors.push_back(tensor_in(entry, name));
+    return read_vectors(vectors, name);
+  }
+
+  bool has(const char* name) override {
+    if (next(name).is_none()) return false;
+    return --next_, true;
+  }
+
+  int64_t integer(const char* name) override { return save(name, to_integer(next(name), name)); }
+  float real(const char* name) override { return save(name, to_float(next(name), name)); }
+  std::string text(const char* name) override { return save(name, to_string(next(name), name)); }
+  Dims integers(const char* name) override { return save(name, to_integers(next(name), name)); }
+
+  bool flag(const char* name) override {
+    return save(name, bool{py::bool_(py::reinterpret_borrow<py::object>(next(name)))});
+  }
+
+  std::vector<int64_t> labels(const char* name) override {
+    std::vector<int64_t> values;
+    for (handle entry : next(name)) values.push_back(to_integer(entry, name));
+    return values;
+  }
+
+  Index index(const char* name) override {
+    Index index = to_index(op_.name, next(name), [&](handle array) {
+      return is_tensor(array) ? read_tensor(array, name)
+                              : counted(Call::input(host_arrays_.add(array)));
+    });
+    // Arrays broadcast against each other, so small ones can still mean much work.
+    is_heavy_ |= index.arrays.size() > 1;
+    if (saved_) saved_->save(name, std::make_shared<Index>(index));
+    if (saved_ && is_write_) check_write(index);
+    return index;
+  }
+
+  Placement placement(const char* name) override {
+    return placement_of(input_named(name)->snapshot);
+  }
+
+  void keep(const char* name) override {
+    if (saved_) saved_->keep(name, input_named(name)->snapshot);
+  }
+
+  bool give_view(const Layout& layout, int64_t shift) override {
+    const Tensor& tensor = inputs_[0].snapshot;
+    if (shift % phi::SizeOf(tensor.dtype()) != 0) {
+      require(!saved_, "offset must fall on an element of an x that needs a gradient");
+    } else {
+      is_linked_view_ = true;
+    }
+    if (tensor.numel() == 0 || !paddle_reads_views()) return is_linked_view_ = false;
+    describe_inputs();
+    narrow_snapshot(tensor, layout, shift);
+    give(tensor);
+    return true;
+  }
+
+  Device& device() override {
+    if (std::exchange(has_started_, true)) return Call::device();
+    describe_inputs();
+    if (is_heavy_ || place() != phi::CPUPlace()) gil_.release();
+    Device& device = Call::device();
+    if (saved_) saved_->own_arrays(*this);
+    return device;
+  }
+
+ private:
+  // An argument that has a derivative.
+  struct Input {
+    py::object object;
+    Tensor snapshot;
+    bool is_tracked = false;
+
+    Tensor& tensor() const { return tensor_in(object, "an input"); }
+  };
+
+  handle next(const char* name) {
+    if (next_ == end_) fail(ErrorKind::kType, name, " is missing");
+    return *next_++;
+  }
+
+  // A copy, since reading an entry may run Python code that changes the list.
+  py::tuple next_list(const char* name) {
+    const handle value = next(name);
+    if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) {
+      fail_type(name, "a list of Tensors", value);
+    }
+    return py::reinterpret_borrow<py::object>(value);
+  }
+
+  Input* input_named(const char* name) {
+    for (size_t i = 0; i < op_.derivatives.size(); ++i) {
+      if (std::strcmp(name, op_.derivatives[i].input) == 0) return &inputs_.at(i);
+    }
+    return nullptr;
+  }
+
+  void read_input(Input& input, handle given, const char* name) {
+    input.object = as_shown(given, name);
+    input.snapshot = snapshot(input.tensor());
+  }
+
+  View read_tensor(handle given, const char* name) {
+    return counted(Call::input(hold(snapshot(tensor_in(as_shown(given, name), name))), name));
+  }
+
+  const View& counted(const View& view) {
+    is_heavy_ |= view.count() > kFewElements;
+    return view;
+  }
+
+  void before_allocating(int64_t bytes) override {
+    if (has_started_ && bytes > kFewBytes) gil_.release();
+  }
+
+  bool needs_gradient(Input& input) {
+    return input.is_tracked = autograd->needs_gradient(input.tensor()) && autograd->is_recording();
+  }
+
+  void start_saving() {
+    if (!saved_) saved_ = std::make_shared<SavedCall>(op_);
+  }
+
+  template <class T>
+  T save(const char* name, T value) {
+    if (saved_) saved_->save(name, value);
+    return value;
+  }
+
+  void describe_inputs() {
+    for (size_t i = 0; saved_ && i < op_.derivatives.size(); ++i) {
+      const Input& input = inputs_[i];
+      if (input.object) saved_->save(op_.derivatives[i].input, Description::of(input.snapshot));
+    }
+  }
+
+  void check_write(const Index& index) {
+    const Layout whole = view_of(inputs_[0].snapshot, "x").layout();
+    const Selection selection = select(whole, index);
+    tracked_write_.emplace(inputs_[0].object, selection.is_view() ? selection.rest : whole,
+                           inputs_[1].is_tracked ? handle(inputs_[1].object) : handle());
+  }
+
+  py::object finish_write() {
+    inputs_[0].snapshot.bump_inplace_version();
+    if (tracked_write_) {
+      saved_->result = Description::of(inputs_[0].snapshot);
+      tracked_write_->record(saved_);
+    }
+    return py::reinterpret_borrow<py::object>(given_target_);
+  }
+
+  py::object finish() {
+    Tensors results = take_results();
+    for (const Tensor& result : results) show_as_stored(result);
+    if (results.size() != 1) {
+      py::list list(results.size());
+      for (size_t i = 0; i < results.size(); ++i) list[i] = to_python(results[i]);
+      return std::move(list);
+    }
+    if (saved_) {
+      saved_->result = Description::of(results[0]);
+      std::vector<Edge> edges;
+      for (int i = 0; i < static_cast<int>(inputs_.size()); ++i) {
+        if (inputs_[i].is_tracked) edges.push_back({&inputs_[i].tensor(), {saved_, i}});
+      }
+      autograd->record(results[0], std::move(edges));
+    }
+    py::object result = to_python(results[0]);
+    if (is_linked_view_) link_view(inputs_[0].object, result);
+    return result;
+  }
+
+  const Op& op_;
+  PyObject* const* next_;
+  PyObject* const* const end_;
+  std::array<Input, 2> inputs_;  // in the order of the op's derivatives
+  handle given_target_;
+  Bits128 number_;
+  HostArrays host_arrays_;
+
+  std::shared_ptr<SavedCall> saved_;  // null unless the call changes some gradient
+  std::optional<TrackedWrite> tracked_write_;
+  bool is_write_ = false, is_write_recorded_ = false, is_linked_view_ = false;
+  bool is_heavy_ = false, has_started_ = false;
+  GilRelease gil_;  // last, so that the GIL is back before the Python objects above are dropped
+};
+
+}  // namespace
+
+py::object run_eagerly(const Op& op, PyObject* const* arguments, Py_ssize_t count) {
+  return as_python_op(op.name, [&] {
+    return on_one_device([&](const std::optional<phi::Place>& place) {
+      return EagerCall(op, arguments, count, place).run();
+    });
+  });
+}
+
+}  // namespace safeops::glue

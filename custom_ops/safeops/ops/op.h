@@ -1,0 +1,105 @@
+// An op as its callers see it: a name, a function that reads its arguments and runs, and its
+// derivatives. This is the one place where an op states its arguments.
+//
+// Each way in implements OpCall: the eager bindings (glue/eager), the registered ops
+// (glue/registered), the backward pass (glue/autograd) and the tests' C interface. Each family lists
+// its ops in ops/<family>/<family>_ops.cc.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "safeops/device/device.h"
+
+namespace safeops {
+
+class Index;
+
+// Where a tensor starts in its storage, and how large that is, in bytes.
+struct Placement {
+  int64_t offset, capacity;
+};
+
+// One call of an op. The op first reads its arguments, in the order in which callers pass them and
+// beginning with those that have a derivative. It then asks for the device and produces its results
+// there. Callers that pass by position use the names only in errors.
+class OpCall {
+ public:
+  // Tensors, on the call's device.
+  virtual View tensor(const char* name) = 0;
+  virtual std::vector<View> tensors(const char* name);
+  // One that the op writes to, and which is its result. A graph gives it a copy.
+  virtual View target(const char* name);
+  // One that the caller may also give as a number or a list, to be cast to `dtype`.
+  virtual View value(const char* name, DType /* dtype */) { return tensor(name); }
+  // The entries of integer vectors on any device: of one, or with `is_list` of several.
+  virtual std::vector<std::vector<int64_t>> counts(const char* name, bool is_list);
+
+  // Whether an optional argument was given. If it was, it must be read next.
+  virtual bool has(const char* name) = 0;
+  virtual int64_t integer(const char* name) = 0;
+  virtual float real(const char* name) = 0;
+  virtual bool flag(const char* name) = 0;
+  virtual std::string text(const char* name) = 0;
+  virtual Dims integers(const char* name) = 0;  // up to one for each axis
+  virtual std::vector<int64_t> labels(const char* name);  // any number of integers
+  virtual Index index(const char* name) = 0;
+
+  // Of a tensor that has been read.
+  virtual Placement placement(const char* name);
+
+  // Ends the reading.
+  virtual Device& device() = 0;
+
+  // Makes the result a view of the first argument, if the caller can take one. The layout's origin
+  // is that argument's first element, moved on by `shift` bytes.
+  virtual bool give_view(const Layout&, int64_t /* shift */ = 0) { return false; }
+
+  // Says that the derivatives will need the values of an input, and not just its shape. They then
+  // fail if it has been overwritten in the meantime.
+  virtual void keep(const char* /* name */) {}
+
+  // For derivatives: an input, which has only its dtype, shape and strides unless it was kept.
+  virtual View like(const char* name) { return tensor(name); }
+
+  // For derivatives: a dense result that starts out equal to `incoming`. The backward pass gives
+  // the tensor itself where nothing else can see it.
+  virtual View result_from(const View& incoming);
+
+ protected:
+  ~OpCall() = default;
+};
+
+// The derivative by one input, as a linear map and its adjoint. Each is the other's derivative, so
+// the pair gives gradients of any order. Both can read the arguments of the call that they belong to.
+struct Derivative {
+  using Map = void (*)(OpCall& call, const View& incoming);
+
+  const char* input;
+  // From the gradient of the result to that of the input.
+  Map gradient;
+  // From a change of the input to that of the result. Null if that is the op itself.
+  Map tangent = nullptr;
+};
+
+struct Op {
+  const char* name;
+  void (*run)(OpCall& call);  // null for a step that only autograd records
+  std::vector<Derivative> derivatives = {};
+};
+
+std::vector<Op> nonzero_ops();
+std::vector<Op> strided_ops();
+std::vector<Op> indexing_ops();
+std::vector<Op> detection_ops();
+
+const std::vector<Op>& all_ops();
+
+// Throws if there is none of that name.
+const Op& find_op(std::string_view name);
+
+// Produces the elements of `x` that `layout` picks: as a view if possible, and otherwise as a copy.
+void view_or_copy(OpCall& call, const View& x, const Layout& layout, int64_t shift = 0);
+
+}  // namespace safeops

@@ -1,0 +1,1 @@
+"""The detection ops: region proposals, moving rois between FPN levels, and NMS."""
