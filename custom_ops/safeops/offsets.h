@@ -1,4 +1,6 @@
-// Public: from row-major positions to the elements of any strided layout, on the host or a GPU.
+// Public header: maps row-major positions to the elements of any strided layout, on the host or a
+// GPU. It is the checked way into tensor/offset_calculator.h for other people's custom ops, and
+// needs neither Paddle nor a library; see docs/writing-ops.md.
 #pragma once
 
 #include <optional>
@@ -11,7 +13,7 @@ namespace safeops {
 // The calculator for elements of type T. Strides count elements, and may be negative or zero.
 // `Index` is uint64_t, or uint32_t, which is faster on a GPU.
 //
-// There is none if the layout is malformed, or if a position or a byte offset would not fit Index.
+// Returns nullopt if the layout is malformed, or a position or byte offset would not fit Index.
 // This does not throw, because a standard exception from a registered op aborts Paddle.
 template <class T, class Index = uint64_t>
 std::optional<OffsetCalculator<Index>> make_offsets(const std::vector<int64_t>& shape,

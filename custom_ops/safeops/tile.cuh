@@ -1,4 +1,5 @@
-// Public: the CUDA tile primitives, in namespace safeops::cuda. These names are kept stable:
+// Public header: the CUDA tile primitives of cuda/tile_io.cuh, for other people's kernels; see
+// docs/writing-ops.md. These names, in namespace safeops::cuda, are kept stable:
 //
 //   Striped, Blocked                 how a block's threads share a tile
 //   read_tile, write_tile            dense memory

@@ -1,5 +1,8 @@
-// Casts between any two dtypes, with the same bits on every device. Each goes through the widest
-// type of the source's kind, which loses nothing and saves compiling every pair.
+// Casts between any two dtypes, with the same bits on every device. The kernels behind
+// Device::convert (kernels/elementwise/) use them, and so does host code for single values.
+//
+// Each cast goes through the widest type of the source's kind: int64, uint64, double or complex
+// double. That loses nothing, and saves compiling a loop for every pair of dtypes.
 #pragma once
 
 #include <limits>
@@ -13,7 +16,8 @@ struct Complex {
   T real, imaginary;
 };
 
-// Sign, exponent and `Fraction` bits in one byte. e4m3fn has no infinity, and overflows to NaN.
+// A float8 number: sign, exponent and `Fraction` bits in one byte. e4m3fn has no infinity, so it
+// overflows to NaN.
 template <int Fraction>
 struct Float8 {
   uint8_t bits;
@@ -27,7 +31,8 @@ struct Float8 {
     if (value != value) {
       narrow = 0x7f;
     } else if (size < kRebias + (1 << 23)) {
-      // Subnormal: next to `shift` a float's last place is worth one of ours.
+      // The result is subnormal. Adding kShift makes the float's last place worth exactly one of
+      // ours, so the addition does the rounding.
       constexpr uint32_t kShift = kRebias + ((kDropped + 1) << 23);
       narrow = bit_cast<uint32_t>(bit_cast<float>(size) + bit_cast<float>(kShift)) - kShift;
     } else {
@@ -79,6 +84,7 @@ template <class T>
 inline constexpr bool kIsComplex =
     std::is_same_v<T, Complex<float>> || std::is_same_v<T, Complex<double>>;
 
+// Converts a value to the widest type of its kind.
 template <class T>
 SAFEOPS_HD auto widen(T value) {
   if constexpr (kIsComplex<T>) {
@@ -92,8 +98,8 @@ SAFEOPS_HD auto widen(T value) {
   }
 }
 
-// A float that rounds to a narrower type as `value` itself would: an inexact one is made odd, so
-// that it cannot land on a tie.
+// Converts to a float that then rounds to a narrower type just as `value` itself would. An inexact
+// result is made odd, so that the second rounding cannot mistake it for a tie.
 SAFEOPS_HD float round_to_odd(double value) {
   const float nearest = static_cast<float>(value);
   if (nearest == value || value != value) return nearest;
@@ -101,7 +107,8 @@ SAFEOPS_HD float round_to_odd(double value) {
   return bit_cast<float>((bit_cast<uint32_t>(nearest) - too_far) | 1);
 }
 
-// C++ leaves NaN and values out of range undefined. They get what they get from stock on x86.
+// Converts to an integer, towards zero. C++ leaves NaN and values out of range undefined; here they
+// give what stock Paddle gives on x86.
 template <class To>
 SAFEOPS_HD To truncate(double value) {
   if constexpr (std::is_same_v<To, uint64_t>) {
@@ -114,7 +121,8 @@ SAFEOPS_HD To truncate(double value) {
   }
 }
 
-// Integers wrap, and a real target drops the imaginary part.
+// Converts a widened value to the target type. Integers wrap, and a real target drops the imaginary
+// part.
 template <class To, class Wide>
 SAFEOPS_HD To narrow_to(Wide value) {
   if constexpr (kIsComplex<Wide>) {
@@ -150,8 +158,8 @@ SAFEOPS_HD void with_wide_type(DType dtype, Body&& body) {
   dtype < DType::kComplex64 ? body(Tag<double>{}) : body(Tag<Complex<double>>{});
 }
 
-// Casts `count` elements, at most `Capacity`, that lie a step of bytes apart on each side. The
-// dtypes are looked at once per call.
+// Casts `count` elements, at most `Capacity`. The steps are in bytes. The dtypes are dispatched
+// once per call rather than per element.
 template <int Capacity>
 SAFEOPS_HD void cast_run(DType from, const char* source, int64_t source_step, DType to,
                          char* target, int64_t target_step, int64_t count) {
@@ -172,7 +180,7 @@ SAFEOPS_HD void cast_run(DType from, const char* source, int64_t source_step, DT
   });
 }
 
-// One element in host memory.
+// Casts one element in host memory.
 void cast_element(DType from, const void* source, DType to, void* target);
 
 }  // namespace safeops

@@ -1,3 +1,5 @@
+// Dims, the list of one integer per axis in which all code holds shapes and strides. Its capacity
+// is fixed at Paddle's highest rank, so it never allocates.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Integer division by a number that is known before a loop or kernel starts. Offset calculators and
+// nonzero use it to split positions into coordinates, since a hardware division is slow.
 #pragma once
 
 #include "safeops/base/portable.h"

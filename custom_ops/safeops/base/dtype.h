@@ -1,3 +1,5 @@
+// DType, the element types that the ops support, with their names and widths and the dispatch from
+// a dtype to a C++ type. glue/tensors.h maps Paddle's dtypes to these.
 #pragma once
 
 #include <string>
@@ -7,6 +9,7 @@
 
 namespace safeops {
 
+// The order matters: the predicates below compare dtypes, and kDTypeFacts is indexed by them.
 enum class DType {
   kBool,
   kInt8,
@@ -60,8 +63,9 @@ inline DType part_of(DType dtype) {
   return dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
 }
 
-// The bits that make an element non-zero, repeated to fill 64: all but floating-point signs.
-// Testing bits rather than values keeps NaN and subnormals, even with flush-to-zero on.
+// A mask of the bits that make an element non-zero, which is all but floating-point signs, repeated
+// to fill 64 bits. Testing bits rather than values counts NaN and subnormals as non-zero, even with
+// flush-to-zero on.
 inline uint64_t value_bits(DType dtype) {
   if (dtype <= DType::kUInt64) return ~uint64_t{0};
   const int part_bits = 8 * width_of(part_of(dtype));

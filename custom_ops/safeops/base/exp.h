@@ -1,3 +1,6 @@
+// An exponential function that gives the same bits on every device, for decoding boxes in box.h.
+// The C library and CUDA round exp differently, and one bit in a box can change which boxes NMS
+// keeps.
 #pragma once
 
 #include "safeops/base/portable.h"
@@ -6,10 +9,8 @@ namespace safeops {
 
 inline constexpr double kLog2E = 0x1.71547652b82fep+0;
 
-// e^x for x <= 700, to about one unit in the last place of a double. The C library and CUDA round
-// exp differently, and one bit in a box can change which boxes NMS keeps; this uses only
-// operations that IEEE 754 defines exactly, and no branch. Compile it without floating-point
-// contraction.
+// e^x for x <= 700, to about one unit in the last place of a double. It uses only operations that
+// IEEE 754 defines exactly, and has no branch. Compile it without floating-point contraction.
 SAFEOPS_HD double reproducible_exp(double x) {
   // x = n ln 2 + r. The high part of ln 2 has few enough bits for its product with n to be exact.
   constexpr double kLn2High = 0x1.62e42feep-1, kLn2Low = 0x1.a39ef35793c76p-33;

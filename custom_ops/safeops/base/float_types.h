@@ -1,5 +1,8 @@
-// Element types that C++ lacks, with conversions that give the same bits on every device. They are
-// plain integer and float arithmetic, so the host compiler can vectorise the widening ones.
+// The element types that C++ lacks (float16, bfloat16 and a bool that may hold any byte), for
+// kernels that compute with values. cast.h adds float8 and complex.
+//
+// The conversions give the same bits on every device. They are plain integer and float arithmetic,
+// so the host compiler can vectorise the widening ones.
 //
 // A GPU converts float16 with its own instruction, written as PTX so that no CUDA header is needed.
 // IEEE 754 fixes that result for every number but not for NaN, which is therefore handled apart.

@@ -1,3 +1,5 @@
+// FunctionRef, a non-owning reference to a callable, like C++26's std::function_ref. It lets a
+// function that is not a template, such as parallel_for, take a lambda.
 #pragma once
 
 #include <type_traits>

@@ -1,4 +1,6 @@
-// Small helpers that host and device code share.
+// The macros and small helpers that let one function compile as both host and CUDA device code: min
+// and max, bit casts, unaligned loads and stores, and dispatch on an element's width. Nearly every
+// other file builds on it.
 #pragma once
 
 #include <cstdint>
@@ -89,7 +91,7 @@ using Word = std::conditional_t<
                        std::conditional_t<Width == 4, uint32_t,
                                           std::conditional_t<Width == 8, uint64_t, Bits128>>>>;
 
-// `value_bits` are the bits that count, repeated to fill 64.
+// Tests an element's bits against the mask that value_bits in dtype.h gives for its dtype.
 template <class Element>
 SAFEOPS_HD bool is_nonzero(Element element, uint64_t value_bits) {
   if constexpr (sizeof(Element) == 16) {

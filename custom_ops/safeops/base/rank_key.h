@@ -1,3 +1,5 @@
+// Sort keys for top-k (kernels/topk/). A key is an unsigned integer made from a float score, so
+// that sorting keys upwards puts the best score first and radix methods can work on its bits.
 #pragma once
 
 #include "safeops/base/portable.h"

@@ -1,11 +1,13 @@
+// A binary search for host and device code. The detection ops use it to find a row's image, a
+// label's category and a score's place in a sorted list.
 #pragma once
 
 #include "safeops/base/portable.h"
 
 namespace safeops {
 
-// How many of 0, 1, ..., count - 1 pass a test that holds up to some point and fails from there on.
-// Its one branch does not depend on the data.
+// Returns how many of 0, 1, ..., count - 1 pass a test that holds up to some point and fails from
+// there on, like std::partition_point. The loop's only branch does not depend on the data.
 #ifdef __CUDACC__
 #pragma nv_exec_check_disable
 #endif

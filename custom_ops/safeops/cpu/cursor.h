@@ -1,3 +1,5 @@
+// How CPU kernels iterate over a Walk (tensor/walk.h): by adding steps rather than by dividing each
+// position. CUDA threads have no previous position, and use tensor/offset_calculator.h.
 #pragma once
 
 #include "safeops/tensor/walk.h"
@@ -35,7 +37,8 @@ class Cursor {
   int64_t offset_[N] = {};
 };
 
-// A walk seen as runs along its innermost axis.
+// A walk split into its innermost axis and the rest, so that a kernel can loop over whole runs of
+// the innermost one.
 template <int N>
 struct Runs {
   Walk<N> outer;

@@ -1,10 +1,12 @@
+// CpuDevice, the CPU's implementation of device/device.h. The glue makes one for each call on CPU
+// tensors. cuda/device.h is the GPU's version.
 #pragma once
 
 #include "safeops/device/device.h"
 
 namespace safeops::cpu {
 
-// Each kernel is defined in the file named after it.
+// The methods are defined with their kernels, in the *_cpu.cc files of kernels/ and ops/.
 class CpuDevice final : public Device {
  public:
   using Device::Device;
@@ -16,8 +18,9 @@ class CpuDevice final : public Device {
   void reduce(const ReducePlan& plan) override;
   void nonzero(const View& x) override;
   void nonzero_static(const View& x, int64_t fill, const View& rows) override;
-  std::unique_ptr<IndexOffsets> pick(std::vector<IndexArray> lookups, int64_t count) override;
-  std::unique_ptr<IndexOffsets> pick(const View& mask, const Walk<1>& places) override;
+  std::unique_ptr<IndexOffsets> index_offsets(std::vector<IndexArray> arrays,
+                                              int64_t count) override;
+  std::unique_ptr<IndexOffsets> index_offsets(const View& mask, const Walk<1>& places) override;
   void convert(const View& from, const View& to) override;
   void mark_extremes(const View& x, const View& extremes, const View& marks) override;
   void share_among_marks(const View& marks, const View& values, const View& mark_counts,
@@ -29,7 +32,7 @@ class CpuDevice final : public Device {
   void nms(const NmsPlan& plan) override;
 };
 
-// The copy kernel, for other kernels that already run on a worker.
+// The copy kernel with a given number of threads, for other kernels that already run on a worker.
 void copy(const CopyPlan& plan, int workers);
 
 }  // namespace safeops::cpu

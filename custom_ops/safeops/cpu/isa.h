@@ -1,4 +1,5 @@
-// Which instruction set the kernels use.
+// The choice of instruction set (ISA) for CPU kernels, which simd.h dispatches on. It starts as the
+// best that the processor has; the package's settings and the tests can choose another.
 #pragma once
 
 #include <string>
@@ -11,7 +12,7 @@ enum class Isa { kPortable, kAvx2, kAvx512 };
 Isa active_isa();
 std::string isa_name(Isa isa);
 
-// The names of those that this processor runs, best last.
+// The names of the instruction sets that this processor runs, best last.
 std::vector<std::string> supported_isas();
 
 // Throws unless `name` is supported.

@@ -1,3 +1,5 @@
+// Host memory for CPU ops: the scratch arena behind the glue's Memory (device/device.h), and the
+// page-level hints and queries that make large copies fast.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +12,11 @@ inline constexpr int64_t kHugePageBytes = 2 << 20;
 // which takes several times as long as the write.
 void prefer_huge_pages(void* data, int64_t bytes);
 
-// Whether the page at an address is there already, rather than made by the first write to it.
+// Whether the page at an address is already in memory, so that writing to it will not fault.
 bool is_resident(const void* address);
 
-// Scratch memory that is freed all at once. Small ops never reach the heap.
+// Scratch memory that is freed all at once. It starts with an inline buffer, so small ops never
+// reach the heap.
 class ScratchArena {
  public:
   ScratchArena() {}  // leaves the inline buffer uninitialised

@@ -1,5 +1,6 @@
-// A small pool rather than OpenMP: Paddle loads two OpenMP runtimes and pins them to one thread,
-// and a process forked after a parallel region, such as a DataLoader worker, hangs in its next.
+// The thread pool behind parallel_for. It is a small pool of our own rather than OpenMP, because
+// Paddle loads two OpenMP runtimes and pins them to one thread, and because a process forked after
+// an OpenMP parallel region, such as a DataLoader worker, hangs in its next one.
 #include "safeops/cpu/parallel.h"
 
 #include <pthread.h>
@@ -9,7 +10,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
-#include <system_error>
 #include <thread>
 
 #include "safeops/base/error.h"
@@ -23,17 +23,19 @@ constexpr int64_t kMaxThreads = 1024;
 constexpr int64_t kBytesPerWorker = 256 << 10;
 // Several pieces per worker even out late starts and uneven work.
 constexpr int kPiecesPerWorker = 16;
-// Long enough to bridge the passes of one op without a sleep and a wake-up.
+// How long an idle thread spins before it sleeps: long enough to bridge the passes of one op
+// without a sleep and a wake-up.
 constexpr std::chrono::microseconds kSpinTime{100};
 
-// Each worker starts on a share of its own, and then helps with the others'. That keeps its reads
-// sequential and its cache warm from op to op, and two threads seldom fault in the same huge page.
+// One call of parallel_for. Each worker starts on a share of the range of its own, and then steals
+// from the others. That keeps its reads sequential and its cache warm from op to op, and two
+// threads seldom fault in the same huge page.
 class Job {
  public:
   using Body = FunctionRef<void(int64_t, int64_t, int)>;
 
   Job(Body body, int64_t count, int workers)
-      : free_seats(workers - 1),
+      : helpers_wanted(workers - 1),
         body_(body),
         piece_(ceil_div(count, workers * kPiecesPerWorker)),
         share_count_(lesser(workers, kMaxShares)) {
@@ -54,7 +56,7 @@ class Job {
     }
   }
 
-  int free_seats;  // guarded by the pool's mutex
+  int helpers_wanted;  // guarded by the pool's mutex
   std::atomic<int> helpers{0};
 
  private:
@@ -75,10 +77,10 @@ class Pool {
  public:
   void run(Job& job) {
     if (busy_.exchange(true, std::memory_order_acquire)) return job.work(0);
-    const int seats = job.free_seats;
-    grow(seats);
+    const int wanted = job.helpers_wanted;
+    grow(wanted);
     post(&job);
-    for (int i = 0; i < seats; ++i) posted_.notify_one();
+    for (int i = 0; i < wanted; ++i) posted_.notify_one();
     job.work(0);
     // A helper that has not joined by now is not waited for.
     post(nullptr);
@@ -114,8 +116,8 @@ class Pool {
       while (!posted_.wait_for(lock, std::chrono::hours(1), has_news)) continue;
       seen = generation_.load(std::memory_order_relaxed);
       Job* const job = job_;
-      if (!job || job->free_seats == 0) continue;
-      const int worker = job->free_seats--;
+      if (!job || job->helpers_wanted == 0) continue;
+      const int worker = job->helpers_wanted--;
       job->helpers.fetch_add(1, std::memory_order_relaxed);
       lock.unlock();
       job->work(worker);
@@ -131,8 +133,8 @@ class Pool {
   std::atomic<uint64_t> generation_{0};
 };
 
-// Never destroyed: its threads outlive static destructors. A forked child has none of them, and
-// maybe a locked mutex, so it starts over.
+// The pool is never destroyed, because its threads outlive static destructors. A forked child has
+// none of those threads and may inherit a locked mutex, so it starts with a new pool.
 Pool* pool = [] {
   pthread_atfork(nullptr, nullptr, [] { new (pool) Pool; });
   return new Pool;

@@ -1,3 +1,5 @@
+// The thread pool on which all CPU kernels run their loops. A kernel asks workers_for how many
+// threads its work repays, and passes that to parallel_for.
 #pragma once
 
 #include <cstdint>

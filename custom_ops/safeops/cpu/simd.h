@@ -1,4 +1,5 @@
-// One algorithm body, compiled per instruction set.
+// SIMD for the CPU kernels: each loop is written once and compiled for every instruction set of
+// isa.h, so that one binary runs on any processor.
 //
 // dispatch() inlines a generic lambda, and all that it calls, into a function built for the active
 // instruction set, where the compiler vectorises its plain loops. The structs below hold the few
@@ -40,7 +41,7 @@ inline constexpr int kLineBytes = 64;
 // Measured: one core reads memory about 1.5 times as fast from this many places at once.
 inline constexpr int kReadStreams = 4;
 
-// Starts loading a cache line. The address need not be valid.
+// Starts loading the cache line at origin + offset, which need not be a valid address.
 inline void prefetch(const char* origin, int64_t offset) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(origin) + offset));
 }
@@ -139,9 +140,9 @@ struct Avx2 {
     if constexpr (std::is_same_v<From, Bool>) vector = (V)(vector != 0) & 1;
   }
 
-  // target[i] = source[picks[i]], for one lane.
-  SAFEOPS_AVX2 static void pick_bytes(char* target, const char* source, const char* picks) {
-    store(target, _mm_shuffle_epi8(load_lane(source), load_lane(picks)));
+  // target[i] = source[indices[i]], for one lane.
+  SAFEOPS_AVX2 static void shuffle_bytes(char* target, const char* source, const char* indices) {
+    store(target, _mm_shuffle_epi8(load_lane(source), load_lane(indices)));
   }
 };
 

@@ -1,4 +1,6 @@
-// Collectives of a warp or a one-dimensional block. Every thread must call them.
+// Reductions and prefix sums across the threads of a warp or a one-dimensional block, for use
+// inside CUDA kernels. Every thread of the warp or block must call them. cub_calls.h has the
+// device-wide ones.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -12,9 +14,9 @@ inline constexpr unsigned kAllLanes = 0xffffffff;
 
 __device__ __forceinline__ int lane_index() { return threadIdx.x % kWarpSize; }
 __device__ __forceinline__ int warp_index() { return threadIdx.x / kWarpSize; }
-__device__ __forceinline__ unsigned lower_lanes() { return (1u << lane_index()) - 1; }
 
-// Combines within each group of `lanes` neighbours, a power of two. All of them get the result.
+// Reduces within each group of `lanes` neighbouring threads, a power of two. All of them get the
+// result.
 template <class T, class Combine>
 __device__ __forceinline__ T combine_lanes(T value, int lanes, const Combine& combine) {
   for (int distance = lanes / 2; distance > 0; distance /= 2) {
@@ -34,7 +36,8 @@ struct Prefix {
   T before, total;
 };
 
-// The sum of the values of lower threads, and of all. Also a barrier.
+// Returns the sum of the values of all lower threads, and that of the whole block. It is also a
+// barrier.
 template <int Threads, class T>
 __device__ __forceinline__ Prefix<T> block_prefix_sum(T value) {
   constexpr int kWarps = Threads / kWarpSize;

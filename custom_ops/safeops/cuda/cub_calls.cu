@@ -1,3 +1,4 @@
+// The prefix sum and the sort, as calls to CUB. Short prefix sums have a one-block kernel instead.
 #include "safeops/cuda/cub_calls.h"
 
 #include "safeops/cuda/block.cuh"
@@ -24,8 +25,8 @@ void run_cub(CudaDevice& device, int64_t count, const char* action, const Algori
 
 constexpr int kScanThreads = 1024, kValuesPerThread = 4;
 
-// For as many values as one block holds in registers. CUB's scan takes two launches at any size,
-// because it first resets the state through which its blocks pass on their sums.
+// A prefix sum of as many values as one block holds in registers, in one launch. CUB's scan takes
+// two at any size, because it first resets the state through which its blocks pass on their sums.
 __global__ void __launch_bounds__(kScanThreads) scan_in_block(int64_t* values, int count) {
   const int first = threadIdx.x * kValuesPerThread;
   int64_t sums[kValuesPerThread], sum = 0;

@@ -1,4 +1,5 @@
-// The device-wide scan and sort, which are the only users of CUB. Neither waits for the device.
+// The device-wide prefix sum and sort, which the bitmask, top-k and FPN kernels call from the host.
+// cub_calls.cu is the only file that includes CUB. Neither call waits for the device.
 #pragma once
 
 #include "safeops/base/rank_key.h"
@@ -10,7 +11,8 @@ namespace safeops::cuda {
 // take one, and more take CUB's two.
 void inclusive_sum(CudaDevice& device, int64_t* values, int64_t count);
 
-// A score's place in one of several lists that are ranked together.
+// One score in a top-k over several lists at once: its sort key, its index in its list, and the
+// number of that list.
 template <class T>
 struct alignas(16) ListEntry {
   RankKey<T> key;

@@ -1,3 +1,5 @@
+// CudaDevice, the GPU's implementation of device/device.h. glue/gpu.cc makes one for each call on
+// GPU tensors. cpu/device.h is the CPU's version.
 #pragma once
 
 #include "safeops/cuda/index_log.h"
@@ -7,7 +9,8 @@
 namespace safeops::cuda {
 
 // Queues all work on one stream of the current device. Only `read` and a large `upload` wait for
-// it. Each kernel is defined in the file named after it.
+// it. The other methods are defined with their kernels, in the *_cuda.cu files of kernels/ and
+// ops/.
 class CudaDevice : public Device {
  public:
   // Throws for a bad index that an earlier op has logged. `op` must be a string literal.
@@ -44,8 +47,9 @@ class CudaDevice : public Device {
   void reduce(const ReducePlan& plan) override;
   void nonzero(const View& x) override;
   void nonzero_static(const View& x, int64_t fill, const View& rows) override;
-  std::unique_ptr<IndexOffsets> pick(std::vector<IndexArray> lookups, int64_t count) override;
-  std::unique_ptr<IndexOffsets> pick(const View& mask, const Walk<1>& places) override;
+  std::unique_ptr<IndexOffsets> index_offsets(std::vector<IndexArray> arrays,
+                                              int64_t count) override;
+  std::unique_ptr<IndexOffsets> index_offsets(const View& mask, const Walk<1>& places) override;
   void convert(const View& from, const View& to) override;
   void mark_extremes(const View& x, const View& extremes, const View& marks) override;
   void share_among_marks(const View& marks, const View& values, const View& mark_counts,

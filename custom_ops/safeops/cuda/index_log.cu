@@ -1,3 +1,5 @@
+// The host's side of deferred index checks: it allocates each GPU's log and raises its entry. The
+// side that writes the log is CheckedAxis in kernels/gather_scatter/gather_scatter_cuda.cu.
 #include "safeops/cuda/index_log.h"
 
 #include <map>
@@ -39,7 +41,8 @@ void IndexLog::raise_if_filled(int device) {
   IndexLog& log = *found->second;
   if (!__atomic_load_n(&log.is_filled, __ATOMIC_ACQUIRE)) return;
 
-  // Otherwise the threads of the same kernel that are still running would fill the log again.
+  // Wait before emptying the log, or the threads of the same kernel that are still running would
+  // fill it again.
   check(cudaDeviceSynchronize(), "finish its work");
   const IndexLog entry = log;
   log.is_filled = 0;

@@ -1,5 +1,6 @@
-// Deferred index checks. A gather or scatter that must not wait for the GPU skips a position that
-// is out of range and notes it in a log, which a later call turns into the IndexError.
+// Deferred index checks. A gather or scatter (kernels/gather_scatter/) that must not wait for the
+// GPU skips a position that is out of range and notes it in a log. The CudaDevice of a later op
+// turns that into the IndexError.
 //
 // Each GPU's log lies in host memory that the GPU can write, so looking at it costs one load.
 #pragma once
@@ -21,7 +22,8 @@ struct IndexLog {
   // The log of the current GPU. Safe to call during graph capture.
   static IndexLog* open(int device);
 
-  // Throws for the current GPU's entry if it has one, which empties the log. Waits only then.
+  // If the current GPU's log has an entry, waits for the GPU, empties the log and throws. Otherwise
+  // it does not wait.
   static void raise_if_filled(int device);
 
   // Waits for every GPU that has a log, and throws for the first entry.

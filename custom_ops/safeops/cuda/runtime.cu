@@ -1,3 +1,5 @@
+// DeviceGuard: selects a GPU, checks once that this library has machine code for it, and restores
+// the thread's previous context through the driver.
 #include "safeops/cuda/runtime.h"
 
 #include <map>
@@ -6,7 +8,7 @@
 namespace safeops::cuda {
 namespace {
 
-// Compiled like every other kernel, so a GPU that can load this one can load them all.
+// An empty kernel that is compiled like every other, so a GPU that can load it can load them all.
 __global__ void probe() {}
 
 // Throws for the statuses that mean that no call will ever work on this GPU.
@@ -30,9 +32,10 @@ void check_support(cudaError_t status, int device, const char* action) {
   }
 }
 
-// The runtime cannot say whether a thread has a context: on a new thread it answers GPU 0, and
-// selecting that "again" creates a context there, at hundreds of megabytes for each rank of a job.
-// The driver can. Its functions come through the runtime, so that the library loads without it.
+// The driver's functions that get and set a thread's context. The runtime cannot say whether a
+// thread has a context: on a new thread it answers GPU 0, and selecting that "again" creates a
+// context there, at hundreds of megabytes for each rank of a job. The functions are looked up
+// through the runtime, so that the library loads without a driver.
 struct Driver {
   int (*get_context)(void**);
   int (*set_context)(void*);
@@ -58,7 +61,8 @@ struct Driver {
   }
 };
 
-// Asks once for each GPU, since a failed attempt may run the driver's compiler.
+// Throws unless the GPU can load our kernels. The answer is cached for each GPU, since a failed
+// attempt may run the driver's compiler. Running out of memory may pass, so that is tried again.
 void require_machine_code(int device) {
   static std::mutex mutex;
   static auto& verdicts = *new std::map<int, cudaError_t>;
@@ -68,7 +72,7 @@ void require_machine_code(int device) {
     cudaFuncAttributes attributes;
     const cudaError_t status =
         cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(probe));
-    if (status == cudaErrorMemoryAllocation) check(status, "load the kernels");  // may pass
+    if (status == cudaErrorMemoryAllocation) check(status, "load the kernels");  // not cached
     known = verdicts.emplace(device, status).first;
   }
   check_support(known->second, device, "load the kernels");

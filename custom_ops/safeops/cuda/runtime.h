@@ -1,5 +1,5 @@
 // Calls into the CUDA runtime that are not tied to one op: turning a status into an exception, and
-// making a GPU current for as long as an op runs on it.
+// making a GPU current for as long as an op runs on it. stream.h and device.h build on them.
 #pragma once
 
 #include <cuda_runtime.h>

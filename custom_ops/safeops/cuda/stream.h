@@ -1,3 +1,5 @@
+// Stream, through which every CUDA kernel is launched and its launch checked. A CudaDevice
+// (device.h) holds the one on which its op runs.
 #pragma once
 
 #include "safeops/base/portable.h"
@@ -20,7 +22,8 @@ class Stream {
   // Whether work is being recorded into a CUDA graph rather than run, so that nothing may wait.
   bool is_capturing() const { return capture_ != cudaStreamCaptureStatusNone; }
 
-  // Asks for a block per task. The grid may be smaller, so kernels loop with SAFEOPS_FOR_TASKS.
+  // Launches a kernel with one block per task, or as many as the GPU's grid limit allows. Kernels
+  // therefore loop over their tasks with SAFEOPS_FOR_TASKS.
   template <class... Parameters>
   void launch(void (*kernel)(Parameters...), int64_t tasks, dim3 threads,
               typename Tag<Parameters>::Type... arguments) const {
@@ -41,6 +44,7 @@ class Stream {
   cudaStreamCaptureStatus capture_;
 };
 
+// A grid-stride loop over the tasks of a launch. All threads of a block get the same task.
 #define SAFEOPS_FOR_TASKS(task, tasks) \
   for (int64_t task = blockIdx.x; task < (tasks); task += gridDim.x)
 

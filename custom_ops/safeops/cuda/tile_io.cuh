@@ -1,5 +1,8 @@
-// Tile reads and writes: the corrected forms of Paddle's ReadData, ReadDataBc, ReadDataReduce and
-// WriteData. Each thread holds NX x NY registers, and `t` below is threadIdx.x.
+// The tile primitives, with which a block of threads moves data between memory and registers. Our
+// CUDA kernels use them, and the public tile.cuh exports them.
+//
+// They are the corrected forms of Paddle's ReadData, ReadDataBc, ReadDataReduce and WriteData.
+// Each thread holds NX x NY registers, and `t` below is threadIdx.x.
 //
 // Every form converts between the register and memory types and checks its boundary. A register
 // outside the boundary reads as `fill` and is not written. Pointers need only element alignment.
@@ -123,7 +126,7 @@ __device__ __forceinline__ void read_broadcast(T (&registers)[NY][NX], const Sto
   read_reduce(registers, source, calculator, first, tile, converted, fill);
 }
 
-// The reverse, for a target that does not overlap itself.
+// Writes by position to a target with any strides, which must not overlap itself.
 template <class T, int NX, int NY, class Stored, class Index, class Arrangement>
 __device__ __forceinline__ void write_strided(Stored* target, const T (&registers)[NY][NX],
                                               const OffsetCalculator<Index>& calculator,

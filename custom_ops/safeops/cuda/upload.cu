@@ -1,3 +1,5 @@
+// Host-to-device copies. Small data travels in chunks as the argument of a kernel that stores it,
+// because CUDA copies arguments at the launch: nothing waits, and a captured graph keeps them.
 #include "safeops/cuda/upload.h"
 
 namespace safeops::cuda {
@@ -5,25 +7,25 @@ namespace {
 
 constexpr int kWords = 480;  // CUDA 11 takes 4 KiB of arguments
 
-struct Parcel {
+struct ArgumentChunk {
   uint64_t words[kWords];
 };
 
 __global__ void __launch_bounds__(kWords)
-    unpack(const __grid_constant__ Parcel parcel, unsigned count, uint64_t* table) {
-  if (threadIdx.x < count) table[threadIdx.x] = parcel.words[threadIdx.x];
+    unpack(const __grid_constant__ ArgumentChunk chunk, unsigned count, uint64_t* table) {
+  if (threadIdx.x < count) table[threadIdx.x] = chunk.words[threadIdx.x];
 }
 
 }  // namespace
 
 void* upload_bytes(CudaDevice& device, const void* host, int64_t bytes) {
   uint64_t* const table = device.scratch<uint64_t>(ceil_div(bytes, sizeof(uint64_t)));
-  for (int64_t done = 0; done < bytes; done += sizeof(Parcel)) {
-    const int64_t size = lesser<int64_t>(bytes - done, sizeof(Parcel));
-    Parcel parcel{};
-    memcpy(parcel.words, static_cast<const char*>(host) + done, size);
+  for (int64_t done = 0; done < bytes; done += sizeof(ArgumentChunk)) {
+    const int64_t size = lesser<int64_t>(bytes - done, sizeof(ArgumentChunk));
+    ArgumentChunk chunk{};
+    memcpy(chunk.words, static_cast<const char*>(host) + done, size);
     const auto words = static_cast<unsigned>(ceil_div(size, sizeof(uint64_t)));
-    device.stream().launch(unpack, 1, kWords, parcel, words, table + done / sizeof(uint64_t));
+    device.stream().launch(unpack, 1, kWords, chunk, words, table + done / sizeof(uint64_t));
   }
   return table;
 }
@@ -32,7 +34,7 @@ View CudaDevice::upload(const View& host) {
   if (host.empty()) return host;
   const int64_t bytes = host.count() * host.width();
   // A captured copy would read the host's memory again at each replay, when it may be gone.
-  if (bytes <= int64_t{sizeof(Parcel)} || is_capturing()) {
+  if (bytes <= int64_t{sizeof(ArgumentChunk)} || is_capturing()) {
     return View::dense(upload_bytes(*this, host.data, bytes), host.dtype, host.shape);
   }
   const View copy = scratch(host.dtype, host.shape);

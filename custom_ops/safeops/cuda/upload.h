@@ -1,3 +1,5 @@
+// Copies small tables, such as the levels of an FPN, from the host to a GPU without waiting for the
+// stream. The detection kernels call `upload` for the parts of their plans that are in host memory.
 #pragma once
 
 #include "safeops/cuda/device.h"

@@ -1,4 +1,5 @@
-// Wide loads and stores that never assume an alignment.
+// Vectorised loads and stores of up to 16 bytes, for tile_io.cuh and the CUDA kernels. A view may
+// start at any element, so each looks at the address rather than assuming an alignment.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -58,7 +59,8 @@ __device__ __forceinline__ Bits128 load_straddling(const char* address) {
   const int shift = misalignment(address);
   const Bits128 low = load<Bits128>(address - shift);
   const Bits128 high = load<Bits128>(address - shift + kVectorBytes);
-  // Selects rather than indexing, which would move the words to local memory.
+  // The words are chosen by conditionals, because indexing an array of them would move it to local
+  // memory.
   const bool upper = shift >= 8;
   const uint64_t a = upper ? low.high : low.low;
   const uint64_t b = upper ? high.low : low.high;

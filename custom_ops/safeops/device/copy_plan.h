@@ -1,9 +1,12 @@
+// CopyPlan, the argument of the strided copy kernels in kernels/copy/. Device::copy builds it, so
+// that both devices get their axes merged and ordered in the same way.
 #pragma once
 
 #include "safeops/tensor/walk.h"
 
 namespace safeops {
 
+// The operands of a copy's Walk<2>.
 inline constexpr int kSource = 0;
 inline constexpr int kTarget = 1;
 
@@ -33,7 +36,8 @@ struct CopyPlan {
     return inner.step[kSource] == width && inner.step[kTarget] == width;
   }
 
-  // Both origins and all steps of `axes`, or-ed: the lowest set bit is their common alignment.
+  // The bitwise or of both origins and all steps of `axes`. Its lowest set bit is the alignment
+  // that every address has.
   int64_t address_bits(const Walk<2>& axes) const {
     int64_t bits = reinterpret_cast<intptr_t>(source) | reinterpret_cast<intptr_t>(target);
     for (int i = 0; i < axes.rank; ++i)

@@ -1,5 +1,6 @@
-// What an op needs from a device. The CPU and CUDA back ends each implement it, and everything
-// above it, from validation to the choice of kernels, is written once.
+// Device, the interface between ops and kernels: memory, transfers, and one virtual method per
+// kernel. cpu/device.h and cuda/device.h implement it. Everything above it, from validation to the
+// choice of kernels, is written once, in ops/.
 #pragma once
 
 #include <atomic>
@@ -11,6 +12,7 @@
 
 namespace safeops {
 
+// Defined beside their ops, in ops/detection/.
 struct CollectPlan;
 struct DistributePlan;
 struct NmsPlan;
@@ -23,10 +25,11 @@ inline std::atomic<bool> defers_index_checks{false};
 // Both calls return 16-byte-aligned memory on the op's device, or throw.
 class Memory {
  public:
-  // Lasts until the op's work is done.
+  // Returns temporary memory, which lasts until the op's work is done.
   virtual void* scratch(int64_t bytes) = 0;
 
-  // Becomes the op's next result, a dense tensor.
+  // Returns the memory of the op's next result, a dense tensor. An op "produces" a result by
+  // calling this, so the order of the calls is the order of its results.
   virtual void* result(DType dtype, const Dims& shape, int64_t bytes) = 0;
 
  protected:
@@ -52,7 +55,7 @@ class Device {
     return View::dense(memory_.result(dtype, shape, bytes_of(dtype, shape)), dtype, shape);
   }
 
-  // These take empty views too.
+  // The helpers from here to `staged` take empty views too.
   void copy(const View& from, const View& to) {
     if (!to.empty()) run_copy(CopyPlan(from, to));
   }
@@ -75,21 +78,22 @@ class Device {
   // The view, or a copy of it if its elements straddle their natural alignment.
   View aligned(const View& view) { return view.is_aligned() ? view : scratch_copy(view); }
 
-  // A copy with a cast, to an aligned view.
+  // Copies to an aligned view, and casts if the dtypes differ.
   void cast(const View& from, const View& to);
 
-  // A copy in scratch memory, cast to `dtype`, that repeats where the view does.
+  // Returns a copy in scratch memory, cast to `dtype`. Broadcast axes stay broadcast, so each
+  // distinct element is stored once.
   View staged(const View& view, DType dtype);
 
-  // For an op whose result's size depends on the data, which takes a wait. Throws while a CUDA
-  // graph is captured, and recommends the op's `fixed_shape_form`.
+  // Throws while a CUDA graph is captured, and recommends the op's `fixed_shape_form`. An op calls
+  // this if the size of its result depends on the data, because learning it takes a wait.
   void refuse_capture(const char* fixed_shape_form) const;
   virtual bool is_capturing() const { return false; }
 
-  // Dense host memory as a view for this device. A GPU takes a copy, and the CPU does not.
+  // Makes dense host memory a view for this device. A GPU takes a copy, and the CPU does not.
   virtual View upload(const View& host) = 0;
 
-  // Waits for the device's earlier work.
+  // Copies bytes to the host, after waiting for the device's earlier work.
   virtual void read(const void* from, void* host, int64_t bytes) = 0;
   virtual void zero(void* data, int64_t bytes) = 0;
   virtual void run_copy(const CopyPlan& plan) = 0;
@@ -100,10 +104,13 @@ class Device {
   // Fills `rows`, which is [size, rank]. `x` may be empty.
   virtual void nonzero_static(const View& x, int64_t fill, const View& rows) = 0;
 
-  // The sums of the offsets that `count` positions of each lookup give.
-  virtual std::unique_ptr<IndexOffsets> pick(std::vector<IndexArray> lookups, int64_t count) = 0;
-  // The offsets of those of `places` at which a mask of as many elements is set.
-  virtual std::unique_ptr<IndexOffsets> pick(const View& mask, const Walk<1>& places) = 0;
+  // The offsets of an index of integer arrays, each broadcast to `count` positions. Entry i has the
+  // sum of the offsets that position i of each array gives.
+  virtual std::unique_ptr<IndexOffsets> index_offsets(std::vector<IndexArray> arrays,
+                                                      int64_t count) = 0;
+  // The offsets of a boolean index: those of `places` at which `mask`, which has as many elements,
+  // is set.
+  virtual std::unique_ptr<IndexOffsets> index_offsets(const View& mask, const Walk<1>& places) = 0;
 
   // The casts of safeops/base/cast.h, between aligned views.
   virtual void convert(const View& from, const View& to) = 0;
@@ -117,7 +124,7 @@ class Device {
   // itself. Both are aligned.
   virtual void accumulate(const View& values, const View& totals) = 0;
 
-  // Produces rois, scores and counts.
+  // Produces the rois, their scores and each image's count.
   virtual void generate_proposals(const ProposalPlan& plan) = 0;
   // Each produces the results that its plan describes.
   virtual void distribute_proposals(const DistributePlan& plan) = 0;

@@ -1,4 +1,9 @@
-// Between the indexing ops and their kernels: a list of places in a tensor, and moves through it.
+// The interface between advanced indexing (ops/indexing/advanced_index.h) and the gather and
+// scatter kernels (kernels/gather_scatter/).
+//
+// The index arrays of x[i, :, j] broadcast to one shape. Each position in that shape is an *entry*
+// of the index, and has a byte offset into x. IndexOffsets holds those offsets, and a
+// GatherScatterPlan says which elements to move at each of them, and in which direction.
 #pragma once
 
 #include <vector>
@@ -9,12 +14,13 @@ namespace safeops {
 
 class Device;
 
-// One axis that is indexed by positions.
+// An axis of x that an integer array indexes.
 struct IndexedAxis {
   int64_t size, step;  // the step is in bytes
 
-  // Negative positions count from the end. One out of range sets `misses`, which is a word so
-  // that loops vectorise, and gives a useless offset.
+  // Returns the byte offset of a position, where negative ones count from the end. A position out
+  // of range sets `misses` and gives a useless offset. `misses` is a word rather than a bool so
+  // that loops vectorise.
   SAFEOPS_HD uint64_t offset_of(int64_t position, uint64_t& misses) const {
     const auto place = static_cast<uint64_t>(position < 0 ? position + size : position);
     misses |= place >= static_cast<uint64_t>(size);
@@ -22,57 +28,66 @@ struct IndexedAxis {
   }
 };
 
+// One integer array of an index, with the axis of x that it indexes.
 struct IndexArray {
-  View positions;  // aligned int32 or int64, broadcast to the picked shape
+  View positions;  // aligned int32 or int64, broadcast to the index's shape
   IndexedAxis along;
   int axis;
 
-  // Throws the IndexError for the position of one pick.
-  [[noreturn]] void fail_at(Device& device, int64_t pick) const;
+  // Throws the IndexError for this array's position at one entry.
+  [[noreturn]] void fail_at(Device& device, int64_t entry) const;
 };
 
+// The direction of a gather or scatter.
 enum class Move {
-  kGather,
-  kScatter,  // of picks that repeat a place, the last wins
-  kAdd,      // scatters a sum; for aligned float32 and float64
+  kGather,   // values = x[index]
+  kScatter,  // x[index] = values; of entries with the same offset, the last wins
+  kAdd,      // scatter-add; for aligned float32 and float64
 };
 
+// The operands of a plan's walks.
 inline constexpr int kIndexed = 0;
-inline constexpr int kListed = 1;
+inline constexpr int kValues = 1;
 
-// Each pick stands for a block of elements: `indexed` moved on by the pick's offset, and `listed`
-// moved on by `listed_step` bytes per pick. In the listed tensor, `outer_rank` of the block's axes
-// come before the picks. The two views have one shape and dtype, and are not empty.
+// A gather or scatter between the indexed tensor x and the values, which have the shape of
+// x[index].
+//
+// Each entry stands for a block of elements, on the axes that no array indexes. In x that block is
+// `indexed` plus the entry's offset, and in the values it is `values` plus `values_step` bytes per
+// entry. In the values, `outer_rank` of the block's axes come before the entries. The two views
+// have one shape and dtype, and are not empty.
 struct GatherScatterPlan {
-  Move move;
-  View indexed, listed;
+  Move direction;
+  View indexed, values;
   int outer_rank;
-  int64_t listed_step;
+  int64_t values_step;
   bool blocks_overlap;  // whether different places of the indexed tensor may share memory
 
   View inner(const View& view) const { return view.axes(outer_rank, view.rank()); }
 
   Walk<2> outer_walk() const {
-    return walk_over(indexed.axes(0, outer_rank), listed.axes(0, outer_rank));
+    return walk_over(indexed.axes(0, outer_rank), values.axes(0, outer_rank));
   }
-  Walk<2> inner_walk() const { return walk_over(inner(indexed), inner(listed)); }
+  Walk<2> inner_walk() const { return walk_over(inner(indexed), inner(values)); }
 };
 
-// Byte offsets into a tensor, in order, in whatever form suits a device.
+// The byte offsets of an index's entries, in order, held in whatever form suits a device.
 class IndexOffsets {
  public:
   virtual ~IndexOffsets() = default;
 
-  // For a mask, this waits for the device.
+  // The number of entries. For a mask, this waits for the device.
   virtual int64_t count() = 0;
 
   // Throws if a position is out of range.
   virtual void check() {}
 
-  // Throws likewise, and then has written nothing to the indexed tensor.
-  virtual void move(const GatherScatterPlan& plan) = 0;
+  // Runs the plan. If a position is out of range it throws as `check` does, and has then written
+  // nothing to the indexed tensor.
+  virtual void gather_or_scatter(const GatherScatterPlan& plan) = 0;
 
-  // A bool for each pick: whether a later one has its offset. Null if none can. Call after move.
+  // Returns a bool for each entry, which says whether a later entry has the same offset, or null if
+  // none can. Call it after gather_or_scatter.
   virtual uint8_t* overwritten() { return nullptr; }
 };
 

@@ -1,4 +1,6 @@
-// Validation, result shape and loop plan of reduce_read.
+// Reductions (sum, max and min). Reduction holds the caller's arguments and works out the result's
+// shape and dtype. ReducePlan is the loop nest that ops/strided/reads.cc hands to the kernels in
+// kernels/reduce/.
 #pragma once
 
 #include <string>
@@ -20,7 +22,7 @@ struct Reduction {
   Dims result_shape(const Dims& input) const;
   DType result_dtype(DType input) const;
 
-  // A result, or a tensor of its shape, repeated along the reduced axes to the input's shape.
+  // Broadcasts a result, or a tensor of its shape, along the reduced axes to the input's shape.
   View spread(const View& result, const Dims& input) const;
 };
 

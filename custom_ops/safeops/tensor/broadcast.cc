@@ -2,16 +2,16 @@
 
 namespace safeops {
 
-Layout checked_layout(const Layout& window, int64_t length) {
-  require(window.strides.size() == window.rank(), "strides must have one entry for each of shape ",
-          window.shape, ", got ", window.strides);
-  if (element_count(window.shape) == 0) return Layout::dense(window.shape);
-  require(window.fits_in(length), "the window with shape ", window.shape, ", strides ",
-          window.strides, " and offset ", window.offset, " must stay inside the ", length,
+Layout checked_layout(const Layout& layout, int64_t length) {
+  require(layout.strides.size() == layout.rank(), "strides must have one entry for each of shape ",
+          layout.shape, ", got ", layout.strides);
+  if (element_count(layout.shape) == 0) return Layout::dense(layout.shape);
+  require(layout.fits_in(length), "the window with shape ", layout.shape, ", strides ",
+          layout.strides, " and offset ", layout.offset, " must stay inside the ", length,
           " elements of x");
-  Layout checked = window;
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    if (window.shape[axis] == 1) checked.strides[axis] = 1;
+  Layout checked = layout;
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.shape[axis] == 1) checked.strides[axis] = 1;
   }
   return checked;
 }

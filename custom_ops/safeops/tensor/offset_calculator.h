@@ -1,4 +1,6 @@
-// From a position in a walk to each operand's byte offset, without a hardware division.
+// OffsetCalculator, which maps a row-major position in a Walk to each operand's byte offset without
+// a hardware division. CUDA kernels take one by value to address strided views. CPU loops mostly
+// step with cpu/cursor.h instead, and offsets.h is the public way to make one.
 #pragma once
 
 #include "safeops/base/divider.h"
@@ -24,8 +26,8 @@ class OffsetCalculator {
     }
   }
 
-  // Several positions at once share the loop over axes. One past the end gives a useless offset
-  // but does no harm, since the arithmetic is unsigned.
+  // Finds the offsets of several positions, which share one loop over the axes. A position past the
+  // end gives a useless offset but does no harm, since the arithmetic is unsigned.
   template <int K>
   SAFEOPS_HD void locate(const Index (&positions)[K], Offsets (&offsets)[K]) const {
     Index rest[K], sums[K][N] = {};
@@ -61,8 +63,8 @@ class OffsetCalculator {
   Index steps_[kMaxAxes][N] = {};  // innermost first
 };
 
-// It is the byte offsets that must fit, not only the number of elements. Positions keep a spare
-// bit, so that a tile may run past the last one.
+// Whether uint32_t will do as the index type. The byte offsets must fit, not only the number of
+// elements. Positions keep a spare bit, so that a tile may run past the last one.
 template <int N>
 bool fits_32_bits(const Walk<N>& walk) {
   return walk.count() <= INT32_MAX && walk.reach() <= INT32_MAX;

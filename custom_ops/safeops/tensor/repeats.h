@@ -1,5 +1,6 @@
-// Views that show their storage many times over. A few bytes can stand for 2^62 elements, so the
-// ops whose result may be small must not simply visit them all.
+// A guard against views that repeat their storage very many times, through zero or overlapping
+// strides. A few bytes can stand for 2^62 elements, so an op whose result may be small (nonzero, a
+// reduction, a write) checks this before it visits them all.
 #pragma once
 
 #include "safeops/tensor/view.h"

@@ -1,3 +1,6 @@
+// View, the form in which every op and kernel sees a tensor: a pointer, a dtype, a shape and
+// strides. Layout is the same geometry without the memory. glue/tensors.h makes views of Paddle's
+// tensors, which is why nothing below the glue needs Paddle.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +10,7 @@
 
 namespace safeops {
 
+// A range of memory, with both ends included.
 struct Extent {
   int64_t lowest, highest;
 };
@@ -41,7 +45,7 @@ int64_t element_count(const Dims& shape);
 // Throws for one that is repeated or out of range.
 Dims normalize_axes(const Dims& axes, int rank, const char* argument);
 
-// Memory that somebody else owns, on any device, at any alignment.
+// A strided tensor in memory that somebody else owns, on any device and at any alignment.
 struct View {
   char* data = nullptr;  // the element at index (0, ..., 0)
   DType dtype = DType::kUInt8;
@@ -67,7 +71,7 @@ struct View {
                {strides.begin() + first, strides.begin() + end}});
   }
 
-  // The elements that `layout` picks, with this view's first element as the origin.
+  // The elements that `layout` describes, with this view's first element as the origin.
   View at(const Layout& layout) const {
     return {data + layout.offset * width(), dtype, layout.shape, layout.strides};
   }

@@ -1,7 +1,9 @@
-// A loop nest over N operands of one shape: the form in which every strided kernel gets its work.
+// Walk, a loop nest over N operands of one shape, with a byte step per axis and operand. Every
+// strided kernel gets its work in this form, because axes of size 1 are dropped and neighbours that
+// form one run are merged, as in NumPy's nditer. cpu/cursor.h and offset_calculator.h turn a walk
+// into addresses.
 #pragma once
 
-#include <algorithm>
 #include <array>
 
 #include "safeops/tensor/view.h"
@@ -102,7 +104,7 @@ struct Walk {
   }
 };
 
-// Visits non-empty views of one shape together, in row-major order.
+// Returns the walk that visits non-empty views of one shape together, in row-major order.
 template <class... Rest>
 Walk<1 + sizeof...(Rest)> walk_over(const View& first, const Rest&... rest) {
   Walk<1 + sizeof...(Rest)> walk;

@@ -1,3 +1,6 @@
+// Builds a Bitmask. Threads take blocks of elements, test 64 at a time with SIMD and count the set
+// bits; a prefix sum over the blocks follows. A dense view is scanned in place. A strided one is
+// first copied, block by block, into a small dense buffer.
 #include "safeops/kernels/bitmask/bitmask_cpu.h"
 
 #include <numeric>
@@ -13,11 +16,13 @@ namespace {
 constexpr int64_t kDenseBlockElements = 32 << 10;
 // Strided blocks are gathered first, into a buffer that fits the second-level cache.
 constexpr int64_t kLeastGatheredBytes = 4 << 10, kMostGatheredBytes = 256 << 10;
-// All workers' buffers together take this fraction of the view, where that lies between the two.
+// Within those bounds, all workers' buffers together take the view's size divided by this.
 constexpr int64_t kGatheredFraction = 16;
-// How much of a source run siblings read together, as far as their blocks can stay this long.
+// Siblings (see below) are gathered so as to read this many neighbouring bytes together, as long as
+// each of their blocks keeps this many elements.
 constexpr int64_t kSiblingBytes = 256, kLeastSiblingElements = 1024;
-// Dense blocks that are scanned in one go: long streams, whose bits are still in cache to count.
+// How many dense blocks are scanned in one go: enough for long sequential reads, and few enough
+// that their bits are still in cache when they are counted.
 constexpr int64_t kBlocksPerScan = 16;
 
 template <class Simd, int Width>
@@ -60,8 +65,8 @@ int64_t count_bits(const uint64_t* words, int64_t length) {
   return count;
 }
 
-// Blocks that lie side by side in memory, as the rows of a transposed matrix do. Where a buffer
-// holds too few whole rows, a short piece of each of several is gathered instead.
+// Siblings are blocks that lie side by side in memory, as the rows of a transposed matrix do. Where
+// a buffer holds too few whole rows, a short piece of each of `together` rows is gathered instead.
 struct Siblings {
   Axis<1> axis = {1, {0}};
   int64_t outer_count = 1;  // of the axes before that one

@@ -1,4 +1,6 @@
-// One bit for each element of a view: set where it is non-zero.
+// Bitmask, the first pass of nonzero and of indexing by a mask on the CPU: one bit for each element
+// of a view, set where it is non-zero, with counts that give each set bit its place in the result.
+// bitmask_cuda.cuh is the GPU's version.
 #pragma once
 
 #include <array>
@@ -14,7 +16,7 @@ class Bitmask {
  public:
   struct Block {
     int64_t position, length;  // of its elements
-    int64_t rank, count;       // set bits before it and in it
+    int64_t rank, count;       // how many bits are set before it, and in it
     const uint64_t* words;
   };
 
@@ -25,7 +27,9 @@ class Bitmask {
   Block block(int64_t index) const;
 
  private:
-  // The shape is cut along one axis: each of its `outer_` positions gives `pieces_` blocks.
+  // Cuts the shape into blocks of at most `capacity` elements. A block holds all of the `inner_`
+  // axes and `piece_` positions of the axis `cut_`, so each position of the `outer_` axes gives
+  // `pieces_` blocks.
   void choose_blocks(const View& x, int64_t capacity);
   int64_t length_of(int64_t index) const;
   void allocate(Device& device);
@@ -51,8 +55,9 @@ inline constexpr auto kBitsOfByte = [] {
   return table;
 }();
 
-// Appends base + i for each set bit i. Writes up to 8 entries past the end that it returns. Words
-// with up to `steps` bits, 4 or 8, take the shorter way.
+// Appends base + i for each set bit i, and returns the new end. It may write up to 8 entries past
+// that end. A word with up to `steps` set bits, 4 or 8, is taken bit by bit, and any other a byte
+// at a time through kBitsOfByte.
 inline uint16_t* append_set_bits(uint64_t word, int base, uint16_t* out, int steps = 4) {
   const int count = __builtin_popcountll(word);
   if (count <= steps) {
@@ -81,7 +86,7 @@ void for_each_batch(const Bitmask::Block& block, int64_t limit, const Body& body
   uint16_t offsets[kBatchWords * 64 + 8];
   const int64_t words = ceil_div(block.length, 64);
   const int64_t end_rank = lesser(limit, block.rank + block.count);
-  // Enough for most words, so that the choice between the two ways is predictable.
+  // Enough steps for most words, so that the branch in append_set_bits is predictable.
   const int steps = block.count < 3 * words ? 4 : 8;
   for (int64_t first = 0, rank = block.rank; rank < end_rank; first += kBatchWords) {
     const uint64_t* batch = block.words + first;

@@ -1,3 +1,6 @@
+// Builds a Bitmask. Each block tests one tile and counts its set bits, and a prefix sum over the
+// tiles follows. A dense view is read in aligned 16-byte vectors, and a strided one element by
+// element through an offset calculator.
 #include "safeops/kernels/bitmask/bitmask_cuda.cuh"
 
 #include "safeops/cuda/cub_calls.h"

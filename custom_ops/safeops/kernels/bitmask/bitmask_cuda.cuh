@@ -1,4 +1,6 @@
-// One bit for each element of a view: set where it is non-zero.
+// Bitmask, the first pass of nonzero and of indexing by a mask on CUDA: one bit for each element of
+// a view, set where it is non-zero, with counts that give each set bit its place in the result.
+// bitmask_cpu.h is the CPU's version.
 #pragma once
 
 #include "safeops/cuda/block.cuh"
@@ -6,13 +8,14 @@
 
 namespace safeops::cuda {
 
-// Tiles of one word per thread. Passed to kernels by value.
+// The bits are cut into tiles, each of one 32-bit word per thread of a block. Kernels take this
+// struct by value.
 struct Bitmask {
   static constexpr int kThreads = 256;
   static constexpr int kTileBits = kThreads * 32;
 
   uint32_t* words;
-  int64_t* ranks;  // set bits up to the end of each tile
+  int64_t* ranks;  // how many bits are set up to the end of each tile
   int64_t tiles;
   int lead;  // unused bits before position 0, which keep a dense view's vector loads aligned
 
@@ -21,7 +24,7 @@ struct Bitmask {
 
   SAFEOPS_HD const int64_t* total() const { return ranks + tiles - 1; }
 
-  // Waits for the device.
+  // The number of set bits. Waits for the device.
   int64_t count(CudaDevice& device) const {
     int64_t count;
     device.read(total(), &count, sizeof count);
@@ -29,14 +32,16 @@ struct Bitmask {
   }
 };
 
-// The set bits of one tile, in order: hit i has position `origin + offsets[i]` and rank `rank + i`.
+// The set bits, or hits, of one tile, in order. Hit i is at position `origin + offsets[i]` of the
+// view, and `rank + i` hits come before it.
 struct Hits {
   int64_t origin, rank;
   int count;
   const uint16_t* offsets;
 };
 
-// For a block of Bitmask::kThreads. Leaves out hits whose rank is `limit` or more.
+// Lists a tile's hits in shared memory, leaving out those whose rank is `limit` or more. All
+// threads of a block of Bitmask::kThreads must call it.
 __device__ __forceinline__ Hits list_hits(const Bitmask& mask, int64_t tile, int64_t limit) {
   __shared__ uint16_t offsets[Bitmask::kTileBits];
   const int64_t rank = tile > 0 ? mask.ranks[tile - 1] : 0;
@@ -50,7 +55,8 @@ __device__ __forceinline__ Hits list_hits(const Bitmask& mask, int64_t tile, int
     }
     __syncthreads();
   }
-  // One return, or the compiler forgets that the offsets are in shared memory.
+  // With more than one return statement, the compiler forgets that the offsets are in shared
+  // memory.
   return {tile * Bitmask::kTileBits - mask.lead, rank, static_cast<int>(greater<int64_t>(count, 0)),
           offsets};
 }

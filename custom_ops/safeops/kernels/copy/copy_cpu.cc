@@ -1,4 +1,6 @@
-// The strided copy: cuts a plan into two-dimensional tiles and picks the inner loop for them.
+// The strided copy on the CPU. It cuts a CopyPlan into two-dimensional tiles, chooses the inner
+// loop of copy_tiles_cpu.h that suits their strides, and shares the tiles among threads.
+// "Streaming" means non-temporal stores, which bypass the cache. copy_cuda.cu is the GPU's version.
 #include "safeops/cpu/cursor.h"
 #include "safeops/cpu/device.h"
 #include "safeops/cpu/memory.h"
@@ -11,7 +13,7 @@ namespace {
 // Small enough to stay in the first-level cache when a tile is visited column by column.
 constexpr int64_t kTileBytes = 16 << 10;
 constexpr int64_t kRowPieceBytes = 128 << 10;
-// Of each of the places that a tile reads from at once.
+// How much a tile of long rows reads from each of its kReadStreams places.
 constexpr int64_t kBytesPerPlace = 32 << 10;
 
 // Measured: streaming breaks even when a copy touches about this much, with a 32 MiB cache.
@@ -24,6 +26,7 @@ constexpr int64_t kStageBytes = 80 << 10;
 
 using TileKernel = void (*)(const Tile&);
 
+// An inner loop, and the size of the tiles that it is given.
 struct Tiling {
   TileKernel kernel;
   int64_t rows, columns;
@@ -88,7 +91,7 @@ bool has_whole_lines(const CopyPlan& outer, const Axis<2>& rows, int64_t row_byt
   return bits % kLineBytes == 0;
 }
 
-// For a source that is densest along the target's rows.
+// Chooses the tiling of a copy whose source is densest along the target's rows.
 template <int Width>
 Tiling along_rows(const Axis<2>& rows, const Axis<2>& columns, bool streams, bool whole_lines) {
   const int64_t length = lesser(columns.size, kRowPieceBytes / Width);
@@ -141,7 +144,7 @@ Tiling dense_transpose(const Axis<2>& rows, const Axis<2>& columns, bool streams
                     : Tiling{kKernel, 1024 / Width, 1024 / Width};
 }
 
-// For a source that is densest along the target's columns.
+// Chooses the tiling of a transpose: a copy whose source is densest along the target's columns.
 template <int Width>
 Tiling transposing(const Axis<2>& rows, const Axis<2>& columns, bool streams, bool whole_lines) {
   if constexpr (Width < 16) {
@@ -179,7 +182,8 @@ __attribute__((noinline)) void copy_staged(const Tiling& tiling, Tile tile) {
   tiling.unstage(whole_rows);
 }
 
-// A fresh page is in cache when the kernel has just cleared it, and streaming to it is slower.
+// Streaming pays for a large copy to dense rows whose pages already exist. A fresh page is in
+// cache, because the operating system has just cleared it, and streaming to it is slower.
 bool is_worth_streaming(const CopyPlan& plan) {
   int64_t read = plan.width, written = plan.width, middle = 0;
   for (int i = 0; i < plan.walk.rank; ++i) {

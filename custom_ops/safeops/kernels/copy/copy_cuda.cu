@@ -1,5 +1,6 @@
-// The strided copy. Transposes have their own file; long target rows are written in aligned
-// vectors whatever the source looks like; all else goes word by word.
+// The strided copy on CUDA, which takes one of three paths. Transposes go to transpose_cuda.cu.
+// Long dense target rows are written in aligned 16-byte vectors, whatever the source looks like.
+// Everything else is copied word by word. copy_cpu.cc is the CPU's version.
 #include "safeops/cuda/block.cuh"
 #include "safeops/cuda/device.h"
 #include "safeops/cuda/tile_io.cuh"
@@ -69,8 +70,9 @@ struct RowPiece {
   }
 };
 
-// Numbers the pieces of all rows. Sibling rows, such as the planes made from HWC pixels, read the
-// same source bytes, so they take turns of a warp each and all but the first find them in cache.
+// Assigns the pieces of all rows to threads. Sibling rows are those that read the same source
+// bytes, such as the planes made from HWC pixels. Consecutive warps take the same pieces of each
+// sibling in turn, so that all but the first find those bytes in cache.
 template <class Index>
 struct PieceOrder {
   Divider<Index> per_row, siblings;

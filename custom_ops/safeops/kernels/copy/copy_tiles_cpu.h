@@ -1,4 +1,5 @@
-// The inner loops of the copy kernel. Each copies one two-dimensional tile.
+// The inner loops of the CPU's strided copy. Each copies one two-dimensional tile with a particular
+// pattern of strides, and copy_cpu.cc chooses among them.
 #pragma once
 
 #include "safeops/device/copy_plan.h"
@@ -6,13 +7,13 @@
 
 namespace safeops::cpu {
 
-// How far ahead the loops ask for short runs.
+// How far ahead the loops prefetch when they read short runs.
 inline constexpr int64_t kPrefetchedBytes = 2048;
 // Up to this many rows or columns, the hardware prefetcher follows each of them.
 inline constexpr int64_t kThinSide = 16;
 
-// Passed by value: a store through char* could change anything reached by reference, which would
-// stop the loops from vectorising.
+// One tile of a copy. The loops take it by value, because a store through char* could change
+// anything reached by reference, which would stop them from vectorising.
 struct Tile {
   const char* source;
   char* target;
@@ -31,9 +32,9 @@ void cover(int64_t size, int64_t unit, const Body& body) {
   for (int64_t start = 0; start < size; start += unit) body(lesser(start, size - unit));
 }
 
-// Calls body(target, source) for each row. The processor's own prefetching does not get going
-// within a short row, so this asks for the lines of a later one on one side, unless there are only
-// a few and the next tile continues each.
+// Calls body(target, source) for each row. The hardware prefetcher does not get going within a
+// short row, so this prefetches a later row of the operand `Side`. That is not needed if there are
+// only a few rows and the next tile continues each of them.
 template <int Side, class Body>
 void for_each_row(Tile tile, const Body& body) {
   const int64_t bytes = tile.row_bytes(), step = tile.rows.step[Side];
@@ -63,7 +64,8 @@ void copy_short_rows(Tile tile, int64_t bytes) {
   }
 }
 
-// Rows that are dense on both sides, and lie apart on `Side`.
+// Copies rows that are dense in both operands. `Side` is the one in which they lie apart, and so
+// need prefetching.
 template <int Side>
 void copy_rows(Tile tile) {
   const int64_t bytes = tile.row_bytes();
@@ -77,7 +79,7 @@ void copy_rows(Tile tile) {
                      [=](char* target, const char* source) { memcpy(target, source, bytes); });
 }
 
-// The same for long rows, several at a time.
+// Copies long dense rows, kReadStreams of them at a time.
 inline void copy_long_rows(Tile tile) {
   using Unit = Vector<char, 32>;
   constexpr int64_t kTurnBytes = 2 * kLineBytes;
@@ -98,8 +100,8 @@ inline void copy_long_rows(Tile tile) {
   }
 }
 
-// The same for a target that is too large to stay in cache. Writing past the cache saves reading
-// each line that is about to be overwritten. Call finish_streaming afterwards.
+// Copies dense rows to a target that is too large to stay in cache. Non-temporal stores save
+// reading each line that is about to be overwritten. Call finish_streaming afterwards.
 inline void stream_rows(Tile tile) {
 #ifdef __x86_64__
   const int64_t bytes = tile.row_bytes();
@@ -126,7 +128,7 @@ inline void finish_streaming() {
 #endif
 }
 
-// Any steps at all.
+// The fallback, which copies element by element with any steps.
 template <int Width>
 void copy_elements(Tile tile) {
   // The longer axis goes innermost when a row is too short to pay for its loop.
@@ -144,7 +146,8 @@ void copy_elements(Tile tile) {
   }
 }
 
-// Dense target rows from a source stride that is a small constant, which becomes a shuffle.
+// Fills dense target rows from every Stride-th source element. With a small constant stride the
+// compiler turns this into shuffles.
 template <int Width, int Stride>
 void copy_every(Tile tile) {
   for (int64_t row = 0; row < tile.rows.size; ++row) {
@@ -156,7 +159,7 @@ void copy_every(Tile tile) {
   }
 }
 
-// A few dense source planes into one dense run of pixels, as from CHW to HWC.
+// Copies a few dense source planes into one dense run of pixels, as from CHW to HWC.
 template <int Width, int Channels>
 void interleave(Tile tile) {
   const char* __restrict planes = tile.source;
@@ -195,15 +198,17 @@ void repeat_row(Tile tile) {
   }
 }
 
-// How many source rows fit in one lane, and their copies in another.
+// How many rows one shuffle can move: they must fit in one 16-byte lane, in the source and in the
+// target.
 inline int64_t rows_per_lane(const Axis<2>& rows, const Axis<2>& columns, int width) {
   const int64_t spare = kLaneBytes - (columns.size - 1) * magnitude(columns.step[kSource]) - width;
   if (spare < 0 || columns.size * width > kLaneBytes) return 0;
   return lesser(1 + spare / magnitude(rows.step[kSource]), kLaneBytes / (columns.size * width));
 }
 
-// Very short rows into a dense target, as from RGB to BGR: one shuffle moves several. Each reads
-// and writes a whole lane, which spills into the rows that follow.
+// Copies very short rows into a dense target, as from RGB to BGR, several with each byte shuffle. A
+// shuffle reads and writes a whole lane, which spills into the rows that follow, so the last rows
+// are left in `tile` for the caller to copy.
 template <class Simd>
 void shuffle_rows(Tile& tile) {
   const int width = static_cast<int>(tile.columns.step[kTarget]);
@@ -212,11 +217,11 @@ void shuffle_rows(Tile& tile) {
   const int64_t last = (tile.columns.size - 1) * tile.columns.step[kSource];
   const int64_t lane =
       step > 0 ? lesser<int64_t>(last, 0) : greater<int64_t>(last, 0) + width - kLaneBytes;
-  char picks[kLaneBytes] = {};
+  char indices[kLaneBytes] = {};
   for (int64_t row = 0, at = 0; row < group; ++row) {
     for (int64_t column = 0; column < tile.columns.size; ++column) {
       const int64_t element = row * step + column * tile.columns.step[kSource] - lane;
-      for (int byte = 0; byte < width; ++byte) picks[at++] = static_cast<char>(element + byte);
+      for (int byte = 0; byte < width; ++byte) indices[at++] = static_cast<char>(element + byte);
     }
   }
   const int64_t end = tile.rows.size - ceil_div(kLaneBytes, lesser(magnitude(step), row_bytes));
@@ -225,14 +230,14 @@ void shuffle_rows(Tile& tile) {
   int64_t row = 0;
 #pragma GCC unroll 4
   for (; row < end; row += group, source += group * step, target += group * row_bytes) {
-    Simd::pick_bytes(target, source + lane, picks);
+    Simd::shuffle_bytes(target, source + lane, indices);
   }
   tile.source = source;
   tile.target = target;
   tile.rows.size -= row;
 }
 
-// Dense source columns into dense target rows.
+// Transposes dense source columns into dense target rows.
 template <class Simd, int Width>
 void transpose(Tile tile) {
   using Micro = MicroTile<Simd, Width>;

@@ -1,4 +1,5 @@
-// In-register transposes.
+// Transposes a small block in SIMD registers. `transpose` in copy_tiles_cpu.h covers a tile with
+// such blocks. transpose_cuda.h is the GPU's transpose.
 #pragma once
 
 #include <utility>

@@ -22,7 +22,8 @@ struct Geometry {
   static constexpr int kNY = kSide / kWarps;
 };
 
-// One side of the copy is a matrix of dense lines, each of which crosses all lines of the other.
+// The source or the target, as a matrix of dense lines. Each line of one crosses all lines of the
+// other.
 struct Side {
   int64_t lines;
   int64_t pitch;  // in units
@@ -43,8 +44,8 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
     transpose_tiles(const char* source, char* target, Side from, Side to,
                     const __grid_constant__ OffsetCalculator<uint64_t, 2> matrices, int64_t tiles) {
   using G = Geometry<Element, Unit>;
-  // Source line i is staged at [i % kPack][i / kPack]. With the padding, that spreads the lines
-  // that a warp reads across over all banks.
+  // Source line i is staged at [i % kPack][i / kPack]. Together with the padding, that avoids bank
+  // conflicts when a warp reads across the lines.
   __shared__ Unit staged[G::kPack][G::kUnits][G::kUnits + 1];
   const int lane = threadIdx.x, warp = threadIdx.y;
 

@@ -1,3 +1,5 @@
+// The transposing path of the CUDA copy, which copy_cuda.cu tries first. transpose_cpu.h is the
+// CPU's transpose.
 #pragma once
 
 #include "safeops/cuda/stream.h"
@@ -5,7 +7,8 @@
 
 namespace safeops::cuda {
 
-// Runs an aligned plan through shared-memory tiles, if it is a transpose that fills them.
+// Runs an aligned plan through shared-memory tiles, if it is a transpose that is large enough to
+// fill them. Returns whether it did.
 bool try_transpose(const Stream& stream, const CopyPlan& plan);
 
 }  // namespace safeops::cuda

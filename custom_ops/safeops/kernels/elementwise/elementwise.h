@@ -1,11 +1,14 @@
-// The element-by-element steps of the gradients. Each takes one address per operand.
+// The elementwise steps of the gradients of max and min, as functors that take one address per
+// operand. elementwise_cpu.cc and elementwise_cuda.cu loop over them, behind Device::mark_extremes
+// and Device::share_among_marks.
 #pragma once
 
 #include "safeops/base/float_types.h"
 
 namespace safeops {
 
-// Operands: x, its maximum or minimum, and a mark that says whether x reaches it.
+// Marks the elements that equal their maximum or minimum. The operands are x, that extreme, and the
+// mark to write.
 template <class T>
 struct MarkExtreme {
   SAFEOPS_HD void operator()(char* const (&at)[3]) const {
@@ -15,7 +18,8 @@ struct MarkExtreme {
   }
 };
 
-// Operands: a mark, a value, the number of marks that share it, and this element's share.
+// Divides a value equally among the marked elements, and gives the others 0. The operands are the
+// mark, the value, the number of marks that share it, and the share to write.
 template <class T>
 struct ShareAmongMarks {
   SAFEOPS_HD void operator()(char* const (&at)[4]) const {

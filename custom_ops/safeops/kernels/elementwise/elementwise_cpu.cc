@@ -1,3 +1,5 @@
+// The CPU's elementwise kernels over strided views: casts, accumulation, and the functors of
+// elementwise.h. elementwise_cuda.cu is the GPU's version.
 #include "safeops/kernels/elementwise/elementwise.h"
 
 #include "safeops/base/cast.h"
@@ -74,7 +76,8 @@ void CpuDevice::share_among_marks(const View& marks, const View& values, const V
 
 void CpuDevice::accumulate(const View& values, const View& totals) {
   with_float_type(values.dtype, [&](auto element) {
-    // One thread, since totals repeat; it also fixes the order of the additions.
+    // One thread, because several values may add to the same total. That also fixes the order of
+    // the additions.
     for_each_element<Accumulate<typename decltype(element)::Type>>(1, values, totals);
   });
 }

@@ -1,3 +1,5 @@
+// The CUDA elementwise kernels over strided views, with one thread per element: casts,
+// accumulation, and the functors of elementwise.h. elementwise_cpu.cc is the CPU's version.
 #include "safeops/kernels/elementwise/elementwise.h"
 
 #include "safeops/base/cast.h"
@@ -50,7 +52,8 @@ struct Cast {
   }
 };
 
-// The order of the additions varies from run to run. The wide total hides that, except in float64.
+// Adds atomically, so the order of the additions varies from run to run. The total is wider than
+// the values, which hides that, except in float64.
 template <class T>
 struct Accumulate {
   __device__ void operator()(char* const (&at)[2]) const {

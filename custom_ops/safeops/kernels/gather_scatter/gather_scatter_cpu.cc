@@ -1,4 +1,7 @@
-// IndexOffsets on the CPU. Their offsets are made a batch at a time, in cache, and never stored.
+// Gather and scatter on the CPU: the IndexOffsets of integer arrays and of masks, and how their
+// work is shared among threads. Offsets are computed a batch at a time and passed, while in cache,
+// to the loops of gather_scatter_loops_cpu.h, so a gather or scatter stores no table of them.
+// gather_scatter_cuda.cu is the GPU's version.
 #include <atomic>
 
 #include "safeops/cpu/cursor.h"
@@ -17,14 +20,15 @@ using BatchBody = FunctionRef<void(const OffsetBatch&)>;
 
 constexpr int64_t kBatch = OffsetBatch::kCapacity;
 // What a scattered access costs, in bytes of copying.
-constexpr int64_t kPickCost = 32;
-// Each owner of a scatter reads all the picks, so many owners gain little.
+constexpr int64_t kEntryCost = 32;
+// Each owner of a scatter reads all the entries, so many owners gain little.
 constexpr int kMostOwners = 8;
 
-// One of several threads that share a scatter. Each takes the picks that fall on its pages.
-class Owner {
+// One of several threads that share a scatter. Each takes the entries that fall on its own pages of
+// the target, so that writes to one place stay in order.
+class PageOwner {
  public:
-  Owner(int64_t number, int owners) : number_(number), owners_(owners) {}
+  PageOwner(int64_t number, int owners) : number_(number), owners_(owners) {}
 
   OffsetBatch part_of(const OffsetBatch& batch) {
     int64_t count = 0;
@@ -45,46 +49,47 @@ class Owner {
   uint16_t numbers_[kBatch];
 };
 
+// Shares a gather or scatter among threads. Subclasses supply the offsets.
 class BatchedOffsets : public IndexOffsets {
  protected:
-  // Calls body for the picks in [begin, end), in order.
+  // Calls body for batches of the entries in [begin, end), in order.
   virtual void for_each(int64_t begin, int64_t end, BatchBody body) = 0;
 
   void run(const GatherScatterPlan& plan, bool may_repeat) {
-    const GatherScatterLoop mover(plan, may_repeat);
-    const int64_t picks = count(), blocks = mover.blocks_per_pick();
-    if (picks == 0) return;
-    const bool writes = plan.move != Move::kGather;
-    const double cost = 1.0 * picks * blocks * (2 * mover.bytes_per_block() + kPickCost);
-    const int workers = mover.shares_blocks() || plan.blocks_overlap
+    const GatherScatterLoop loop(plan, may_repeat);
+    const int64_t entries = count(), blocks = loop.blocks_per_entry();
+    if (entries == 0) return;
+    const bool writes = plan.direction != Move::kGather;
+    const double cost = 1.0 * entries * blocks * (2 * loop.bytes_per_block() + kEntryCost);
+    const int workers = loop.shares_blocks() || plan.blocks_overlap
                             ? 1
                             : workers_for(static_cast<int64_t>(lesser(cost, 0x1p62)));
 
-    // A few blocks at a time, so that they stay in cache from one batch or pick to the next.
-    const int64_t tile = greater<int64_t>(16, kBatch / picks);
-    const auto move = [&](int64_t first_pick, int64_t end_pick, int64_t begin, int64_t end) {
+    // A few blocks at a time, so that they stay in cache from one batch or entry to the next.
+    const int64_t tile = greater<int64_t>(16, kBatch / entries);
+    const auto move = [&](int64_t first_entry, int64_t end_entry, int64_t begin, int64_t end) {
       for (; begin < end; begin += tile) {
-        for_each(first_pick, end_pick, [&](const OffsetBatch& batch) {
-          mover.run(batch, begin, lesser(begin + tile, end));
+        for_each(first_entry, end_entry, [&](const OffsetBatch& batch) {
+          loop.run(batch, begin, lesser(begin + tile, end));
         });
       }
     };
 
-    // IndexOffsets that repeat a place must write in order, and so on one thread.
+    // Entries with the same offset must be written in order, and so by the same thread.
     const bool ordered = writes && may_repeat;
-    if (workers == 1 || blocks >= (ordered ? workers : lesser<int64_t>(picks, 64 * workers))) {
+    if (workers == 1 || blocks >= (ordered ? workers : lesser<int64_t>(entries, 64 * workers))) {
       parallel_for(blocks, workers,
-                   [&](int64_t begin, int64_t end, int) { move(0, picks, begin, end); });
+                   [&](int64_t begin, int64_t end, int) { move(0, entries, begin, end); });
     } else if (!ordered) {
-      parallel_for(picks, workers,
+      parallel_for(entries, workers,
                    [&](int64_t begin, int64_t end, int) { move(begin, end, 0, blocks); });
     } else {
       const int owners = lesser(workers, kMostOwners);
       parallel_for(owners, owners, [&](int64_t number, int64_t end, int) {
         for (; number < end; ++number) {
-          Owner owner(number, owners);
-          for_each(0, picks,
-                   [&](const OffsetBatch& batch) { mover.run(owner.part_of(batch), 0, blocks); });
+          PageOwner owner(number, owners);
+          for_each(0, entries,
+                   [&](const OffsetBatch& batch) { loop.run(owner.part_of(batch), 0, blocks); });
         }
       });
     }
@@ -102,22 +107,23 @@ bool look_up_run(IndexedAxis along, const char* __restrict positions, Step step,
   return misses == 0;
 }
 
-// Sets or adds the offsets of `count` positions, and says whether all are in range.
-bool look_up(const IndexArray& lookup, const Runs<1>& runs, int64_t begin, int64_t count, bool adds,
+// Writes the offsets of `count` of an array's positions to `offsets`, or adds them to what is
+// there. Returns whether all of the positions are in range.
+bool look_up(const IndexArray& array, const Runs<1>& runs, int64_t begin, int64_t count, bool adds,
              int64_t* offsets) {
   bool in_range = true;
   runs.for_each(begin, begin + count, [&](const int64_t* start, int64_t length) {
     const auto read_as = [&](auto position) {
       using Position = decltype(position);
       const auto run = [&](auto step) {
-        const char* const first = lookup.positions.data + *start;
-        in_range &= adds ? look_up_run<Position, true>(lookup.along, first, step, length, offsets)
-                         : look_up_run<Position, false>(lookup.along, first, step, length, offsets);
+        const char* const first = array.positions.data + *start;
+        in_range &= adds ? look_up_run<Position, true>(array.along, first, step, length, offsets)
+                         : look_up_run<Position, false>(array.along, first, step, length, offsets);
       };
       if (runs.inner.step[0] != sizeof position) return run(runs.inner.step[0]);
       dispatch<Isa::kAvx2>([&](auto) { run(Constant<sizeof(Position)>{}); });
     };
-    lookup.positions.dtype == DType::kInt32 ? read_as(int32_t{}) : read_as(int64_t{});
+    array.positions.dtype == DType::kInt32 ? read_as(int32_t{}) : read_as(int64_t{});
     offsets += length;
   });
   return in_range;
@@ -125,33 +131,33 @@ bool look_up(const IndexArray& lookup, const Runs<1>& runs, int64_t begin, int64
 
 class ArrayOffsets final : public BatchedOffsets {
  public:
-  ArrayOffsets(Device& device, std::vector<IndexArray> lookups, int64_t count)
-      : device_(device), lookups_(std::move(lookups)), count_(count) {
-    runs_.reserve(lookups_.size());
-    for (const IndexArray& lookup : lookups_) runs_.emplace_back(walk_over(lookup.positions));
+  ArrayOffsets(Device& device, std::vector<IndexArray> arrays, int64_t count)
+      : device_(device), arrays_(std::move(arrays)), count_(count) {
+    runs_.reserve(arrays_.size());
+    for (const IndexArray& array : arrays_) runs_.emplace_back(walk_over(array.positions));
   }
 
   int64_t count() override { return count_; }
 
   void check() override {
-    for (IndexArray lookup : lookups_) {
-      lookup.positions = without_repeats(lookup.positions);
-      const Runs<1> runs(walk_over(lookup.positions));
-      const int64_t count = lookup.positions.count();
+    for (IndexArray array : arrays_) {
+      array.positions = without_repeats(array.positions);
+      const Runs<1> runs(walk_over(array.positions));
+      const int64_t count = array.positions.count();
       std::atomic<int64_t> first_bad{count};
       parallel_for(count, workers_for(8 * count), [&](int64_t begin, int64_t end, int) {
-        const int64_t bad = find_out_of_range(lookup, runs, begin, end);
+        const int64_t bad = find_out_of_range(array, runs, begin, end);
         for (int64_t seen = first_bad; bad < lesser(end, seen);) {
           if (first_bad.compare_exchange_weak(seen, bad)) break;
         }
       });
-      if (first_bad < count) lookup.fail_at(device_, first_bad);
+      if (first_bad < count) array.fail_at(device_, first_bad);
     }
   }
 
-  void move(const GatherScatterPlan& plan) override {
+  void gather_or_scatter(const GatherScatterPlan& plan) override {
     // A failed gather spoils only its own result, so it can check as it goes.
-    if (plan.move != Move::kGather) check();
+    if (plan.direction != Move::kGather) check();
     run(plan, true);
     if (!skipped_) return;
     check();
@@ -165,26 +171,26 @@ class ArrayOffsets final : public BatchedOffsets {
       std::copy_n(batch.offsets, batch.count, offsets + batch.first);
     });
     const LastWrites last(device_, offsets, count_);
-    for (int64_t pick = count_ - 1; pick >= 0; --pick) {
-      last.insert(pick, [](LastWrites::Slot* slot, LastWrites::Slot value) {
+    for (int64_t entry = count_ - 1; entry >= 0; --entry) {
+      last.insert(entry, [](LastWrites::Slot* slot, LastWrites::Slot value) {
         return std::exchange(*slot, greater(*slot, value));
       });
     }
     uint8_t* const flags = device_.scratch<uint8_t>(count_);
-    for (int64_t pick = 0; pick < count_; ++pick) flags[pick] = last.is_overwritten(pick);
+    for (int64_t entry = 0; entry < count_; ++entry) flags[entry] = last.is_overwritten(entry);
     return flags;
   }
 
  private:
-  // The first such position in [begin, end), or `end`.
-  static int64_t find_out_of_range(const IndexArray& lookup, const Runs<1>& runs, int64_t begin,
+  // Returns the first entry in [begin, end) whose position is out of range, or `end`.
+  static int64_t find_out_of_range(const IndexArray& array, const Runs<1>& runs, int64_t begin,
                                    int64_t end) {
     int64_t offsets[kBatch];
     for (; begin < end; begin += kBatch) {
       const int64_t count = lesser(kBatch, end - begin);
-      if (look_up(lookup, runs, begin, count, false, offsets)) continue;
+      if (look_up(array, runs, begin, count, false, offsets)) continue;
       for (int64_t i = begin; i < begin + count; ++i) {
-        if (!look_up(lookup, runs, i, 1, false, offsets)) return i;
+        if (!look_up(array, runs, i, 1, false, offsets)) return i;
       }
     }
     return end;
@@ -196,9 +202,9 @@ class ArrayOffsets final : public BatchedOffsets {
     for (; begin < end; begin += kBatch) {
       const int64_t count = lesser(kBatch, end - begin);
       bool in_range = true;
-      offsets[0] = 0;  // for the one pick of an index that has only flags
-      for (size_t k = 0; k < lookups_.size(); ++k) {
-        in_range &= look_up(lookups_[k], runs_[k], begin, count, k > 0, offsets);
+      offsets[0] = 0;  // for the one entry of an index that has only True
+      for (size_t k = 0; k < arrays_.size(); ++k) {
+        in_range &= look_up(arrays_[k], runs_[k], begin, count, k > 0, offsets);
       }
       if (!in_range) return skipped_.store(true, std::memory_order_relaxed);
       body({begin, count, offsets, nullptr});
@@ -206,7 +212,7 @@ class ArrayOffsets final : public BatchedOffsets {
   }
 
   Device& device_;
-  const std::vector<IndexArray> lookups_;
+  const std::vector<IndexArray> arrays_;
   std::vector<Runs<1>> runs_;
   const int64_t count_;
   std::atomic<bool> skipped_{false};
@@ -218,14 +224,14 @@ class MaskOffsets final : public BatchedOffsets {
       : mask_(device, mask), places_(places), calculator_(places) {}
 
   int64_t count() override { return mask_.count(); }
-  void move(const GatherScatterPlan& plan) override { run(plan, false); }
+  void gather_or_scatter(const GatherScatterPlan& plan) override { run(plan, false); }
 
  private:
-  int64_t block_of(int64_t pick) const {
+  int64_t block_of(int64_t entry) const {
     int64_t low = 0;
     for (int64_t high = mask_.blocks(); high - low > 1;) {
       const int64_t middle = (low + high) / 2;
-      (mask_.block(middle).rank <= pick ? low : high) = middle;
+      (mask_.block(middle).rank <= entry ? low : high) = middle;
     }
     return low;
   }
@@ -264,11 +270,12 @@ class MaskOffsets final : public BatchedOffsets {
 
 }  // namespace
 
-std::unique_ptr<IndexOffsets> CpuDevice::pick(std::vector<IndexArray> lookups, int64_t count) {
-  return std::make_unique<ArrayOffsets>(*this, std::move(lookups), count);
+std::unique_ptr<IndexOffsets> CpuDevice::index_offsets(std::vector<IndexArray> arrays,
+                                                       int64_t count) {
+  return std::make_unique<ArrayOffsets>(*this, std::move(arrays), count);
 }
 
-std::unique_ptr<IndexOffsets> CpuDevice::pick(const View& mask, const Walk<1>& places) {
+std::unique_ptr<IndexOffsets> CpuDevice::index_offsets(const View& mask, const Walk<1>& places) {
   return std::make_unique<MaskOffsets>(*this, mask, places);
 }
 

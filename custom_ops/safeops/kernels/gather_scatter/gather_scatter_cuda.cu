@@ -1,9 +1,11 @@
-// Gather and scatter on CUDA.
+// Gather and scatter on CUDA: the IndexOffsets of integer arrays and of masks.
+// gather_scatter_cpu.cc is the CPU's version.
 //
 // With immediate index checks, the positions first become a table of byte offsets, and the host
-// waits for the verdict on them before anything moves. With deferred checks the moving kernel
-// usually reads the positions itself, so a gather is one launch, and it skips the bad ones. A mask
-// over single elements needs neither a table nor a check: its bits drive the move.
+// waits to learn whether all are in range before any element moves. With deferred checks
+// (cuda/index_log.h) the gather or scatter kernel usually reads the positions itself and skips the
+// bad ones, so a gather is one launch. A mask over single elements needs neither a table nor a
+// check: the kernel works straight from its bits.
 #include "safeops/cuda/vectors.cuh"
 #include "safeops/kernels/bitmask/bitmask_cuda.cuh"
 #include "safeops/kernels/gather_scatter/last_writes.h"
@@ -15,13 +17,13 @@ namespace {
 
 constexpr int kThreads = Bitmask::kThreads;
 constexpr int kWordsInFlight = 4;
-constexpr int kTable = 2;  // the third operand of a move, whose offset is the number of the pick
+constexpr int kTable = 2;  // a walk's third operand, whose offset is the number of the entry
 
 #define SAFEOPS_FOR_ITEMS(item, count)               \
   SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads)) \
   if (const int64_t item = task * kThreads + threadIdx.x; item < (count))
 
-// The offset of a pick that must not touch the indexed tensor. A gather gives zeros for it.
+// The offset of an entry that must not touch the indexed tensor. A gather gives zeros for it.
 constexpr int64_t kDropped = INT64_MIN;
 
 // The generation of this GPU's IndexLog that was last claimed. It lies in device memory, because
@@ -36,10 +38,10 @@ struct CheckedAxis {
   IndexLog* log;  // null unless checks are deferred
 
   CheckedAxis() = default;
-  CheckedAxis(const CudaDevice& device, const IndexArray& lookup, IndexLog* log)
-      : along(lookup.along), axis(lookup.axis), op(device.op()), log(log) {}
+  CheckedAxis(const CudaDevice& device, const IndexArray& array, IndexLog* log)
+      : along(array.along), axis(array.axis), op(device.op()), log(log) {}
 
-  // `offset` moved on to `position`, or kDropped if that is out of range.
+  // Returns `offset` plus that of `position`, or kDropped if the position is out of range.
   __device__ int64_t advance(int64_t offset, int64_t position) const {
     uint64_t misses = 0;
     const uint64_t step = along.offset_of(position, misses);
@@ -48,39 +50,39 @@ struct CheckedAxis {
   }
 
   __device__ void report(int64_t position) const {
-    volatile IndexLog& entry = *log;
-    const unsigned generation = entry.generation;
+    volatile IndexLog& record = *log;
+    const unsigned generation = record.generation;
     if (atomicExch(&claimed_generation, generation) == generation) return;
-    entry.op = op;
-    entry.position = position;
-    entry.size = along.size;
-    entry.axis = axis;
-    __threadfence_system();  // the host must see the entry before the flag
-    entry.is_filled = 1;
+    record.op = op;
+    record.position = position;
+    record.size = along.size;
+    record.axis = axis;
+    __threadfence_system();  // the host must see the record before the flag
+    record.is_filled = 1;
   }
 };
 
-// Adds one lookup's share to each offset, if there is a table. If there is a `worst`, it rises to
-// count minus the first pick that is dropped.
+// Checks the positions of one index array and, if there is a table, adds their share to each
+// offset. If `worst` is given, it rises to `count` minus the number of the first dropped entry.
 template <class Position, class Index>
 __global__ void __launch_bounds__(kThreads)
     add_offsets(const char* positions, const __grid_constant__ OffsetCalculator<Index> calculator,
                 CheckedAxis axis, int64_t count, bool is_first, int64_t* table,
                 unsigned long long* worst) {
-  SAFEOPS_FOR_ITEMS(pick, count) {
-    const auto position = load<Position>(positions + calculator(static_cast<Index>(pick)).of[0]);
-    const int64_t offset = axis.advance(table && !is_first ? table[pick] : 0, position);
-    if (table) table[pick] = offset;
+  SAFEOPS_FOR_ITEMS(entry, count) {
+    const auto position = load<Position>(positions + calculator(static_cast<Index>(entry)).of[0]);
+    const int64_t offset = axis.advance(table && !is_first ? table[entry] : 0, position);
+    if (table) table[entry] = offset;
     if (worst && offset == kDropped)
-      atomicMax(worst, static_cast<unsigned long long>(count - pick));
+      atomicMax(worst, static_cast<unsigned long long>(count - entry));
   }
 }
 
-// Where a moving kernel finds the offset of each pick: in a table, or from the positions.
+// Where gather_scatter_words finds the offset of each entry: in a table, or from the positions.
 struct OffsetSource {
   static constexpr int kMaxTerms = 3;
 
-  // Positions that lie a fixed number of bytes apart.
+  // One index array, whose positions lie a fixed number of bytes apart.
   struct Term {
     const char* positions;
     int64_t step;
@@ -89,18 +91,19 @@ struct OffsetSource {
   };
 
   const int64_t* table = nullptr;
-  const uint8_t* overwritten = nullptr;  // picks to drop, if not null
-  const int64_t* count = nullptr;        // how many picks there are, if the host does not know
+  const uint8_t* overwritten = nullptr;  // entries to drop, if not null
+  const int64_t* count = nullptr;        // how many entries there are, if the host does not know
   int term_count = 0;
   Term terms[kMaxTerms] = {};
 
-  // Several picks at once, so that their loads are in flight together.
+  // Finds the offsets of several entries at once, so that their loads are in flight together.
   template <int N>
-  __device__ void find(const int64_t (&picks)[N], int64_t (&offsets)[N]) const {
+  __device__ void find(const int64_t (&entries)[N], int64_t (&offsets)[N]) const {
     SAFEOPS_UNROLL
     for (int i = 0; i < N; ++i) {
-      const bool dropped = (count && picks[i] >= *count) || (overwritten && overwritten[picks[i]]);
-      offsets[i] = dropped ? kDropped : table ? table[picks[i]] : 0;
+      const bool dropped =
+          (count && entries[i] >= *count) || (overwritten && overwritten[entries[i]]);
+      offsets[i] = dropped ? kDropped : table ? table[entries[i]] : 0;
     }
     SAFEOPS_KEEP_LOOP
     for (int k = 0; k < term_count; ++k) {
@@ -108,7 +111,7 @@ struct OffsetSource {
       int64_t positions[N];
       SAFEOPS_UNROLL
       for (int i = 0; i < N; ++i) {
-        const char* const at = term.positions + picks[i] * term.step;
+        const char* const at = term.positions + entries[i] * term.step;
         positions[i] = term.is_int32 ? load<int32_t>(at) : load<int64_t>(at);
       }
       SAFEOPS_UNROLL
@@ -117,7 +120,7 @@ struct OffsetSource {
   }
 };
 
-__global__ void __launch_bounds__(kThreads) insert_picks(LastWrites last, int64_t count) {
+__global__ void __launch_bounds__(kThreads) insert_entries(LastWrites last, int64_t count) {
   SAFEOPS_FOR_ITEMS(turn, count) {
     last.insert(count - 1 - turn, [](LastWrites::Slot* slot, LastWrites::Slot value) {
       // Slots only rise, so a stale read is safe, and it spares a much repeated place the atomic.
@@ -129,33 +132,34 @@ __global__ void __launch_bounds__(kThreads) insert_picks(LastWrites last, int64_
 
 __global__ void __launch_bounds__(kThreads)
     flag_overwritten(LastWrites last, int64_t count, uint8_t* flags) {
-  SAFEOPS_FOR_ITEMS(pick, count) flags[pick] = last.is_overwritten(pick);
+  SAFEOPS_FOR_ITEMS(entry, count) flags[entry] = last.is_overwritten(entry);
 }
 
 uint8_t* find_overwritten(CudaDevice& device, const int64_t* table, int64_t count) {
   const LastWrites last(device, table, count);
   uint8_t* const flags = device.scratch<uint8_t>(count);
   const int64_t tasks = ceil_div(count, kThreads);
-  device.stream().launch(insert_picks, tasks, kThreads, last, count);
+  device.stream().launch(insert_entries, tasks, kThreads, last, count);
   device.stream().launch(flag_overwritten, tasks, kThreads, last, count, flags);
   return flags;
 }
 
 bool order_matters(const GatherScatterPlan& plan) {
-  return plan.move == Move::kScatter && plan.listed_step != 0;
+  return plan.direction == Move::kScatter && plan.values_step != 0;
 }
 
 struct Operands {
   char* indexed;
-  char* listed;
+  char* values;
   bool gathers;
 };
 
 // `T` is a Word to copy, or a float type to add.
 template <class T, class Index>
 __global__ void __launch_bounds__(kThreads)
-    move_words(Operands operands, const __grid_constant__ OffsetCalculator<Index, 3> calculator,
-               int64_t count, const __grid_constant__ OffsetSource source) {
+    gather_scatter_words(Operands operands,
+                         const __grid_constant__ OffsetCalculator<Index, 3> calculator,
+                         int64_t count, const __grid_constant__ OffsetSource source) {
   SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads * kWordsInFlight)) {
     const int64_t first = task * kThreads * kWordsInFlight + threadIdx.x;
     Index positions[kWordsInFlight];
@@ -167,21 +171,21 @@ __global__ void __launch_bounds__(kThreads)
     }
     calculator.locate(positions, offsets);
 
-    int64_t picks[kWordsInFlight], pick_offsets[kWordsInFlight];
+    int64_t entries[kWordsInFlight], entry_offsets[kWordsInFlight];
     SAFEOPS_UNROLL
-    for (int i = 0; i < kWordsInFlight; ++i) picks[i] = offsets[i].of[kTable];
-    source.find(picks, pick_offsets);
+    for (int i = 0; i < kWordsInFlight; ++i) entries[i] = offsets[i].of[kTable];
+    source.find(entries, entry_offsets);
 
     T words[kWordsInFlight];
     char* targets[kWordsInFlight];
     SAFEOPS_UNROLL
     for (int i = 0; i < kWordsInFlight; ++i) {
-      const bool dropped = pick_offsets[i] == kDropped;
+      const bool dropped = entry_offsets[i] == kDropped;
       char* const in_x =
-          dropped ? nullptr : operands.indexed + (pick_offsets[i] + offsets[i].of[kIndexed]);
-      char* const in_list = operands.listed + offsets[i].of[kListed];
-      words[i] = dropped ? T{} : load<T>(operands.gathers ? in_x : in_list);
-      targets[i] = operands.gathers ? in_list : in_x;
+          dropped ? nullptr : operands.indexed + (entry_offsets[i] + offsets[i].of[kIndexed]);
+      char* const in_values = operands.values + offsets[i].of[kValues];
+      words[i] = dropped ? T{} : load<T>(operands.gathers ? in_x : in_values);
+      targets[i] = operands.gathers ? in_values : in_x;
     }
     SAFEOPS_UNROLL
     for (int i = 0; i < kWordsInFlight; ++i) {
@@ -195,7 +199,7 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// Calls action(pick, offset) for each set bit.
+// Calls action(entry, offset) for each set bit of the mask.
 template <class Action, class Index>
 __global__ void __launch_bounds__(kThreads)
     visit_hits(Bitmask mask, const __grid_constant__ OffsetCalculator<Index> places,
@@ -208,44 +212,45 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-struct ListOffset {
+struct StoreOffset {
   int64_t* table;
 
-  __device__ void operator()(int64_t pick, int64_t offset) const { table[pick] = offset; }
+  __device__ void operator()(int64_t entry, int64_t offset) const { table[entry] = offset; }
 };
 
 template <class T>
-struct MoveWord {
+struct GatherScatterWord {
   Operands operands;
-  int64_t listed_step;
+  int64_t values_step;
 
-  __device__ void operator()(int64_t pick, int64_t offset) const {
+  __device__ void operator()(int64_t entry, int64_t offset) const {
     char* const in_x = operands.indexed + offset;
-    char* const in_list = operands.listed + pick * listed_step;
-    store(operands.gathers ? in_list : in_x, load<T>(operands.gathers ? in_x : in_list));
+    char* const in_values = operands.values + entry * values_step;
+    store(operands.gathers ? in_values : in_x, load<T>(operands.gathers ? in_x : in_values));
   }
 };
 
-// A plan in words that are as wide as every address allows, which may be less than an element.
+// A plan restated in the widest words that every address allows, which may be narrower than an
+// element.
 struct WordPlan {
   Operands operands;
   Walk<2> outer, inner;
-  int64_t listed_step;
+  int64_t values_step;
   int width;
 
-  // `offset_bits` are the steps that make up the picks' offsets, or-ed.
+  // `offset_bits` is the bitwise or of the steps that make up the entries' offsets.
   WordPlan(const GatherScatterPlan& plan, int64_t offset_bits)
-      : operands{plan.indexed.data, plan.listed.data, plan.move == Move::kGather},
+      : operands{plan.indexed.data, plan.values.data, plan.direction == Move::kGather},
         outer(plan.outer_walk()),
         inner(plan.inner_walk()),
-        listed_step(plan.listed_step),
+        values_step(plan.values_step),
         width(plan.indexed.width()) {
-    if (plan.move == Move::kAdd) return;
+    if (plan.direction == Move::kAdd) return;
     const Axis<2> row = inner.innermost();
-    const bool dense = row.step[kIndexed] == width && row.step[kListed] == width;
+    const bool dense = row.step[kIndexed] == width && row.step[kValues] == width;
     const int64_t run = dense ? inner.remove_innermost().size * width : width;
-    int64_t bits = offset_bits | listed_step | run | kVectorBytes | misalignment(operands.indexed) |
-                   misalignment(operands.listed);
+    int64_t bits = offset_bits | values_step | run | kVectorBytes | misalignment(operands.indexed) |
+                   misalignment(operands.values);
     for (const Walk<2>* walk : {&outer, &inner}) {
       for (int i = 0; i < walk->rank; ++i) bits |= walk->axes[i].step[0] | walk->axes[i].step[1];
     }
@@ -253,7 +258,8 @@ struct WordPlan {
     inner.append({run / width, {width, width}});
   }
 
-  void run(const Stream& stream, Move move, int64_t picks, const OffsetSource& offsets) const {
+  void run(const Stream& stream, Move direction, int64_t entries,
+           const OffsetSource& offsets) const {
     Walk<3> walk;
     const auto append = [&](const Walk<2>& axes) {
       for (int i = 0; i < axes.rank; ++i) {
@@ -262,38 +268,38 @@ struct WordPlan {
       }
     };
     append(outer);
-    walk.append({picks, {0, listed_step, 1}});
+    walk.append({entries, {0, values_step, 1}});
     append(inner);
     const auto launch = [&](auto word) {
       with_index(fits_32_bits(walk), [&](auto index) {
         using Index = decltype(index);
-        stream.launch(move_words<decltype(word), Index>,
+        stream.launch(gather_scatter_words<decltype(word), Index>,
                       ceil_div(walk.count(), kThreads * kWordsInFlight), kThreads, operands,
                       OffsetCalculator<Index, 3>(walk), walk.count(), offsets);
       });
     };
-    if (move == Move::kAdd) return width == 4 ? launch(float{}) : launch(double{});
+    if (direction == Move::kAdd) return width == 4 ? launch(float{}) : launch(double{});
     with_width(width, [&](auto constant) { launch(Word<decltype(constant)::value>{}); });
   }
 };
 
 class ArrayOffsets final : public IndexOffsets {
  public:
-  ArrayOffsets(CudaDevice& device, std::vector<IndexArray> lookups, int64_t count)
+  ArrayOffsets(CudaDevice& device, std::vector<IndexArray> arrays, int64_t count)
       : device_(device),
-        lookups_(std::move(lookups)),
+        arrays_(std::move(arrays)),
         count_(count),
         log_(device.defers_checks() ? IndexLog::open(device.stream().device()) : nullptr) {}
 
   int64_t count() override { return count_; }
 
   void check() override {
-    std::vector<IndexArray> distinct = lookups_;
-    for (IndexArray& lookup : distinct) lookup.positions = without_repeats(lookup.positions);
+    std::vector<IndexArray> distinct = arrays_;
+    for (IndexArray& array : distinct) array.positions = without_repeats(array.positions);
     look_up(distinct, nullptr);
   }
 
-  void move(const GatherScatterPlan& plan) override {
+  void gather_or_scatter(const GatherScatterPlan& plan) override {
     OffsetSource offsets;
     if (order_matters(plan) && count_ > 1) {
       offsets = {table(), overwritten()};
@@ -301,8 +307,8 @@ class ArrayOffsets final : public IndexOffsets {
       offsets = {table()};
     }
     int64_t offset_bits = 0;
-    for (const IndexArray& lookup : lookups_) offset_bits |= lookup.along.step;
-    WordPlan(plan, offset_bits).run(device_.stream(), plan.move, count_, offsets);
+    for (const IndexArray& array : arrays_) offset_bits |= array.along.step;
+    WordPlan(plan, offset_bits).run(device_.stream(), plan.direction, count_, offsets);
   }
 
   uint8_t* overwritten() override {
@@ -310,54 +316,57 @@ class ArrayOffsets final : public IndexOffsets {
   }
 
  private:
-  // Lets the moving kernel read the positions itself, if nothing needs to see them all first.
+  // Lets gather_scatter_words read the positions itself, if nothing needs to see them all first.
+  // Returns whether it can.
   bool read_in_place(OffsetSource& offsets) const {
-    if (lookups_.size() > (log_ ? size_t{OffsetSource::kMaxTerms} : 0)) return false;
-    for (const IndexArray& lookup : lookups_) {
-      const Walk<1> walk = walk_over(lookup.positions);
+    if (arrays_.size() > (log_ ? size_t{OffsetSource::kMaxTerms} : 0)) return false;
+    for (const IndexArray& array : arrays_) {
+      const Walk<1> walk = walk_over(array.positions);
       if (walk.rank > 1) return false;
-      offsets.terms[offsets.term_count++] = {lookup.positions.data, walk.innermost().step[0],
-                                             lookup.positions.dtype == DType::kInt32,
-                                             CheckedAxis(device_, lookup, log_)};
+      offsets.terms[offsets.term_count++] = {array.positions.data, walk.innermost().step[0],
+                                             array.positions.dtype == DType::kInt32,
+                                             CheckedAxis(device_, array, log_)};
     }
     return true;
   }
 
   const int64_t* table() {
-    if (!table_) look_up(lookups_, table_ = device_.scratch<int64_t>(count_));
+    if (!table_) look_up(arrays_, table_ = device_.scratch<int64_t>(count_));
     return table_;
   }
 
-  // Unless checks are deferred, this waits to learn whether all positions are in range.
-  void look_up(const std::vector<IndexArray>& lookups, int64_t* table) {
-    if (lookups.empty()) return;
+  // Checks the positions, and fills `table` unless that is null. Unless checks are deferred, this
+  // waits to learn whether all positions are in range.
+  void look_up(const std::vector<IndexArray>& arrays, int64_t* table) {
+    if (arrays.empty()) return;
     unsigned long long worst[kMaxRank];
-    const int64_t bytes = lookups.size() * sizeof worst[0];
-    auto* const verdicts = log_ ? nullptr : device_.scratch<unsigned long long>(lookups.size());
+    const int64_t bytes = arrays.size() * sizeof worst[0];
+    auto* const verdicts = log_ ? nullptr : device_.scratch<unsigned long long>(arrays.size());
     if (verdicts) device_.zero(verdicts, bytes);
-    for (size_t k = 0; k < lookups.size(); ++k) {
-      const IndexArray& lookup = lookups[k];
-      const Walk<1> walk = walk_over(lookup.positions);
-      const bool narrow = lookup.positions.dtype == DType::kInt32;
+    for (size_t k = 0; k < arrays.size(); ++k) {
+      const IndexArray& array = arrays[k];
+      const Walk<1> walk = walk_over(array.positions);
+      const bool narrow = array.positions.dtype == DType::kInt32;
       with_index(fits_32_bits(walk), [&](auto index) {
         using Index = decltype(index);
         device_.stream().launch(narrow ? add_offsets<int32_t, Index> : add_offsets<int64_t, Index>,
-                                ceil_div(walk.count(), kThreads), kThreads, lookup.positions.data,
-                                OffsetCalculator<Index>(walk), CheckedAxis(device_, lookup, log_),
+                                ceil_div(walk.count(), kThreads), kThreads, array.positions.data,
+                                OffsetCalculator<Index>(walk), CheckedAxis(device_, array, log_),
                                 walk.count(), k == 0, table, verdicts ? verdicts + k : nullptr);
       });
     }
     if (!verdicts) return;
     device_.read(verdicts, worst, bytes);
-    // A lookup also finds the picks that earlier ones dropped, so only the first verdict counts.
-    for (size_t k = 0; k < lookups.size(); ++k) {
+    // An array also reports the entries that earlier ones dropped, so only the first verdict
+    // counts.
+    for (size_t k = 0; k < arrays.size(); ++k) {
       if (worst[k] == 0) continue;
-      lookups[k].fail_at(device_, lookups[k].positions.count() - static_cast<int64_t>(worst[k]));
+      arrays[k].fail_at(device_, arrays[k].positions.count() - static_cast<int64_t>(worst[k]));
     }
   }
 
   CudaDevice& device_;
-  const std::vector<IndexArray> lookups_;
+  const std::vector<IndexArray> arrays_;
   const int64_t count_;
   IndexLog* const log_;  // null unless checks are deferred
   int64_t* table_ = nullptr;
@@ -373,24 +382,24 @@ class MaskOffsets final : public IndexOffsets {
     return count_ >= 0 ? count_ : count_ = mask_.count(device_);
   }
 
-  void move(const GatherScatterPlan& plan) override {
+  void gather_or_scatter(const GatherScatterPlan& plan) override {
     int64_t offset_bits = 0;
     for (int i = 0; i < places_.rank; ++i) offset_bits |= places_.axes[i].step[0];
     const WordPlan words(plan, offset_bits);
     const bool may_repeat = plan.blocks_overlap && order_matters(plan);
     if (words.outer.rank == 0 && words.inner.rank == 0 && !may_repeat) {
       return with_width(words.width, [&](auto width) {
-        visit(MoveWord<Word<decltype(width)::value>>{words.operands, words.listed_step});
+        visit(GatherScatterWord<Word<decltype(width)::value>>{words.operands, words.values_step});
       });
     }
     // A fill need not wait for the count: it can launch for every place, and drop the surplus.
     const bool is_uncounted = count_ < 0 && device_.defers_checks();
-    const int64_t picks = is_uncounted ? places_.count() : count();
-    if (picks == 0) return;
-    int64_t* const table = device_.scratch<int64_t>(picks);
-    visit(ListOffset{table});
-    words.run(device_.stream(), plan.move, picks,
-              {table, may_repeat ? find_overwritten(device_, table, picks) : nullptr,
+    const int64_t entries = is_uncounted ? places_.count() : count();
+    if (entries == 0) return;
+    int64_t* const table = device_.scratch<int64_t>(entries);
+    visit(StoreOffset{table});
+    words.run(device_.stream(), plan.direction, entries,
+              {table, may_repeat ? find_overwritten(device_, table, entries) : nullptr,
                is_uncounted ? mask_.total() : nullptr});
   }
 
@@ -412,11 +421,12 @@ class MaskOffsets final : public IndexOffsets {
 
 }  // namespace
 
-std::unique_ptr<IndexOffsets> CudaDevice::pick(std::vector<IndexArray> lookups, int64_t count) {
-  return std::make_unique<ArrayOffsets>(*this, std::move(lookups), count);
+std::unique_ptr<IndexOffsets> CudaDevice::index_offsets(std::vector<IndexArray> arrays,
+                                                        int64_t count) {
+  return std::make_unique<ArrayOffsets>(*this, std::move(arrays), count);
 }
 
-std::unique_ptr<IndexOffsets> CudaDevice::pick(const View& mask, const Walk<1>& places) {
+std::unique_ptr<IndexOffsets> CudaDevice::index_offsets(const View& mask, const Walk<1>& places) {
   return std::make_unique<MaskOffsets>(*this, mask, places);
 }
 

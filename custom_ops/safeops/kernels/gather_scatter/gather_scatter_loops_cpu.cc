@@ -1,3 +1,6 @@
+// One loop over entries and blocks (move_batch), compiled for each way to move a row: as one word,
+// two words, memcpy, a strided loop, a fill, a sum, or a call of the copy kernel. The constructor
+// chooses among them once per plan.
 #include "safeops/kernels/gather_scatter/gather_scatter_loops_cpu.h"
 
 #include "safeops/cpu/cursor.h"
@@ -12,7 +15,7 @@ using Kernel = void (*)(Job, OffsetBatch);
 
 // From this size on, the copy kernel's vector loops repay its set-up.
 constexpr int64_t kCopiedBlockBytes = 4 << 10;
-constexpr int64_t kPrefetchedBytes = 2 << 10, kMostPrefetchedPicks = 32;
+constexpr int64_t kPrefetchedBytes = 2 << 10, kMostPrefetchedEntries = 32;
 
 // Ways to move one row. `from` and `to` are the operands that its source and target are.
 template <int Width>
@@ -79,16 +82,16 @@ struct CopiedBlock {
 
 template <bool kGathers, class Row>
 void move_batch(Job job, OffsetBatch batch) {
-  char* const listed = job.listed + batch.first * job.listed_step;
+  char* const values = job.values + batch.first * job.values_step;
   const auto move = [&](int64_t block, int64_t i, int64_t number) {
     char* const in_x = job.indexed + block * job.blocks.step[kIndexed] + batch.offsets[i];
-    char* const in_list = listed + block * job.blocks.step[kListed] + number * job.listed_step;
-    kGathers ? Row::move(job, in_x, kIndexed, in_list, kListed)
-             : Row::move(job, in_list, kListed, in_x, kIndexed);
+    char* const in_values = values + block * job.blocks.step[kValues] + number * job.values_step;
+    kGathers ? Row::move(job, in_x, kIndexed, in_values, kValues)
+             : Row::move(job, in_values, kValues, in_x, kIndexed);
   };
   const auto number = [&](int64_t i) { return !kGathers && batch.numbers ? batch.numbers[i] : i; };
 
-  // The longer loop goes innermost when there are too few picks to pay for theirs.
+  // The longer loop goes innermost when there are too few entries to pay for theirs.
   if (batch.count < 8 && job.blocks.size > batch.count) {
     for (int64_t i = 0; i < batch.count; ++i) {
       for (int64_t block = 0; block < job.blocks.size; ++block) move(block, i, number(i));
@@ -125,42 +128,42 @@ Kernel strided_kernel(bool gathers, const Axis<2>& row, int width) {
   return with_width(width, [&](auto constant) -> Kernel {
     constexpr int kWidth = decltype(constant)::value;
     if (gathers) return move_batch<true, StridedRow<kWidth>>;
-    const bool fills = row.step[kListed] == 0 && row.step[kIndexed] == kWidth;
+    const bool fills = row.step[kValues] == 0 && row.step[kIndexed] == kWidth;
     return fills ? move_batch<false, FilledRow<kWidth>> : move_batch<false, StridedRow<kWidth>>;
   });
 }
 
 CopyPlan block_copy(const GatherScatterPlan& plan) {
-  const View indexed = plan.inner(plan.indexed), listed = plan.inner(plan.listed);
-  return plan.move == Move::kGather ? CopyPlan(indexed, listed) : CopyPlan(listed, indexed);
+  const View indexed = plan.inner(plan.indexed), values = plan.inner(plan.values);
+  return plan.direction == Move::kGather ? CopyPlan(indexed, values) : CopyPlan(values, indexed);
 }
 
 }  // namespace
 
 GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scattered)
     : outer_(plan.outer_walk()),
-      job_{plan.indexed.data, plan.listed.data, plan.listed_step, 0, {}, {}, &block_copy_, 1},
+      job_{plan.indexed.data, plan.values.data, plan.values_step, 0, {}, {}, &block_copy_, 1},
       block_copy_(block_copy(plan)) {
   const int width = plan.indexed.width();
-  const bool gathers = plan.move == Move::kGather;
+  const bool gathers = plan.direction == Move::kGather;
   Walk<2> inner = plan.inner_walk();
   block_bytes_ = inner.count() * width;
   Axis<2>& row = job_.row = inner.remove_innermost();
-  const bool dense = row.size == 1 || (row.step[kIndexed] == width && row.step[kListed] == width);
+  const bool dense = row.size == 1 || (row.step[kIndexed] == width && row.step[kValues] == width);
   const int copy_workers = workers_for(2 * block_bytes_);
 
-  if (plan.move != Move::kAdd && block_bytes_ >= kCopiedBlockBytes &&
+  if (plan.direction != Move::kAdd && block_bytes_ >= kCopiedBlockBytes &&
       (!dense || inner.rank > 0 || copy_workers > 1)) {
     kernel_ = gathers ? move_batch<true, CopiedBlock> : move_batch<false, CopiedBlock>;
     job_.copy_workers = copy_workers;
     // The plan may start each reversed axis from its other end.
     job_.indexed = gathers ? const_cast<char*>(block_copy_.source) : block_copy_.target;
-    job_.listed = gathers ? block_copy_.target : const_cast<char*>(block_copy_.source);
+    job_.values = gathers ? block_copy_.target : const_cast<char*>(block_copy_.source);
   } else {
     // The kernels move one row, so a block's other axes join the outer ones.
     for (int i = 0; i < inner.rank; ++i) outer_.append(inner.axes[i]);
     block_bytes_ = row.size * width;
-    if (plan.move == Move::kAdd) {
+    if (plan.direction == Move::kAdd) {
       kernel_ =
           width == 4 ? move_batch<false, AddedRow<float>> : move_batch<false, AddedRow<double>>;
     } else if (dense) {
@@ -171,7 +174,7 @@ GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scatter
     }
   }
   job_.prefetch_distance = scattered
-                               ? lesser(kPrefetchedBytes / block_bytes_ + 1, kMostPrefetchedPicks)
+                               ? lesser(kPrefetchedBytes / block_bytes_ + 1, kMostPrefetchedEntries)
                                : OffsetBatch::kCapacity;
 }
 
@@ -186,7 +189,7 @@ void GatherScatterLoop::run(const OffsetBatch& batch, int64_t first_block,
   job.blocks = runs.inner;
   runs.for_each(first_block, end_block, [&](const int64_t* offsets, int64_t count) {
     job.indexed = job_.indexed + offsets[kIndexed];
-    job.listed = job_.listed + offsets[kListed];
+    job.values = job_.values + offsets[kValues];
     job.blocks.size = count;
     kernel_(job, batch);
   });

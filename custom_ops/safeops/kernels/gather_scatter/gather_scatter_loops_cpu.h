@@ -1,4 +1,5 @@
-// The inner loops of gather and scatter.
+// The inner loops of gather and scatter on the CPU. gather_scatter_cpu.cc computes batches of
+// offsets and shares out the work, and these loops move the elements at those offsets.
 #pragma once
 
 #include "safeops/device/copy_plan.h"
@@ -6,23 +7,23 @@
 
 namespace safeops::cpu {
 
-// Consecutive picks, or those of them that one worker owns.
+// The offsets of consecutive entries of an index, or of those among them that one thread owns.
 struct OffsetBatch {
   static constexpr int64_t kCapacity = 1024;
 
   int64_t first, count;
   const int64_t* offsets;
-  const uint16_t* numbers;  // of the picks, from `first`; null if none is left out
+  const uint16_t* numbers;  // of the entries, counted from `first`; null if none is left out
 };
 
-// Runs a plan for one batch of picks and a range of blocks at a time. A block is one pick's
+// Runs a plan for one batch of entries and a range of blocks at a time. Here a block is one entry's
 // elements at one position of the outer axes.
 class GatherScatterLoop {
  public:
-  // `scattered` says that the picks come in no order, so that prefetching pays.
+  // `scattered` says that the entries come in no order, so that prefetching pays.
   GatherScatterLoop(const GatherScatterPlan& plan, bool scattered);
 
-  int64_t blocks_per_pick() const { return outer_.count(); }
+  int64_t blocks_per_entry() const { return outer_.count(); }
   int64_t bytes_per_block() const { return block_bytes_; }
 
   // Whether a block is so large that it should be shared among threads itself.
@@ -32,8 +33,8 @@ class GatherScatterLoop {
 
   struct Job {
     char* indexed;
-    char* listed;
-    int64_t listed_step, prefetch_distance;
+    char* values;
+    int64_t values_step, prefetch_distance;
     Axis<2> blocks, row;
     const CopyPlan* copy;
     int copy_workers;

@@ -1,3 +1,6 @@
+// Greedy NMS over a spatial index. The threshold bounds how far away, and how different in area, a
+// suppressing box can be (set_threshold). A candidate searches only the cells within those bounds
+// (suppresses), and the grids are fitted to a sample of the kept boxes (fit_grids).
 #include "safeops/kernels/greedy_nms/greedy_nms_cpu.h"
 
 #include <algorithm>
@@ -8,9 +11,10 @@
 namespace safeops::cpu {
 namespace {
 
-// The grid is first fitted to this many boxes, and again each time they have multiplied.
+// The grids are first fitted when this many boxes are kept, and again each time their number has
+// grown by this factor.
 constexpr int64_t kFirstFit = 64, kGrowth = 4;
-constexpr int64_t kFirstLayers = 1024;  // fewer boxes do not repay a search in several
+constexpr int64_t kFirstLayers = 1024;  // fewer boxes do not repay searching several layers
 constexpr int64_t kBoxesPerCell = 6;    // at least, right after a fit
 constexpr int kSamples = 16;
 
@@ -28,7 +32,8 @@ uint32_t area_class(T box_area) {
   return static_cast<uint32_t>(bit_cast<Word<sizeof(T)>>(box_area) >> Limits<T>::digits);
 }
 
-// Where the centres lie along one axis, and a typical side. Outliers do not count.
+// An estimate, from samples, of the range in which the centres lie along one axis and of a typical
+// side. Outliers do not count.
 struct Spread {
   double low, length, side;
 
@@ -59,15 +64,16 @@ struct Spread {
 
 }  // namespace
 
-// Never falls as the centre rises, which is all that correctness needs of the grid.
+// The cell number never falls as the centre rises. Correctness needs nothing more of the grid, so a
+// poor fit costs only time.
 template <class T>
-int KeptBoxes<T>::Axis::cell_of(T centre) const {
+int GreedyNms<T>::Axis::cell_of(T centre) const {
   return static_cast<int>(lesser(greater(T{0}, (centre - origin) * cells_per_unit), T(cells - 1)));
 }
 
 // The cells that can hold the centre of a box that suppresses one with this side.
 template <class T>
-Interval<int> KeptBoxes<T>::Axis::cells_in_reach(T low, T high, T pixel, T reach_per_side) const {
+Interval<int> GreedyNms<T>::Axis::cells_in_reach(T low, T high, T pixel, T reach_per_side) const {
   if (cells == 1) return {0, 0};
   const T side = high - low + pixel, middle = centre(low, high);
   const T touching = (side + longest) * T(0.501);
@@ -77,7 +83,7 @@ Interval<int> KeptBoxes<T>::Axis::cells_in_reach(T low, T high, T pixel, T reach
 }
 
 template <class T>
-KeptBoxes<T>::KeptBoxes(Device& device, int64_t capacity, const NmsRule<T>& rule)
+GreedyNms<T>::GreedyNms(Device& device, int64_t capacity, const NmsRule<T>& rule)
     : rule_(rule),
       capacity_(capacity),
       boxes_(device.scratch<Box<T>>(capacity)),
@@ -87,7 +93,7 @@ KeptBoxes<T>::KeptBoxes(Device& device, int64_t capacity, const NmsRule<T>& rule
 }
 
 template <class T>
-int64_t KeptBoxes<T>::most_groups(int64_t capacity) {
+int64_t GreedyNms<T>::most_groups(int64_t capacity) {
   int64_t cells = 1;
   for (int64_t size = kFirstFit; size < capacity; size *= kGrowth)
     cells = size / kBoxesPerCell + kLayers;
@@ -95,20 +101,21 @@ int64_t KeptBoxes<T>::most_groups(int64_t capacity) {
 }
 
 template <class T>
-void KeptBoxes<T>::clear() {
+void GreedyNms<T>::clear() {
   size_ = 0;
   // Under a negative threshold even boxes far apart suppress each other, so one cell holds all.
   refit_size_ = rule_.threshold >= 0 ? kFirstFit : -1;
   set_threshold(rule_.threshold);
   layers_ = 1;
   grids_[0] = {};
-  refile();
+  rebuild();
 }
 
-// Above an IoU of t, each area is more than t times the other. The same IoU is reached along each
-// axis, so the centres are less than (1 - t) / 2t of either side apart. The margin covers rounding.
+// Works out the search bounds. If two boxes have an IoU above t, each area is more than t times the
+// other. Their sides along each axis also have an IoU above t, so the centres are less than (1 - t)
+// / 2t of either side apart. The margin in `sure` covers rounding.
 template <class T>
-void KeptBoxes<T>::set_threshold(T threshold) {
+void GreedyNms<T>::set_threshold(T threshold) {
   threshold_ = threshold;
   const T sure = lesser(threshold, T{1}) * T(0.999) - T(1e-6);
   least_area_ = greater(sure, T{0});
@@ -117,17 +124,18 @@ void KeptBoxes<T>::set_threshold(T threshold) {
 }
 
 template <class T>
-uint64_t KeptBoxes<T>::offer(const Box<T>* boxes, int64_t count) {
+uint64_t GreedyNms<T>::add_candidates(const Box<T>* boxes, int64_t count) {
   uint64_t kept = 0;
   dispatch([&](auto) {
     for (int64_t i = 0; i < count && !full(); ++i) {
       if (rule_.compares()) {
         if (size_ == refit_size_) fit_grids();
-        // A loop of its own, which stores nothing and so keeps the grid in registers.
+        // Suppressed boxes are skipped in a loop of their own, which stores nothing and so keeps
+        // the grid in registers.
         while (suppresses(boxes[i])) {
           if (++i == count) return;
         }
-        file(boxes[i]);
+        insert(boxes[i]);
         if (rule_.adapt(threshold_) != threshold_) set_threshold(rule_.adapt(threshold_));
       }
       boxes_[size_++] = boxes[i];
@@ -138,11 +146,12 @@ uint64_t KeptBoxes<T>::offer(const Box<T>* boxes, int64_t count) {
 }
 
 template <class T>
-bool KeptBoxes<T>::suppresses(const Box<T>& box) const {
+bool GreedyNms<T>::suppresses(const Box<T>& box) const {
   const T pixel = rule_.pixel, box_area = area(box, pixel);
   if (size_ < kFirstFit) return chain_suppresses(0, box, box_area);
 
-  // An area that nearly underflows has an IoU too inexact for the bounds, but must still touch.
+  // If an area nearly underflows, its IoU is too inexact for the bounds to hold. The search is then
+  // limited only by the need for the boxes to touch.
   const bool bounded = box_area >= Limits<T>::min() * T(0x1p30);
   const T reach_per_side = bounded ? reach_per_side_ : Limits<T>::infinity();
   const uint32_t first = area_class(box_area * least_area_);
@@ -164,7 +173,7 @@ bool KeptBoxes<T>::suppresses(const Box<T>& box) const {
 }
 
 template <class T>
-bool KeptBoxes<T>::chain_suppresses(uint32_t cell, const Box<T>& box, T box_area) const {
+bool GreedyNms<T>::chain_suppresses(uint32_t cell, const Box<T>& box, T box_area) const {
   const T pixel = rule_.pixel, threshold = threshold_;
   uint32_t number = cell;
   do {
@@ -182,12 +191,12 @@ bool KeptBoxes<T>::chain_suppresses(uint32_t cell, const Box<T>& box, T box_area
 }
 
 template <class T>
-uint32_t KeptBoxes<T>::layer_of(T box_area) const {
+uint32_t GreedyNms<T>::layer_of(T box_area) const {
   return area_class(box_area) & (layers_ - 1);
 }
 
 template <class T>
-void KeptBoxes<T>::open_group() {
+void GreedyNms<T>::open_group() {
   // A NaN area never suppresses, so a partly filled group needs no special case.
   Group& group = groups_[group_count_];
   for (int i = 0; i < kGroupSize; ++i) {
@@ -198,7 +207,7 @@ void KeptBoxes<T>::open_group() {
 }
 
 template <class T>
-void KeptBoxes<T>::file(const Box<T>& box) {
+void GreedyNms<T>::insert(const Box<T>& box) {
   const T box_area = area(box, rule_.pixel);
   Grid& grid = grids_[layer_of(box_area)];
   Link& cell = links_[grid.first_cell + grid.y.cell_of(centre(box.y1, box.y2)) * grid.x.cells +
@@ -221,7 +230,7 @@ void KeptBoxes<T>::file(const Box<T>& box) {
 }
 
 template <class T>
-void KeptBoxes<T>::Grid::fit(const Box<T>* samples, int64_t boxes, T reach_per_side) {
+void GreedyNms<T>::Grid::fit(const Box<T>* samples, int64_t boxes, T reach_per_side) {
   const Spread across(samples, &Box<T>::x1, &Box<T>::x2), down(samples, &Box<T>::y1, &Box<T>::y2);
   // A float holds each cell number exactly.
   const auto most = static_cast<int>(lesser<int64_t>(boxes / kBoxesPerCell, 1 << 24));
@@ -239,7 +248,7 @@ void KeptBoxes<T>::Grid::fit(const Box<T>* samples, int64_t boxes, T reach_per_s
 }
 
 template <class T>
-__attribute__((noinline)) void KeptBoxes<T>::fit_grids() {
+__attribute__((noinline)) void GreedyNms<T>::fit_grids() {
   layers_ = size_ >= kFirstLayers ? kLayers : 1;
   const auto layer = [this](int64_t i) { return layer_of(area(boxes_[i], rule_.pixel)); };
   int64_t sizes[kLayers] = {}, seen[kLayers] = {}, taken[kLayers] = {};
@@ -254,20 +263,20 @@ __attribute__((noinline)) void KeptBoxes<T>::fit_grids() {
     if (taken[l] == kSamples) grids_[l].fit(samples[l], sizes[l], lesser(reach_per_side_, T{1}));
   }
   refit_size_ *= kGrowth;
-  refile();
+  rebuild();
 }
 
 template <class T>
-void KeptBoxes<T>::refile() {
+void GreedyNms<T>::rebuild() {
   group_count_ = 0;
   for (uint32_t l = 0; l < layers_; ++l) {
     grids_[l].first_cell = group_count_;
     for (int cell = 0; cell < grids_[l].x.cells * grids_[l].y.cells; ++cell) open_group();
   }
-  for (int64_t i = 0; i < size_; ++i) file(boxes_[i]);
+  for (int64_t i = 0; i < size_; ++i) insert(boxes_[i]);
 }
 
-template class KeptBoxes<float>;
-template class KeptBoxes<double>;
+template class GreedyNms<float>;
+template class GreedyNms<double>;
 
 }  // namespace safeops::cpu

@@ -1,4 +1,6 @@
-// Greedy NMS.
+// Greedy non-maximum suppression (NMS) on the CPU: boxes come in order of priority, and each is
+// kept unless its IoU with a box kept earlier is above a threshold. The nms and generate_proposals
+// ops feed it from top-k. greedy_nms_cuda.h is the GPU's version.
 #pragma once
 
 #include "safeops/base/box.h"
@@ -6,24 +8,24 @@
 
 namespace safeops::cpu {
 
-// The boxes kept so far. For float and double.
+// The state of one greedy NMS: the boxes kept so far, in a spatial index. For float and double.
 //
-// Two boxes with a high IoU have similar areas and close centres. So boxes are filed by area in
-// layers, and by centre in each layer's grid, and a candidate meets only those of the cells within
-// its reach, a vector at a time. The grids are rebuilt to fit the boxes as they grow in number,
-// like a hash table. Memory grows linearly.
+// Two boxes with a high IoU have similar areas and close centres. So kept boxes are binned by area
+// into layers, and by centre into the cells of each layer's grid. A candidate is compared, a vector
+// at a time, only with the boxes in cells within its reach. Like a hash table, the grids are
+// rebuilt to fit the boxes as those grow in number. Memory grows linearly.
 template <class T>
-class KeptBoxes {
+class GreedyNms {
  public:
-  static constexpr int kMaxOffer = 64;
+  static constexpr int kMaxBatch = 64;
 
-  KeptBoxes(Device& device, int64_t capacity, const NmsRule<T>& rule);
+  GreedyNms(Device& device, int64_t capacity, const NmsRule<T>& rule);
 
   void clear();
 
-  // Keeps, in turn, each of the boxes that no kept one suppresses, until it is full. Bit i of the
-  // result says whether boxes[i] was kept.
-  uint64_t offer(const Box<T>* boxes, int64_t count);
+  // Takes up to kMaxBatch candidates in turn, and keeps each one that no kept box suppresses, until
+  // the capacity is reached. Bit i of the result says whether boxes[i] was kept.
+  uint64_t add_candidates(const Box<T>* boxes, int64_t count);
 
   int64_t size() const { return size_; }
   bool full() const { return size_ == capacity_; }
@@ -32,11 +34,13 @@ class KeptBoxes {
  private:
   static constexpr int kGroupSize = 16, kLayers = 8;
 
+  // Some boxes of one cell, laid out for SIMD.
   struct Group {
     T x1[kGroupSize], y1[kGroupSize], x2[kGroupSize], y2[kGroupSize], area[kGroupSize];
   };
 
-  // Group i is the first of cell i. Those after the last cell's continue cells that are full.
+  // Each cell is a linked list of groups, and each group has a Link. Group i is the first of cell
+  // i. The groups after the last cell's first one continue cells that have filled up.
   struct Link {
     uint32_t next;        // 0 for none
     uint32_t last, used;  // of a cell: its last group, and the boxes in that
@@ -45,7 +49,7 @@ class KeptBoxes {
   struct Axis {
     T origin = 0, cells_per_unit = 0;
     int cells = 1;
-    T longest = 0;  // side of any kept box
+    T longest = 0;  // the longest side of any box in this grid
 
     int cell_of(T centre) const;
     Interval<int> cells_in_reach(T low, T high, T pixel, T reach_per_side) const;
@@ -64,9 +68,9 @@ class KeptBoxes {
   bool chain_suppresses(uint32_t cell, const Box<T>& box, T box_area) const;
   uint32_t layer_of(T box_area) const;
   void open_group();
-  void file(const Box<T>& box);
+  void insert(const Box<T>& box);
   void fit_grids();
-  void refile();
+  void rebuild();
 
   NmsRule<T> rule_;
   int64_t capacity_;
@@ -77,7 +81,8 @@ class KeptBoxes {
   int64_t size_, refit_size_;
   uint32_t group_count_;
   T threshold_;
-  // Bounds on a box that suppresses another, relative to that one.
+  // Bounds on a box that can suppress a candidate: its area as a multiple of the candidate's, and
+  // the distance between their centres as a multiple of the candidate's side.
   T least_area_, most_area_, reach_per_side_;
   uint32_t layers_;  // 1 or kLayers
   Grid grids_[kLayers];

@@ -22,9 +22,10 @@ struct State {
   NmsResult<T> kept;
   T* thresholds;      // [lists], as eta has left them
   IouBits<T>* worst;  // [lists, kRound]: each candidate's highest IoU with an earlier round's box
-  uint32_t* rivals;   // [lists, kWords, kRound]: earlier candidates that would suppress it
+  uint32_t* suppressors;  // [lists, kWords, kRound]: earlier candidates that would suppress it
 
-  // Before the first round nothing has been written.
+  // `first` is the round's first slot. Before the first round nothing has been written, so these
+  // give the initial values themselves.
   __device__ bool closed(int64_t list, int64_t first) const {
     return first > 0 && kept.closed[list];
   }
@@ -41,7 +42,8 @@ __device__ T iou(const Box<T>& a, const Box<T>& b, T pixel) {
   return intersection_over_union(a, area(a, pixel), b, area(b, pixel), pixel);
 }
 
-// Of a list's `tiles` tiles of other boxes, the first are this round's and the rest are kept ones.
+// The first kernel of a round, which fills `suppressors` and `worst`. Each list has `tiles` tiles
+// of other boxes to compare with: first this round's candidates, and then the boxes already kept.
 template <class T>
 __global__ void __launch_bounds__(kCompareThreads)
     compare(State<T> state, int64_t first, int64_t tiles, int64_t tasks) {
@@ -83,14 +85,14 @@ __global__ void __launch_bounds__(kCompareThreads)
     const int64_t label = labelled ? problem.labels[list * problem.slots + first + candidate] : 0;
     if (in_round) {
       const int earlier = lesser(count, candidate - static_cast<int>(first_other));
-      // Up to the candidate's own word, even where that has no earlier bit.
+      // Writes every word up to the candidate's own, even where that one has no earlier candidate.
       for (int base = 0; base <= earlier && base < kOthers; base += 32) {
         uint32_t word = 0;
         for (int i = base; i < lesser(base + 32, earlier); ++i) {
           if (labelled && other_labels[i] != label) continue;
           word |= uint32_t{iou(box, others[i], pixel) > threshold} << (i - base);
         }
-        state.rivals[(list * kWords + (first_other + base) / 32) * kRound + candidate] = word;
+        state.suppressors[(list * kWords + (first_other + base) / 32) * kRound + candidate] = word;
       }
     } else {
       T worst = lesser(threshold, T{0});
@@ -98,7 +100,8 @@ __global__ void __launch_bounds__(kCompareThreads)
         if (labelled && other_labels[i] != label) continue;
         worst = greater(worst, iou(box, others[i], pixel));
       }
-      // 0 stands for no rival, yet an IoU of 0 is above a negative threshold.
+      // A `worst` of 0 means that nothing suppresses the candidate, yet an IoU of 0 is above a
+      // negative threshold. So any IoU above the threshold is stored as 1.
       if (worst > threshold) worst = 1;
       if (worst > 0) {
         atomicMax(&state.worst[list * kRound + candidate], bit_cast<IouBits<T>>(worst));
@@ -109,12 +112,12 @@ __global__ void __launch_bounds__(kCompareThreads)
 
 // With a fixed threshold the warps decide in turn, each by bit operations alone. Returns whether
 // this thread's candidate is kept.
-__device__ bool decide_by_bits(bool alive, const uint32_t* rivals, int candidates) {
+__device__ bool decide_by_bits(bool alive, const uint32_t* suppressors, int candidates) {
   __shared__ uint32_t kept_words[kWords];
-  uint32_t word = alive ? rivals[0] : 0;
+  uint32_t word = alive ? suppressors[0] : 0;
   for (int turn = 0; turn * kWarpSize < candidates; ++turn) {
     // Loaded a turn ahead, to hide its latency.
-    const uint32_t next_word = alive && turn < warp_index() ? rivals[(turn + 1) * kRound] : 0;
+    const uint32_t next_word = alive && turn < warp_index() ? suppressors[(turn + 1) * kRound] : 0;
     if (turn == warp_index()) {
       // Lane i is right after i passes at the latest, and chains of overlaps are short.
       uint32_t kept = 0, previous;
@@ -156,6 +159,8 @@ __device__ bool decide_one_by_one(bool alive, T worst, const Box<T>* round,
   return kept;
 }
 
+// The second kernel of a round: one block per list decides which candidates stay, and appends them
+// to the result.
 template <class T>
 __global__ void __launch_bounds__(kRound) decide(State<T> state, int64_t first) {
   const NmsProblem<T>& problem = state.problem;
@@ -167,13 +172,13 @@ __global__ void __launch_bounds__(kRound) decide(State<T> state, int64_t first) 
     const int64_t round = list * problem.slots + first;
     bool kept = static_cast<int>(threadIdx.x) < candidates && problem.usable[round + threadIdx.x];
 
-    if (state.rivals) {
+    if (state.suppressors) {
       IouBits<T>& worst_bits = state.worst[list * kRound + threadIdx.x];
       const T worst = first > 0 ? bit_cast<T>(worst_bits) : 0;
       worst_bits = 0;  // for the next round
       const bool alive = kept && !(worst > greater(threshold, T{0}));
       kept = problem.rule.adapt(threshold) == threshold
-                 ? decide_by_bits(alive, state.rivals + list * kWords * kRound + threadIdx.x,
+                 ? decide_by_bits(alive, state.suppressors + list * kWords * kRound + threadIdx.x,
                                   candidates)
                  : decide_one_by_one(alive, worst, problem.boxes + round, problem,
                                      problem.limit - count, threshold);
@@ -198,8 +203,8 @@ __global__ void __launch_bounds__(kRound) decide(State<T> state, int64_t first) 
 }  // namespace
 
 template <class T>
-NmsResult<T> suppress(CudaDevice& device, const NmsProblem<T>& problem,
-                      BetweenRounds<T> between_rounds) {
+NmsResult<T> greedy_nms(CudaDevice& device, const NmsProblem<T>& problem,
+                        BetweenRounds<T> between_rounds) {
   const int64_t lists = problem.lists;
   const bool compares = problem.rule.compares();
   const State<T> state{
@@ -222,7 +227,8 @@ NmsResult<T> suppress(CudaDevice& device, const NmsProblem<T>& problem,
   return state.kept;
 }
 
-template NmsResult<float> suppress(CudaDevice&, const NmsProblem<float>&, BetweenRounds<float>);
-template NmsResult<double> suppress(CudaDevice&, const NmsProblem<double>&, BetweenRounds<double>);
+template NmsResult<float> greedy_nms(CudaDevice&, const NmsProblem<float>&, BetweenRounds<float>);
+template NmsResult<double> greedy_nms(CudaDevice&, const NmsProblem<double>&,
+                                      BetweenRounds<double>);
 
 }  // namespace safeops::cuda

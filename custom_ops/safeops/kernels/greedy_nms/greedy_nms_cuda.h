@@ -1,3 +1,6 @@
+// Greedy non-maximum suppression (NMS) on CUDA, for many lists of boxes at once: each box is kept
+// unless its IoU with a box kept earlier in its list is above a threshold. The nms and
+// generate_proposals ops call it after top-k. greedy_nms_cpu.h is the CPU's version.
 #pragma once
 
 #include "safeops/base/box.h"
@@ -6,7 +9,7 @@
 
 namespace safeops::cuda {
 
-// Lists of equal length, each in priority order.
+// The input: `lists` lists of `slots` boxes, each in order of priority.
 template <class T>
 struct NmsProblem {
   int64_t lists, slots;
@@ -17,6 +20,7 @@ struct NmsProblem {
   NmsRule<T> rule;
 };
 
+// The boxes that each list has kept, and the slots of the input that they came from.
 template <class T>
 struct NmsResult {
   int32_t* counts;  // [lists]
@@ -25,13 +29,14 @@ struct NmsResult {
   uint8_t* closed;  // [lists]; a list with 1 takes no more boxes
 };
 
-// Is shown the result so far and the next slot, and may queue work that closes lists.
+// A callback between two rounds of candidates. It gets the result so far and the first slot of the
+// next round, and may queue work that closes lists.
 template <class T>
 using BetweenRounds = FunctionRef<void(const NmsResult<T>&, int64_t)>;
 
 // Greedy NMS, finished on the device without waiting for it. For float and double.
 template <class T>
-NmsResult<T> suppress(CudaDevice& device, const NmsProblem<T>& problem,
-                      BetweenRounds<T> between_rounds);
+NmsResult<T> greedy_nms(CudaDevice& device, const NmsProblem<T>& problem,
+                        BetweenRounds<T> between_rounds);
 
 }  // namespace safeops::cuda

@@ -1,5 +1,9 @@
-// Sum, max and min over any axes. The order of operations depends on the layout alone, so a float
-// sum has the same bits with every instruction set and thread count.
+// Sum, max and min over any axes on the CPU. reduce_cuda.cu is the GPU's version.
+//
+// The input is seen as tiles whose columns are results and whose rows are folded, by the loops of
+// reduce_tiles_cpu.h. A task takes a group of neighbouring results and one part of their rows, and
+// the parts' totals are combined at the end. The order of operations depends on the layout alone,
+// so a float sum has the same bits with every instruction set and thread count.
 #include "safeops/cpu/cursor.h"
 #include "safeops/cpu/device.h"
 #include "safeops/cpu/parallel.h"
@@ -8,7 +12,7 @@
 namespace safeops::cpu {
 namespace {
 
-// Results that one task carries side by side.
+// The most results that one task carries side by side.
 constexpr int64_t kMaxColumns = 4096;
 // A shorter axis is not worth a vector loop of its own.
 constexpr int64_t kShortAxis = 8;
@@ -75,7 +79,8 @@ Kernels kernels_of() {
           finish<R>};
 }
 
-// Folds down the columns. Several make the streams, and one that is left over is cut into as many.
+// Folds each column of a tile into its total. Columns are read kReadStreams at a time, and each one
+// that is left over is cut into kReadStreams pieces, which are read together.
 void fold_columns(const ReducePlan& plan, const Kernels& kernels, const ReduceTile& tile,
                   char* totals) {
   const int64_t step = tile.rows.step[0], column_step = tile.columns.step[0];

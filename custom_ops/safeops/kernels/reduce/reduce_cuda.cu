@@ -1,6 +1,9 @@
-// Sum, max and min over any axes. A team of 1 to 32 lanes folds one part of one result's elements.
-// Wide teams suit reduced axes that are innermost in memory; with teams of one, neighbouring lanes
-// take neighbouring results. No atomics, so a float sum has the same bits in every run.
+// Sum, max and min over any axes on CUDA. reduce_cpu.cc is the CPU's version.
+//
+// Each result's elements are cut into parts, and a team of 1 to 32 lanes folds one part. A second
+// kernel combines the parts if there are several. Wide teams suit reduced axes that are innermost
+// in memory; with teams of one, neighbouring lanes take neighbouring results. There are no atomics,
+// so a float sum has the same bits in every run.
 #include "safeops/cuda/block.cuh"
 #include "safeops/cuda/device.h"
 #include "safeops/cuda/tile_io.cuh"
@@ -96,7 +99,7 @@ __global__ void __launch_bounds__(kThreads, 2)  // or ptxas spills to fit more b
   }
 }
 
-// One warp per result.
+// Combines the totals of the parts, with one warp per result.
 template <class R>
 __global__ void __launch_bounds__(kWarpSize)
     combine_parts(R reducer, const __grid_constant__ Work work, const typename R::Total* partials) {
@@ -110,7 +113,8 @@ __global__ void __launch_bounds__(kWarpSize)
   }
 }
 
-// Enough lanes that a warp covers neighbouring memory, and no more than there are elements.
+// A team has enough lanes that a warp covers neighbouring memory, and no more than there are
+// elements for.
 int team_size(const ReducePlan& plan) {
   const int64_t side_by_side = plan.reduces_innermost() ? 1 : plan.kept.innermost().size;
   int team = kWarpSize;

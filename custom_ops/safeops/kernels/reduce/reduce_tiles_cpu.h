@@ -1,5 +1,6 @@
-// The inner loops of the reduce kernel. Each folds the rows of a tile into one total per column.
-// Their arithmetic is the same, step for step, at every vector width.
+// The inner loops of the CPU's reduction, which reduce_cpu.cc chooses among. Each folds the rows of
+// a tile into one total per column. Their arithmetic is the same, step for step, at every vector
+// width, so that a sum does not depend on the instruction set.
 #pragma once
 
 #include "safeops/cpu/simd.h"
@@ -16,7 +17,7 @@ struct ReduceTile {
 template <class R>
 inline constexpr int kTotals = kLineBytes / sizeof(typename R::Total);
 
-// kTotals totals, in vectors.
+// One cache line of running totals, kTotals of them, held in SIMD registers.
 template <class Simd, class R>
 class Totals {
   using Input = typename R::Input;
@@ -106,7 +107,7 @@ struct Streams {
   int64_t groups, group_step, gap, pitch;
 };
 
-// Any steps at all. Scalar, so one copy serves every instruction set.
+// Folds runs with any steps. It is scalar, so one copy serves every instruction set.
 template <class R, class Total = typename R::Total>
 void fold_strided(R reducer, Streams streams, Total* totals) {
   for (int64_t group = 0; group < streams.groups; ++group) {
@@ -124,7 +125,8 @@ void fold_strided(R reducer, Streams streams, Total* totals) {
   }
 }
 
-// Dense runs. A run's last vector overlaps the one before, so that no element needs scalar code.
+// Folds dense runs. A run's last vector overlaps the one before, so that no element needs scalar
+// code.
 template <class Simd, class R, class Total = typename R::Total>
 void fold_dense(R reducer, Streams streams, Total* totals) {
   constexpr int64_t kWidth = sizeof(typename R::Input), kStep = kTotals<R>;
@@ -153,8 +155,8 @@ void fold_dense(R reducer, Streams streams, Total* totals) {
   }
 }
 
-// Dense rows, kReadStreams at a time. The last vector of columns overlaps the one before, so it has
-// totals of its own.
+// Folds dense rows, kReadStreams at a time. The last vector of columns overlaps the one before, so
+// it has totals of its own.
 template <class Simd, class R, class Total = typename R::Total>
 void fold_rows(R reducer, ReduceTile tile, Total* totals) {
   constexpr int64_t kWidth = sizeof(typename R::Input), kStep = kTotals<R>;

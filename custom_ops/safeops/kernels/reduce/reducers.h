@@ -1,6 +1,9 @@
-// The arithmetic of sum, max and min. A reducer lifts each `Input` element to a `Total`, combines
-// totals in any grouping, and lowers the last to an `Output`. `orient` is what `lift` does after
-// converting, and it and `absorb` also take the CPU's vectors of totals.
+// The arithmetic of sum, max and min, which reduce_cpu.cc and reduce_cuda.cu share.
+//
+// A reducer converts each `Input` element to a `Total` (`lift`), combines totals in any grouping
+// (`combine`, or `absorb` in place), and converts the last one to an `Output` (`lower`). `orient`
+// is the part of `lift` that follows the change of type. It and `absorb` also take the CPU's SIMD
+// vectors of totals.
 #pragma once
 
 #include <limits>

@@ -1,10 +1,11 @@
-// Radix select within one block: the steps from which select.cuh builds the kernels of top-k.
+// Radix select within one block: the steps from which select_cuda.cuh builds its top-k kernels.
 //
 // The k least of some unsigned values are found one digit at a time, from the top. A histogram of
 // the digit shows in which bin the k-th value lies. Lower bins are in, higher bins are out, and the
 // next digit is counted for that bin alone. Every thread of the block must call these functions.
 #pragma once
 
+#include "safeops/cuda/block.cuh"
 #include "safeops/kernels/topk/score_list_cuda.cuh"
 
 namespace safeops::cuda::radix {

@@ -1,11 +1,10 @@
-// The input of top-k (ranking.cuh): lists of scores, and how a block reads them.
+// The input of the CUDA top-k (topk_cuda.cuh): lists of scores, and how a block reads them.
 //
 // An op describes its lists with a small object that is passed to kernels by value. On the device,
 // lists(i) gives the ScoreList of list i. On the host, `lists.longest` is the size of the longest
 // list, from which top-k chooses its kernels and sizes their grids.
 #pragma once
 
-#include "safeops/cuda/block.cuh"
 #include "safeops/cuda/cub_calls.h"
 
 namespace safeops::cuda {

@@ -1,5 +1,5 @@
-// The first half of top-k: finds the best scores of many lists at once, in no order. ranking.cuh
-// then sorts them. The longest list decides which of three ways is taken:
+// The first half of the CUDA top-k: finds the best scores of many lists at once, in no order.
+// topk_cuda.cuh then sorts them. The longest list decides which of three ways is taken:
 //
 //   wanted whole   copy_lists, a block per tile                                       1 launch
 //   short          select_short_lists, a block per list                               1 launch
@@ -23,8 +23,8 @@ inline constexpr int kListThreads = 1024, kTileThreads = 256;
 inline constexpr int kTileSize = kTileThreads * kKeysPerThread;
 // What a block of kListThreads reads in one round of loads.
 inline constexpr int kRoundSize = kListThreads * kKeysPerThread;
-// Sharing a list out costs four more launches. It starts where each of a lone block's passes over
-// the list would take more rounds than that.
+// Sharing a list among blocks costs four more launches. So it is done only where each pass of a
+// single block over the list would take more than four rounds of loads.
 inline constexpr int64_t kLongestShortList = 4 * kRoundSize;
 // Two digits cover the sign, the exponent and at least 10 bits of the mantissa, so few scores are
 // still tied after them.
@@ -233,8 +233,7 @@ void select_long_lists(CudaDevice& device, const Lists& lists, int64_t longest,
 // Returns `slots` entries for each of `count` lists: its best in no order, and then padding. Each
 // list must want `slots` of its scores, or all of them if it has fewer.
 template <class T, class Lists>
-ListEntry<T>* select_from_lists(CudaDevice& device, const Lists& lists, int64_t count,
-                                int64_t slots) {
+ListEntry<T>* top_k_unsorted(CudaDevice& device, const Lists& lists, int64_t count, int64_t slots) {
   using namespace selection;
   const Output<T> out{device.scratch<ListEntry<T>>(count * slots), count,
                       static_cast<uint32_t>(slots)};

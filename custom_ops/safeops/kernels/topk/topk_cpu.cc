@@ -1,3 +1,5 @@
+// The steps of TopK: estimate a floor from a sample, collect the scores that reach it, spread them
+// over buckets, and sort a bucket on demand, by spreading it again until its runs are short.
 #include "safeops/kernels/topk/topk_cpu.h"
 
 #include <algorithm>
@@ -16,16 +18,16 @@ constexpr int64_t kGroup = 64;  // scores per test_bits
 template <class T>
 constexpr T kLowest = -std::numeric_limits<T>::infinity();
 
-// Few enough to give each entry its place by comparing all pairs, in vectors and without branches.
+// A run this short is sorted by comparing all pairs, in vectors and without branches.
 constexpr int kShortRun = 16;
 
 template <class T>
-void sort_short(RankEntry<T>* run, int64_t count) {
+void sort_short(TopKEntry<T>* run, int64_t count) {
   dispatch<Isa::kAvx2>([=](auto) {
-    // Signed, because x86 has no other comparison.
+    // The lanes are signed, because AVX2 has no unsigned comparison.
     using Lane = std::make_signed_t<RankKey<T>>;
     constexpr RankKey<T> kSign = RankKey<T>{1} << (8 * sizeof(T) - 1);
-    RankEntry<T> entries[kShortRun];
+    TopKEntry<T> entries[kShortRun];
     Lane keys[kShortRun], indices[kShortRun], places[kShortRun] = {};
     memcpy(entries, run, sizeof entries);  // past the run's end too; those places are not used
 #pragma GCC unroll 1
@@ -45,7 +47,7 @@ void sort_short(RankEntry<T>* run, int64_t count) {
 
 // One pass of a counting sort, into at most `most` + 1 buckets. `ends` has room for one more.
 template <class T>
-Buckets<T> spread(const RankEntry<T>* from, int64_t count, RankEntry<T>* to, uint32_t* ends,
+Buckets<T> spread(const TopKEntry<T>* from, int64_t count, TopKEntry<T>* to, uint32_t* ends,
                   int64_t most) {
   RankKey<T> best = from[0].key, worst = best;
   for (int64_t i = 1; i < count; ++i) {
@@ -67,8 +69,8 @@ Buckets<T> spread(const RankEntry<T>* from, int64_t count, RankEntry<T>* to, uin
 
 // Sorts one or more whole buckets from entry `first` on, and returns where they end.
 template <class T>
-int64_t sort_next(const Buckets<T>& buckets, int64_t first, RankEntry<T>* spare) {
-  RankEntry<T>* const run = buckets.entries + first;
+int64_t sort_next(const Buckets<T>& buckets, int64_t first, TopKEntry<T>* spare) {
+  TopKEntry<T>* const run = buckets.entries + first;
   int64_t end = buckets.count;
   if (first + kShortRun < end) {
     const int64_t cut = buckets.of(run[kShortRun].key);
@@ -91,7 +93,7 @@ int64_t sort_next(const Buckets<T>& buckets, int64_t first, RankEntry<T>* spare)
 }  // namespace
 
 template <class T>
-Ranking<T>::Ranking(Device& device, int64_t planes, int64_t cells, int64_t k)
+TopK<T>::TopK(Device& device, int64_t planes, int64_t cells, int64_t k)
     : planes_(planes),
       cells_(cells),
       k_(k),
@@ -101,7 +103,7 @@ Ranking<T>::Ranking(Device& device, int64_t planes, int64_t cells, int64_t k)
       bucket_ends_(device.scratch<uint32_t>(lesser(capacity_, kMaxBuckets) + 2)) {}
 
 template <class T>
-void Ranking<T>::select(const T* scores) {
+void TopK<T>::select(const T* scores) {
   const T floor = estimate_floor(scores);
   int64_t count = collect(scores, floor);
   if (count < k_ && floor != kLowest<T>) count = collect(scores, kLowest<T>);
@@ -111,7 +113,7 @@ void Ranking<T>::select(const T* scores) {
 }
 
 template <class T>
-void Ranking<T>::select_with_nan(const T* scores) {
+void TopK<T>::select_with_nan(const T* scores) {
   select(scores);
   for (uint32_t i = 0; i < cells_ && size_ < k_; ++i) {
     if (scores[i] != scores[i]) entries_[size_++] = {i, kNanKey<T>};
@@ -119,14 +121,14 @@ void Ranking<T>::select_with_nan(const T* scores) {
 }
 
 template <class T>
-auto Ranking<T>::read(int64_t first, int64_t count) -> const Entry* {
+auto TopK<T>::read(int64_t first, int64_t count) -> const Entry* {
   while (sorted_ < lesser(first + count, numbers_))
     sorted_ = sort_next(buckets_, sorted_, collected_);
   return entries_ + first;
 }
 
 template <class T>
-T Ranking<T>::estimate_floor(const T* scores) const {
+T TopK<T>::estimate_floor(const T* scores) const {
   // Three standard deviations above the number of samples expected among the best k.
   const int64_t count = planes_ * cells_;
   const double expected = static_cast<double>(k_) * kSamples / static_cast<double>(count);
@@ -143,9 +145,10 @@ T Ranking<T>::estimate_floor(const T* scores) const {
   return samples[place];
 }
 
-// Returns how many entries it left, which include the best k of those that reach the floor.
+// Collects entries into `collected_`, and returns how many. They include the best k of the scores
+// that reach the floor.
 template <class T>
-int64_t Ranking<T>::collect(const T* scores, T floor) {
+int64_t TopK<T>::collect(const T* scores, T floor) {
   const int64_t planes = planes_, cells = cells_;
   Entry* out = collected_;
   for (int64_t plane = 0; plane < planes; ++plane) {
@@ -172,7 +175,8 @@ int64_t Ranking<T>::collect(const T* scores, T floor) {
         next = first;
       });
       if (out - collected_ <= capacity_) continue;
-      // Many equal scores, or a floor that was far too low.
+      // The buffer is full, because of many equal scores or a floor that was far too low. Keep the
+      // best k, and raise the floor to the last of them.
       std::nth_element(collected_, collected_ + k_ - 1, out);
       out = collected_ + k_;
       floor = greater(floor, score_of_key<T>(out[-1].key));
@@ -181,7 +185,7 @@ int64_t Ranking<T>::collect(const T* scores, T floor) {
   return out - collected_;
 }
 
-template class Ranking<float>;
-template class Ranking<double>;
+template class TopK<float>;
+template class TopK<double>;
 
 }  // namespace safeops::cpu

@@ -1,4 +1,5 @@
-// Top-k by score, sorted only as far as it is read.
+// Top-k by score on the CPU, sorted lazily: only as far as it is read. The detection ops use it to
+// put boxes in order for NMS, and to collect FPN proposals. topk_cuda.cuh is the GPU's version.
 #pragma once
 
 #include "safeops/base/rank_key.h"
@@ -7,11 +8,11 @@
 namespace safeops::cpu {
 
 template <class T>
-struct RankEntry {
+struct TopKEntry {
   uint32_t index;
   RankKey<T> key;
 
-  bool operator<(const RankEntry& other) const {
+  bool operator<(const TopKEntry& other) const {
     if constexpr (sizeof(T) == 4) {
       return bit_cast<uint64_t>(*this) < bit_cast<uint64_t>(other);  // the key is the high half
     } else {
@@ -20,10 +21,11 @@ struct RankEntry {
   }
 };
 
-// Entries in order of their keys' leading bits.
+// Entries after one pass of a counting sort: grouped into buckets by the leading bits of their
+// keys, and in no order within a bucket.
 template <class T>
 struct Buckets {
-  RankEntry<T>* entries;
+  TopKEntry<T>* entries;
   int64_t count;
   const uint32_t* ends;
   RankKey<T> best;
@@ -32,22 +34,23 @@ struct Buckets {
   int64_t of(RankKey<T> key) const { return (key - best) >> shift; }
 };
 
-// Yields the best scores in falling order, equal ones by rising index. For float and double.
+// Yields the best scores in falling order, and equal ones by rising index. For float and double.
 //
-// A sample suggests a score that a few more than k reach, one vector pass collects those, and a
-// counting sort spreads them over buckets. A bucket is sorted when the reader gets to it: NMS
-// usually has enough boxes long before the k-th. Memory grows with k, not with the scores.
+// A sample gives a floor, a score that a few more than k scores should reach. One SIMD pass
+// collects the scores that do, and a counting sort spreads them over buckets. A bucket is sorted
+// only when the reader gets to it, because NMS usually has enough boxes long before the k-th.
+// Memory grows with k, not with the number of scores.
 template <class T>
-class Ranking {
+class TopK {
  public:
-  using Entry = RankEntry<T>;
+  using Entry = TopKEntry<T>;
 
   // For the best `k` of dense [planes, cells] scores, where [p, c] has index c * planes + p.
-  Ranking(Device& device, int64_t planes, int64_t cells, int64_t k);
+  TopK(Device& device, int64_t planes, int64_t cells, int64_t k);
 
-  // Starts over. NaN is never taken.
+  // Finds the best k of new scores. NaN is never taken.
   void select(const T* scores);
-  // Starts over, on one plane. NaN comes after every number.
+  // The same for a single plane, except that NaN is taken, after every number.
   void select_with_nan(const T* scores);
 
   int64_t size() const { return size_; }

@@ -1,13 +1,15 @@
-// Top-k by score, for many lists at once, as proposals and NMS need it. score_list.cuh describes
-// the lists, select.cuh finds the best of each, and this file puts those in order.
+// Top-k by score on CUDA, for many lists at once, as the detection ops need it. score_list_cuda.cuh
+// describes the lists, select_cuda.cuh finds the best of each, and this file puts those in order.
+// topk_cpu.h is the CPU's version.
 #pragma once
 
 #include "safeops/kernels/topk/select_cuda.cuh"
 
 namespace safeops::cuda {
-namespace ranking {
+namespace topk {
 
-// Up to here, counting who outranks whom takes one launch and less time than a sort.
+// Up to this length, counting the entries that outrank each one takes one launch and less time than
+// a sort.
 constexpr int64_t kLongestCountedList = 16384;
 constexpr int kCountingThreads = 256, kLanesPerEntry = 8;
 
@@ -32,15 +34,15 @@ __global__ void __launch_bounds__(kCountingThreads)
   }
 }
 
-}  // namespace ranking
+}  // namespace topk
 
-// The entries of select_from_lists by falling score, equal ones by rising index. NaN scores come
-// last, and then padding, which has their key.
+// Returns the entries of top_k_unsorted by falling score, and equal ones by rising index. NaN
+// scores come last, and then padding, which has their key.
 template <class T, class Lists>
-const ListEntry<T>* rank_lists(CudaDevice& device, const Lists& lists, int64_t count,
-                               int64_t slots) {
-  using namespace ranking;
-  auto* const entries = select_from_lists<T>(device, lists, count, slots);
+const ListEntry<T>* top_k_sorted(CudaDevice& device, const Lists& lists, int64_t count,
+                                 int64_t slots) {
+  using namespace topk;
+  auto* const entries = top_k_unsorted<T>(device, lists, count, slots);
   if (slots > kLongestCountedList) {
     sort_entries(device, entries, count * slots);
     return entries;

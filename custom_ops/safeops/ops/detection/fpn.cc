@@ -1,3 +1,5 @@
+// The device-neutral part of the FPN ops: checks the arguments, turns the counts per image into
+// runs of rows, and allocates the outputs of each plan.
 #include "safeops/ops/detection/fpn.h"
 
 namespace safeops {
@@ -17,7 +19,8 @@ void append_ends(const Counts& counts, const char* argument, int64_t rows, Count
 
 Runs runs_of(const Counts& ends) { return {ends.data(), static_cast<int64_t>(ends.size())}; }
 
-// With `joins` all four outputs are results, and otherwise only the positions.
+// Runs the kernel. With `joins`, all four outputs are results of the op. Otherwise only the
+// positions are, and the rest is scratch memory.
 DistributePlan distribute(Device& device, const View& rois, const std::optional<Counts>& counts,
                           const DistributeOptions& options, bool joins) {
   const DType dtype = arithmetic_dtype(rois.dtype, "fpn_rois");

@@ -1,4 +1,7 @@
-// Moving rois to and from the levels of a feature pyramid.
+// The ops that move regions of interest (rois) to and from the levels of a feature pyramid network
+// (FPN). distribute_fpn_proposals assigns each roi to a level by its size, and
+// collect_fpn_proposals keeps the best rois of all levels. The glue calls them, and their plans go
+// to the kernels in fpn_cpu.cc and fpn_cuda.cu.
 #pragma once
 
 #include <cmath>
@@ -14,7 +17,8 @@ namespace safeops {
 // on another device than the rois, and so that what is checked is what is used.
 using Counts = std::vector<int64_t>;
 
-// Waits once for all of them. Throws unless each is a vector of integers.
+// Reads tensors of counts to the host, with one wait for all of them. Throws unless each is a
+// vector of integers.
 std::vector<Counts> read_counts(Device& device, const std::vector<View>& tensors,
                                 const char* argument);
 
@@ -39,7 +43,8 @@ struct DistributeOptions {
   void validate() const;
   SAFEOPS_HD int levels() const { return static_cast<int>(max_level - min_level + 1); }
 
-  // Counted from min_level. Free of branches, so that loops over it vectorise.
+  // The level of a box, counted from min_level. It has no branches, so that loops over it
+  // vectorise.
   template <class T>
   SAFEOPS_HD int level_of(const Box<T>& box) const {
     const T pixel = static_cast<int>(pixel_offset);
@@ -47,8 +52,9 @@ struct DistributeOptions {
     const T size = std::sqrt(area(box, pixel)) / T(refer_scale);
     const T ratio = (inverted ? 0 : size) + T(1e-6);
 
-    // Platforms round log2 differently. Its tangent at the next power of two has the same floor,
-    // even where rounding lifts the logarithm or the sum to the next integer.
+    // The level needs the floor of a logarithm, and platforms round log2 differently. So this uses
+    // the tangent of log2 at the next power of two, which has the same floor, even where rounding
+    // lifts the logarithm or the sum to the next integer.
     using Bits = Word<sizeof(T)>;
     constexpr int kFractionBits = std::numeric_limits<T>::digits - 1;
     const Bits bits = bit_cast<Bits>(ratio), half = bit_cast<Bits>(T(0.5));
@@ -68,7 +74,8 @@ struct DistributeOptions {
 void distribute_fpn_proposals(Device& device, const View& rois, const std::optional<Counts>& counts,
                               const DistributeOptions& options);
 
-// The same with a fixed number of results, as a registered op needs: those of DistributePlan.
+// The same with a fixed number of results, as a registered op needs. They are the four outputs of
+// DistributePlan, in which the levels are joined into one tensor.
 void distribute_and_join(Device& device, const View& rois, const std::optional<Counts>& counts,
                          const DistributeOptions& options);
 
@@ -85,7 +92,8 @@ struct DistributePlan {
   View bounds;     // [levels + 1]: where each level starts in `joined`, and then `rows`
 };
 
-// Produces rois and int32 counts.
+// Produces the post_nms_top_n best rois of all levels, grouped by image, and each image's int32
+// count.
 void collect_fpn_proposals(Device& device, const std::vector<View>& rois,
                            const std::vector<View>& scores, const std::vector<Counts>& counts,
                            int64_t post_nms_top_n);

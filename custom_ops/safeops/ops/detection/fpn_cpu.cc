@@ -1,4 +1,6 @@
-// distribute_fpn_proposals and collect_fpn_proposals: two counting sorts, by level and by image.
+// The FPN ops on the CPU. distribute_fpn_proposals is a counting sort by level, and
+// collect_fpn_proposals is a top-k followed by a counting sort by image. fpn_cuda.cu is the GPU's
+// version.
 #include "safeops/cpu/device.h"
 #include "safeops/cpu/simd.h"
 #include "safeops/kernels/topk/topk_cpu.h"
@@ -47,9 +49,9 @@ void distribute(const DistributePlan& plan) {
 template <class T>
 void collect(Device& device, const CollectPlan& plan) {
   const int64_t wanted = plan.best.shape[0];
-  Ranking<T> ranking(device, 1, plan.scores.shape[0], wanted);
-  ranking.select_with_nan(reinterpret_cast<const T*>(plan.scores.data));
-  const auto* const entries = ranking.read(0, wanted);
+  TopK<T> top_k(device, 1, plan.scores.shape[0], wanted);
+  top_k.select_with_nan(reinterpret_cast<const T*>(plan.scores.data));
+  const auto* const entries = top_k.read(0, wanted);
 
   auto* const counts = reinterpret_cast<int32_t*>(plan.counts.data);
   int32_t* const images = device.scratch<int32_t>(wanted);

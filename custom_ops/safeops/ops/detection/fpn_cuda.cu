@@ -1,5 +1,6 @@
-// distribute_fpn_proposals, a counting sort by level, and collect_fpn_proposals, a top-k that is
-// then sorted by image. Neither waits for the device.
+// The FPN ops on CUDA. distribute_fpn_proposals is a counting sort by level, and
+// collect_fpn_proposals is a top-k that is then sorted by image. Neither kernel sequence waits for
+// the device. fpn_cpu.cc is the CPU's version.
 #include "safeops/ops/detection/fpn.h"
 
 #include "safeops/cuda/upload.h"
@@ -12,15 +13,15 @@ constexpr int kThreads = 256;
 static_assert(DistributeOptions::kMaxLevels <= kThreads, "one thread tallies each level");
 
 // A row's level, and how many earlier rows of its tile share it.
-struct Seat {
+struct LevelRank {
   uint8_t level, rank;
 };
 
 // Fills `tallies`, [levels, tiles], with the rows that each tile has on each level.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    assign_levels(Matrix rois, int64_t rows, Runs images, DistributeOptions options, Seat* seats,
-                  int64_t* tallies, int32_t* counts) {
+    assign_levels(Matrix rois, int64_t rows, Runs images, DistributeOptions options,
+                  LevelRank* places, int64_t* tallies, int32_t* counts) {
   __shared__ int levels[kThreads];
   const int64_t tiles = ceil_div(rows, kThreads);
   const int thread = threadIdx.x;
@@ -37,17 +38,18 @@ __global__ void __launch_bounds__(kThreads)
     }
     if (thread < options.levels()) tallies[thread * tiles + tile] = tally;
     if (row < rows) {
-      seats[row] = {static_cast<uint8_t>(level), static_cast<uint8_t>(rank)};
+      places[row] = {static_cast<uint8_t>(level), static_cast<uint8_t>(rank)};
       atomicAdd(&counts[level * images.count + images.run_of(row)], 1);
     }
   }
 }
 
-// `ends` are the running totals of the tallies.
+// Writes each roi to its place among the joined levels. `ends` are the running totals of the
+// tallies.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    move_to_levels(Matrix rois, int64_t rows, int levels, const Seat* seats, const int64_t* ends,
-                   int32_t* positions, Box<T>* joined, int32_t* bounds) {
+    move_to_levels(Matrix rois, int64_t rows, int levels, const LevelRank* places,
+                   const int64_t* ends, int32_t* positions, Box<T>* joined, int32_t* bounds) {
   const int64_t tiles = ceil_div(rows, kThreads);
   SAFEOPS_FOR_TASKS(tile, tiles) {
     if (tile == 0 && static_cast<int>(threadIdx.x) < levels) {
@@ -56,9 +58,9 @@ __global__ void __launch_bounds__(kThreads)
     }
     const int64_t row = tile * kThreads + threadIdx.x;
     if (row >= rows) return;
-    const Seat seat = seats[row];
-    const int64_t tally = seat.level * tiles + tile;
-    const int64_t position = (tally > 0 ? ends[tally - 1] : 0) + seat.rank;
+    const LevelRank place = places[row];
+    const int64_t tally = place.level * tiles + tile;
+    const int64_t position = (tally > 0 ? ends[tally - 1] : 0) + place.rank;
     positions[row] = static_cast<int32_t>(position);
     joined[position] = rois.box_at<T>(row);
   }
@@ -77,13 +79,13 @@ template <class T>
 void distribute(CudaDevice& device, const DistributePlan& plan) {
   const int levels = plan.options.levels();
   const int64_t tiles = ceil_div(plan.rows, kThreads);
-  Seat* const seats = device.scratch<Seat>(plan.rows);
+  LevelRank* const places = device.scratch<LevelRank>(plan.rows);
   int64_t* const tallies = device.scratch<int64_t>(levels * tiles);
   device.stream().launch(assign_levels<T>, tiles, kThreads, plan.rois, plan.rows,
-                         uploaded(device, plan.images), plan.options, seats, tallies,
+                         uploaded(device, plan.images), plan.options, places, tallies,
                          data_of<int32_t>(plan.counts));
   inclusive_sum(device, tallies, levels * tiles);
-  device.stream().launch(move_to_levels<T>, tiles, kThreads, plan.rois, plan.rows, levels, seats,
+  device.stream().launch(move_to_levels<T>, tiles, kThreads, plan.rois, plan.rows, levels, places,
                          tallies, data_of<int32_t>(plan.positions), data_of<Box<T>>(plan.joined),
                          data_of<int32_t>(plan.bounds));
 }
@@ -119,7 +121,7 @@ void collect(CudaDevice& device, const CollectPlan& plan) {
   const int64_t wanted = plan.best.shape[0], tasks = ceil_div(wanted, kThreads);
   const OneList<T> list{data_of<T>(plan.scores), static_cast<uint32_t>(plan.scores.shape[0]),
                         static_cast<uint32_t>(wanted)};
-  ListEntry<T>* const entries = select_from_lists<T>(device, list, 1, wanted);
+  ListEntry<T>* const entries = top_k_unsorted<T>(device, list, 1, wanted);
   device.stream().launch(assign_images<T>, tasks, kThreads, rois, entries, wanted,
                          data_of<int32_t>(plan.counts));
   sort_entries(device, entries, wanted);

@@ -1,3 +1,5 @@
+// The device-neutral part of the proposal ops: checks the arguments, works out how many boxes each
+// level and each image can have, and builds the ProposalPlan.
 #include "safeops/ops/detection/generate_proposals.h"
 
 #include <cmath>
@@ -5,7 +7,7 @@
 namespace safeops {
 namespace {
 
-// A limit of 0 or less is none.
+// A limit of 0 or less means no limit.
 int64_t at_most(int64_t count, int64_t limit) { return limit > 0 ? lesser(count, limit) : count; }
 
 bool has_empty_input(const ProposalInputs& in) {
@@ -156,7 +158,8 @@ void generate_fpn_proposals(Device& device, const FpnInputs& in, const ProposalO
   for (const ProposalInputs& inputs : filled) {
     ProposalLevel& level = levels.emplace_back(
         plan_level(device, inputs, has_variances, options, topk_after_collect ? 0 : wanted));
-    // One box more than is wanted shows that there are too many.
+    // A level may keep one box more than is wanted, which shows that the image has too many and
+    // must be cut by score.
     if (wanted > 0 && level.limit > wanted) level.limit = wanted + 1;
     most += level.limit;
   }

@@ -1,6 +1,10 @@
-// generate_proposals and generate_fpn_proposals: validation, and the step from one anchor to one
-// box. The first is the second with one level. Their fixed-shape forms run the same kernels into
-// padded results; see ProposalResults.
+// The proposal step of a region proposal network (RPN): take the best-scoring anchors, decode them
+// into boxes, drop the small ones and run NMS. generate_fpn_proposals does that for every level of
+// a feature pyramid network (FPN), and generate_proposals is the case of one level. Their
+// fixed-shape forms run the same kernels into padded results; see ProposalResults.
+//
+// The glue calls the two ops. The plan and the decoding below are shared by the kernels in
+// generate_proposals_cpu.cc and generate_proposals_cuda.cu.
 #pragma once
 
 #include <vector>
@@ -14,7 +18,7 @@ struct ProposalInputs {
   View scores, deltas, image_sizes, anchors, variances;
 };
 
-// One entry per level in each list. Without any variances they are all 1.
+// Each list has one entry per level. If `variances` is empty, all variances are 1.
 struct FpnInputs {
   std::vector<View> scores, deltas;
   View image_sizes;
@@ -74,8 +78,8 @@ struct ProposalLevel {
   }
 };
 
-// An image gets its levels' boxes one level after another, or, if those are more than `limit`, the
-// best that many by falling score.
+// What the kernels are given. An image's result is the boxes of its levels, one level after
+// another. If those are more than `limit`, it is the best `limit` of them, by falling score.
 struct ProposalPlan {
   DType dtype;
   int64_t images;
@@ -87,22 +91,22 @@ struct ProposalPlan {
   ProposalOptions options;
 };
 
-// What decoding one candidate reads.
+// A candidate is one anchor at one cell of a feature map. This is all that decoding it reads.
 template <class T>
 struct Candidate {
   Box<T> anchor;
-  Box<T> move;  // deltas times variances: of x, y, width and height
+  Box<T> delta;  // deltas times variances: of x, y, width and height
   T score;
 
   static SAFEOPS_HD Candidate read(const ProposalLevel& level, int64_t image, uint32_t index) {
     const auto anchors = static_cast<uint32_t>(level.anchors_per_cell);
     const int64_t cell = index / anchors, anchor = index % anchors;
-    Box<T> move = level.deltas_of(image, anchor).template box_at<T>(cell);
+    Box<T> delta = level.deltas_of(image, anchor).template box_at<T>(cell);
     if (level.variances.data) {
       const Box<T> scale = level.variances.box_at<T>(index);
-      move = {scale.x1 * move.x1, scale.y1 * move.y1, scale.x2 * move.x2, scale.y2 * move.y2};
+      delta = {scale.x1 * delta.x1, scale.y1 * delta.y1, scale.x2 * delta.x2, scale.y2 * delta.y2};
     }
-    return {level.anchors.box_at<T>(index), move,
+    return {level.anchors.box_at<T>(index), delta,
             level.scores_of<T>(image)[anchor * level.cells + cell]};
   }
 };
@@ -118,9 +122,9 @@ class Decoder {
         pixel_(plan.options.pixel_offset) {}
 
   // Clamps the box to the image, and returns whether it passes the size filter. Has no branch.
-  SAFEOPS_HD bool decode(const Box<T>& anchor, const Box<T>& move, Box<T>& box) const {
-    Interval<T> x = decode_side<T>({anchor.x1, anchor.x2}, move.x1, move.x2, pixel_);
-    Interval<T> y = decode_side<T>({anchor.y1, anchor.y2}, move.y1, move.y2, pixel_);
+  SAFEOPS_HD bool decode(const Box<T>& anchor, const Box<T>& delta, Box<T>& box) const {
+    Interval<T> x = decode_side<T>({anchor.x1, anchor.x2}, delta.x1, delta.x2, pixel_);
+    Interval<T> y = decode_side<T>({anchor.y1, anchor.y2}, delta.y1, delta.y2, pixel_);
     const bool wide = fit_side(x, width_, min_size_, pixel_);
     const bool tall = fit_side(y, height_, min_size_, pixel_);
     box = {x.low, y.low, x.high, y.high};

@@ -1,6 +1,8 @@
-// generate_proposals and generate_fpn_proposals. Each level of an image is a stream of boxes by
-// falling score, which sorts, decodes and suppresses one batch at a time. The image merges its
-// streams and stops when it is full, so candidates that cannot reach the output are never touched.
+// The proposal ops on the CPU. generate_proposals_cuda.cu is the GPU's version.
+//
+// Each level of an image is a lazy stream of boxes by falling score, which runs top-k, decoding and
+// greedy NMS one batch at a time. The image merges its streams and stops when it is full, so
+// candidates that cannot reach the output are never touched.
 #include <numeric>
 
 #include "safeops/cpu/device.h"
@@ -24,19 +26,19 @@ class LevelStream {
   LevelStream(Device& device, const ProposalPlan& plan, const ProposalLevel& level)
       : plan_(plan),
         level_(level),
-        ranking_(device, level.anchors_per_cell, level.cells, level.pre_nms_limit),
-        kept_(device, level.limit, plan.options.nms_rule<T>()),
+        top_k_(device, level.anchors_per_cell, level.cells, level.pre_nms_limit),
+        nms_(device, level.limit, plan.options.nms_rule<T>()),
         scores_(device.scratch<T>(level.limit)) {}
 
   // Does the work that does not depend on other levels.
   void start(int64_t image) {
     image_ = image;
-    ranking_.select(level_.scores_of<T>(image));
-    kept_.clear();
+    top_k_.select(level_.scores_of<T>(image));
+    nms_.clear();
     decoded_ = 0;
     if (!has(0) && plan_.options.pad_empty) {
       const Box<T> nothing{};
-      kept_.offer(&nothing, 1);
+      nms_.add_candidates(&nothing, 1);
       scores_[0] = 0;
     }
     if (!plan_.may_exceed_limit) has(level_.limit);
@@ -44,31 +46,31 @@ class LevelStream {
 
   // Works until the level has a box at this place, or cannot have one.
   bool has(int64_t place) {
-    while (place >= size() && !kept_.full() && decoded_ < ranking_.size()) advance();
+    while (place >= size() && !nms_.full() && decoded_ < top_k_.size()) advance();
     return place < size();
   }
 
-  int64_t size() const { return kept_.size(); }
-  const Box<T>* boxes() const { return kept_.boxes(); }
+  int64_t size() const { return nms_.size(); }
+  const Box<T>* boxes() const { return nms_.boxes(); }
   const T* scores() const { return scores_; }
 
  private:
   __attribute__((noinline)) void advance() {
-    const int64_t count = lesser(kBatch, ranking_.size() - decoded_);
-    const auto* const entries = ranking_.read(decoded_, count);
+    const int64_t count = lesser(kBatch, top_k_.size() - decoded_);
+    const auto* const entries = top_k_.read(decoded_, count);
     decoded_ += count;
-    Box<T> anchors[kBatch], moves[kBatch], boxes[kBatch];
+    Box<T> anchors[kBatch], deltas[kBatch], boxes[kBatch];
     T scores[kBatch];
     for (int64_t i = 0; i < count; ++i) {
       const auto candidate = Candidate<T>::read(level_, image_, entries[i].index);
       anchors[i] = candidate.anchor;
-      moves[i] = candidate.move;
+      deltas[i] = candidate.delta;
       scores[i] = candidate.score;
     }
 
     Word<sizeof(T)> fits[kBatch];
     dispatch<Isa::kAvx2>([&, count, decoder = Decoder<T>(plan_, image_)](auto) {
-      for (int64_t i = 0; i < count; ++i) fits[i] = decoder.decode(anchors[i], moves[i], boxes[i]);
+      for (int64_t i = 0; i < count; ++i) fits[i] = decoder.decode(anchors[i], deltas[i], boxes[i]);
     });
     int64_t fitting = 0;
     for (int64_t i = 0; i < count; ++i) {
@@ -78,24 +80,24 @@ class LevelStream {
     }
 
     T* out = scores_ + size();
-    for (uint64_t bits = kept_.offer(boxes, fitting); bits != 0; bits &= bits - 1) {
+    for (uint64_t bits = nms_.add_candidates(boxes, fitting); bits != 0; bits &= bits - 1) {
       *out++ = scores[__builtin_ctzll(bits)];
     }
   }
 
   const ProposalPlan& plan_;
   const ProposalLevel& level_;
-  Ranking<T> ranking_;
-  KeptBoxes<T> kept_;
+  TopK<T> top_k_;
+  GreedyNms<T> nms_;
   T* scores_;
   int64_t image_ = 0, decoded_ = 0;
 };
 
-// The memory for one image at a time.
+// The streams of all levels, for one image at a time.
 template <class T>
-class Proposer {
+class ImageWorkspace {
  public:
-  Proposer(Device& device, const ProposalPlan& plan)
+  ImageWorkspace(Device& device, const ProposalPlan& plan)
       : plan_(plan), heads_(device.scratch<Head>(plan.level_count)) {
     streams_.reserve(plan.level_count);
     for (int64_t i = 0; i < plan.level_count; ++i) {
@@ -131,7 +133,8 @@ class Proposer {
     return {place, lesser<RankKey<T>>(rank_key(stream.scores()[place]), kNanKey<T> - 1)};
   }
 
-  // Writes the best boxes. Returns false, with every stream at its end, if none is left over.
+  // Merges the streams by score, and writes the best plan.limit boxes. Returns false, with every
+  // stream at its end, if there are no more boxes than that.
   bool merge(Box<T>* boxes, T* scores) {
     const int64_t levels = plan_.level_count;
     for (int64_t level = 0; level < levels; ++level) heads_[level] = head_of(level, 0);
@@ -174,22 +177,23 @@ void generate(Device& device, const ProposalPlan& plan) {
   const int workers =
       workers_for(images * (cost + (plan.may_exceed_limit ? limit * kBytesPerBox : 0)));
   const auto images_at_once = static_cast<int>(lesser<int64_t>(images, workers));
-  std::vector<Proposer<T>> proposers;
-  for (int i = 0; i < images_at_once; ++i) proposers.emplace_back(device, plan);
+  std::vector<ImageWorkspace<T>> workspaces;
+  for (int i = 0; i < images_at_once; ++i) workspaces.emplace_back(device, plan);
 
-  // With threads to spare, each image has its own memory and its levels start side by side. That
-  // saves only the lighter levels' time, which must repay moving their state between cores.
+  // With more threads than images, each image gets its own workspace and its levels start in
+  // parallel. That saves only the time of the lighter levels, which must repay moving their state
+  // between cores.
   const bool by_level = images < workers && workers_for(cost - heaviest) > 1;
   if (by_level) {
     parallel_for(images * levels, workers, [&](int64_t begin, int64_t end, int) {
-      for (int64_t i = begin; i < end; ++i) proposers[i % images].start(i % images, i / images);
+      for (int64_t i = begin; i < end; ++i) workspaces[i % images].start(i % images, i / images);
     });
   }
   parallel_for(images, images_at_once, [&](int64_t begin, int64_t end, int worker) {
     for (int64_t image = begin; image < end; ++image) {
-      Proposer<T>& proposer = proposers[by_level ? image : worker];
-      for (int64_t level = 0; level < levels && !by_level; ++level) proposer.start(image, level);
-      counts[image] = proposer.finish(boxes + image * limit, scores + image * limit);
+      ImageWorkspace<T>& workspace = workspaces[by_level ? image : worker];
+      for (int64_t level = 0; level < levels && !by_level; ++level) workspace.start(image, level);
+      counts[image] = workspace.finish(boxes + image * limit, scores + image * limit);
     }
   });
 

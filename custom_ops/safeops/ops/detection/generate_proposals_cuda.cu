@@ -1,6 +1,8 @@
-// generate_proposals and generate_fpn_proposals for every image and level at once: rank, decode,
-// suppress and pack. Results of variable size cost one wait for the counts, and fixed shapes none.
-// List image * levels + level holds the candidates of one level of one image.
+// The proposal ops on CUDA. generate_proposals_cpu.cc is the CPU's version.
+//
+// Each step takes every image and level at once: top-k, decoding, greedy NMS, and packing the
+// results. List number image * levels + level holds the candidates of one level of one image.
+// Results of variable size cost one wait for the counts, and fixed shapes cost none.
 #include "safeops/ops/detection/generate_proposals.h"
 
 #include "safeops/base/search.h"
@@ -41,16 +43,16 @@ __global__ void __launch_bounds__(kThreads)
       const auto candidate =
           Candidate<T>::read(plan.levels[entry.list % levels], image, entry.index);
       scores[i] = candidate.score;
-      fits = Decoder<T>(plan, image).decode(candidate.anchor, candidate.move, box);
+      fits = Decoder<T>(plan, image).decode(candidate.anchor, candidate.delta, box);
     }
     boxes[i] = box;
     usable[i] = fits;
   }
 }
 
-// What each list gives its image.
+// The boxes that NMS has kept in each list, from which an image's result is merged.
 template <class T>
-struct Offers {
+struct LevelProposals {
   NmsResult<T> kept;
   const ListEntry<T>* entries;
   int64_t levels, slots, list_limit, image_limit;
@@ -58,7 +60,7 @@ struct Offers {
 
   __device__ int count(int64_t list) const { return greater(kept.counts[list], least); }
 
-  // The boxes of the lists from `first` to before `last`.
+  // The number of boxes in lists [first, last).
   __device__ int64_t count(int64_t first, int64_t last) const {
     int64_t total = 0;
     for (int64_t list = first; list < last; ++list) total += count(list);
@@ -96,24 +98,25 @@ struct Offers {
 // Closes each list whose next candidate cannot reach the output. Writes nothing that it reads.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    close_lists(Offers<T> offers, int64_t lists, int64_t next_slot) {
+    close_lists(LevelProposals<T> proposals, int64_t lists, int64_t next_slot) {
   SAFEOPS_FOR_TASKS(task, ceil_div(lists, kThreads)) {
     const int64_t list = task * kThreads + threadIdx.x;
     if (list >= lists) return;
-    const RankKey<T> next = offers.entries[list * offers.slots + next_slot].key;
-    const int own = offers.kept.counts[list];
+    const RankKey<T> next = proposals.entries[list * proposals.slots + next_slot].key;
+    const int own = proposals.kept.counts[list];
     // A list without boxes goes on, since only its end shows whether it gives an all-zero one.
-    const bool too_late = own > 0 && own + offers.rivals_ahead(list, next) > offers.image_limit;
-    if (next == kNanKey<T> || too_late) offers.kept.closed[list] = 1;
+    const bool too_late =
+        own > 0 && own + proposals.rivals_ahead(list, next) > proposals.image_limit;
+    if (next == kNanKey<T> || too_late) proposals.kept.closed[list] = 1;
   }
 }
 
-// The boxes of all images before this one. The whole block must call it.
+// The number of boxes of all images before this one. The whole block must call it.
 template <class T>
-__device__ int64_t rows_before(const Offers<T>& offers, int64_t image) {
+__device__ int64_t rows_before(const LevelProposals<T>& proposals, int64_t image) {
   int64_t share = 0;
   for (int64_t earlier = threadIdx.x; earlier < image; earlier += kThreads) {
-    share += lesser(offers.count_of_image(earlier), offers.image_limit);
+    share += lesser(proposals.count_of_image(earlier), proposals.image_limit);
   }
   return block_prefix_sum<kThreads>(share).total;
 }
@@ -121,32 +124,32 @@ __device__ int64_t rows_before(const Offers<T>& offers, int64_t image) {
 // Each thread finds the place of one box in the results. `rows_per_image` is as in ProposalResults.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    pack(Offers<T> offers, int64_t lists, const T* scores, int64_t rows_per_image,
+    pack(LevelProposals<T> proposals, int64_t lists, const T* scores, int64_t rows_per_image,
          Box<T>* out_boxes, T* out_scores, int32_t* out_counts) {
-  const int64_t tasks_per_list = ceil_div(offers.list_limit, kThreads);
+  const int64_t tasks_per_list = ceil_div(proposals.list_limit, kThreads);
   SAFEOPS_FOR_TASKS(task, lists * tasks_per_list) {
-    const int64_t list = task / tasks_per_list, image = list / offers.levels;
+    const int64_t list = task / tasks_per_list, image = list / proposals.levels;
     const int64_t place = task % tasks_per_list * kThreads + threadIdx.x;
     const int64_t first_row =
-        rows_per_image > 0 ? image * rows_per_image : rows_before(offers, image);
+        rows_per_image > 0 ? image * rows_per_image : rows_before(proposals, image);
 
-    const int64_t total = offers.count_of_image(image);
-    if (place == 0 && list % offers.levels == 0) {
-      out_counts[image] = static_cast<int32_t>(lesser(total, offers.image_limit));
+    const int64_t total = proposals.count_of_image(image);
+    if (place == 0 && list % proposals.levels == 0) {
+      out_counts[image] = static_cast<int32_t>(lesser(total, proposals.image_limit));
     }
-    if (place >= offers.count(list)) continue;
-    const int64_t row =
-        place + (total > offers.image_limit ? offers.rivals_ahead(list, offers.key(list, place))
-                                            : offers.count(image * offers.levels, list));
-    if (row >= offers.image_limit) continue;
-    const bool real = place < offers.kept.counts[list];
+    if (place >= proposals.count(list)) continue;
+    const int64_t row = place + (total > proposals.image_limit
+                                     ? proposals.rivals_ahead(list, proposals.key(list, place))
+                                     : proposals.count(image * proposals.levels, list));
+    if (row >= proposals.image_limit) continue;
+    const bool real = place < proposals.kept.counts[list];
     out_boxes[first_row + row] =
-        real ? offers.kept.boxes[list * offers.list_limit + place] : Box<T>{};
-    out_scores[first_row + row] = real ? scores[offers.source(list, place)] : 0;
+        real ? proposals.kept.boxes[list * proposals.list_limit + place] : Box<T>{};
+    out_scores[first_row + row] = real ? scores[proposals.source(list, place)] : 0;
   }
 }
 
-// Waits for the device.
+// The number of boxes of all images. Waits for the device.
 int64_t count_rows(CudaDevice& device, const ProposalPlan& plan, const int32_t* list_counts) {
   std::vector<int32_t> counts(plan.images * plan.level_count);
   device.read(list_counts, counts.data(), counts.size() * sizeof(int32_t));
@@ -173,7 +176,7 @@ void generate(CudaDevice& device, ProposalPlan plan) {
   }
   plan.levels = upload(device, plan.levels, levels);
   const LevelScores<T> level_scores{plan.levels, levels, longest};
-  const ListEntry<T>* const entries = rank_lists<T>(device, level_scores, lists, slots);
+  const ListEntry<T>* const entries = top_k_sorted<T>(device, level_scores, lists, slots);
 
   const int64_t count = lists * slots;
   Box<T>* const boxes = device.scratch<Box<T>>(count);
@@ -182,23 +185,23 @@ void generate(CudaDevice& device, ProposalPlan plan) {
   stream.launch(decode<T>, ceil_div(count, kThreads), kThreads, plan, entries, count, boxes, scores,
                 usable);
 
-  const auto offers = [&](const NmsResult<T>& kept, int least) {
-    return Offers<T>{kept, entries, levels, slots, list_limit, plan.limit, least};
+  const auto proposals = [&](const NmsResult<T>& kept, int least) {
+    return LevelProposals<T>{kept, entries, levels, slots, list_limit, plan.limit, least};
   };
   const NmsProblem<T> problem{
       lists, slots, boxes, usable, nullptr, list_limit, plan.options.nms_rule<T>()};
   const NmsResult<T> kept =
-      suppress<T>(device, problem, [&](const NmsResult<T>& so_far, int64_t next_slot) {
+      greedy_nms<T>(device, problem, [&](const NmsResult<T>& so_far, int64_t next_slot) {
         if (levels == 1) return;
-        stream.launch(close_lists<T>, ceil_div(lists, kThreads), kThreads, offers(so_far, 0), lists,
-                      next_slot);
+        stream.launch(close_lists<T>, ceil_div(lists, kThreads), kThreads, proposals(so_far, 0),
+                      lists, next_slot);
       });
 
   const auto results =
       ProposalResults::allocate(device, plan.dtype, plan.images, plan.options,
                                 [&] { return count_rows(device, plan, kept.counts); });
   stream.launch(pack<T>, lists * ceil_div(list_limit, kThreads), kThreads,
-                offers(kept, plan.options.pad_empty), lists, scores, results.rows_per_image,
+                proposals(kept, plan.options.pad_empty), lists, scores, results.rows_per_image,
                 reinterpret_cast<Box<T>*>(results.rois.data),
                 reinterpret_cast<T*>(results.scores.data),
                 reinterpret_cast<int32_t*>(results.counts.data));

@@ -1,10 +1,12 @@
-// How the proposal ops check and read their tensors.
+// Argument checks and tensor access that the detection ops (nms, the proposal ops and the FPN ops)
+// share. Their kernels read boxes through Matrix, on both devices.
 #pragma once
 
 #include "safeops/base/box.h"
 #include "safeops/device/device.h"
 
-// Out of line on the host, to save compile time. On a GPU a call would cost registers.
+// Marks a function that is rarely called. It is out of line on the host, to save compile time, and
+// inline on a GPU, where a call would cost registers.
 #ifdef __CUDACC__
 #define SAFEOPS_RARE SAFEOPS_HD
 #else

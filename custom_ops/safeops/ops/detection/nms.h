@@ -1,3 +1,6 @@
+// The nms and nms_static ops: non-maximum suppression of one list of boxes, optionally by score and
+// within categories. The glue calls `nms`, which checks the arguments and passes an NmsPlan to
+// nms_cpu.cc or nms_cuda.cu. The algorithm itself is in kernels/greedy_nms/.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,6 @@
-// nms: rank, line the boxes up, suppress, and write the indices. A result of variable size costs
-// one wait for the count, and a fixed shape none.
+// The nms op on CUDA: sort the scores, gather the boxes in that order, run greedy NMS, and write
+// the indices. A result of variable size costs one wait for the count, and a fixed shape costs
+// none. nms_cpu.cc is the CPU's version.
 #include "safeops/ops/detection/nms.h"
 
 #include "safeops/cuda/upload.h"
@@ -13,7 +14,7 @@ constexpr int kThreads = 256;
 
 // The input in priority order.
 template <class T>
-struct Lineup {
+struct SortedBoxes {
   Box<T>* boxes;
   uint8_t* usable;
   int64_t* labels;
@@ -23,20 +24,20 @@ struct Lineup {
 // `entries` is null for input order.
 template <class T, class Score>
 __global__ void __launch_bounds__(kThreads)
-    line_up(Matrix boxes, Matrix labels, Categories categories, const ListEntry<Score>* entries,
-            int64_t count, Lineup<T> lineup) {
+    gather_in_order(Matrix boxes, Matrix labels, Categories categories,
+                    const ListEntry<Score>* entries, int64_t count, SortedBoxes<T> sorted) {
   SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads)) {
     const int64_t slot = task * kThreads + threadIdx.x;
     if (slot >= count) return;
     const uint32_t index = entries ? entries[slot].index : static_cast<uint32_t>(slot);
-    lineup.indices[slot] = index;
-    lineup.boxes[slot] = boxes.box_at<T>(index);
-    bool listed = true;
+    sorted.indices[slot] = index;
+    sorted.boxes[slot] = boxes.box_at<T>(index);
+    bool is_wanted = true;
     if (labels.data) {
-      const int64_t label = lineup.labels[slot] = labels.at<int64_t>(index, 0);
-      listed = categories.count == 0 || categories.find(label) >= 0;
+      const int64_t label = sorted.labels[slot] = labels.at<int64_t>(index, 0);
+      is_wanted = categories.count == 0 || categories.find(label) >= 0;
     }
-    lineup.usable[slot] = listed;
+    sorted.usable[slot] = is_wanted;
   }
 }
 
@@ -59,20 +60,20 @@ void run_nms(CudaDevice& device, const NmsPlan& plan) {
   if (plan.scores.data) {
     const auto size = static_cast<uint32_t>(count);
     const OneList<Score> list{reinterpret_cast<const Score*>(plan.scores.data), size, size};
-    entries = rank_lists<Score>(device, list, 1, count);
+    entries = top_k_sorted<Score>(device, list, 1, count);
   }
   Categories categories = plan.categories;
   if (categories.count > 0) categories.labels = upload(device, categories.labels, categories.count);
-  const Lineup<T> lineup{device.scratch<Box<T>>(count), device.scratch<uint8_t>(count),
-                         plan.labels.data ? device.scratch<int64_t>(count) : nullptr,
-                         device.scratch<uint32_t>(count)};
-  device.stream().launch(line_up<T, Score>, ceil_div(count, kThreads), kThreads, plan.boxes,
-                         plan.labels, categories, entries, count, lineup);
+  const SortedBoxes<T> sorted{device.scratch<Box<T>>(count), device.scratch<uint8_t>(count),
+                              plan.labels.data ? device.scratch<int64_t>(count) : nullptr,
+                              device.scratch<uint32_t>(count)};
+  device.stream().launch(gather_in_order<T, Score>, ceil_div(count, kThreads), kThreads, plan.boxes,
+                         plan.labels, categories, entries, count, sorted);
 
   const NmsRule<T> rule{plan.threshold};
-  const NmsProblem<T> problem{1,          count, lineup.boxes, lineup.usable, lineup.labels,
+  const NmsProblem<T> problem{1,          count, sorted.boxes, sorted.usable, sorted.labels,
                               plan.limit, rule};
-  const NmsResult<T> kept = suppress<T>(device, problem, [](const NmsResult<T>&, int64_t) {});
+  const NmsResult<T> kept = greedy_nms<T>(device, problem, [](const NmsResult<T>&, int64_t) {});
 
   const auto results = NmsResults::allocate(device, plan, [&] {
     int32_t total;
@@ -80,7 +81,7 @@ void run_nms(CudaDevice& device, const NmsPlan& plan) {
     return int64_t{total};
   });
   device.stream().launch(write_indices, ceil_div(results.size, kThreads), kThreads, kept.slots,
-                         kept.counts, lineup.indices, results);
+                         kept.counts, sorted.indices, results);
 }
 
 template <class T>

@@ -1,3 +1,6 @@
+// Advanced indexing, in NumPy's sense: an index with integer arrays, masks, True or False. getitem,
+// setitem and their gradients use this class to turn a Selection (index.h) into a gather or
+// scatter. device/gather_scatter_plan.h defines the terms: entries, blocks and values.
 #pragma once
 
 #include "safeops/device/device.h"
@@ -5,38 +8,40 @@
 
 namespace safeops {
 
-// A selection that has arrays or flags, made ready for one move to or from a view.
+// A selection that is not a view, made ready for one gather from x or one scatter to it.
 class AdvancedIndex {
  public:
   AdvancedIndex(Device& device, const View& x, const Selection& selection);
 
-  // Of x[index]. For a mask, this waits for the device.
+  // The shape of x[index]. For a mask, this waits for the device.
   Dims shape();
 
-  // Moves between x and a view of that shape, which may repeat elements but not overlap x.
-  void move(Move move, View listed);
+  // Gathers into `values`, or scatters from them. They have that shape, and may repeat elements but
+  // must not overlap x.
+  void move(Move direction, View values);
 
-  // Scatters one element, which spares a mask over all of x the wait for its count.
+  // Scatters one element to every selected place. Unlike `move` this needs no shape, which spares a
+  // mask over all of x the wait for its count.
   void fill(const View& element);
 
   // Zeros those parts of a dense view of that shape which a scatter would overwrite.
-  void clear_overwritten(const View& listed);
+  void clear_overwritten(const View& values);
 
  private:
-  std::unique_ptr<IndexOffsets> pick_mask(const Selection::Term& term);
-  void add_mask_lookups(const Selection::Term& term);
-  void add_lookup(const View& positions, int axis);
-  void drop_repeats(View* listed);
-  IndexOffsets& picks();
-  View block_of(const View& listed) const;
-  void run(Move move, const View& block, int64_t listed_step);
+  std::unique_ptr<IndexOffsets> mask_offsets(const Selection::Term& term);
+  void add_mask_coordinates(const Selection::Term& term);
+  void add_positions(const View& positions, int axis);
+  void drop_repeats(View* values);
+  IndexOffsets& offsets();
+  View block_of(const View& values) const;
+  void run(Move direction, const View& block, int64_t values_step);
 
   Device& device_;
   const View x_;
   const Selection& selection_;
-  Dims picked_;  // [kUnknown] until a lone mask is counted
-  std::vector<IndexArray> lookups_;
-  std::unique_ptr<IndexOffsets> picks_;  // made on first use, except for a lone mask
+  Dims index_shape_;  // the arrays' broadcast shape; [kUnknown] until a lone mask is counted
+  std::vector<IndexArray> arrays_;
+  std::unique_ptr<IndexOffsets> offsets_;  // made on first use, except for a lone mask
 };
 
 }  // namespace safeops

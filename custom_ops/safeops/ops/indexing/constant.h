@@ -1,3 +1,5 @@
+// The constant op, which makes a tensor from bytes held in an attribute. Static graphs use it for
+// the lists and scalars in an index or an assigned value.
 #pragma once
 
 #include <string_view>

@@ -1,3 +1,5 @@
+// Applies an index to a layout, in one pass over its entries: integers move the offset, slices
+// narrow an axis, and arrays are set aside for advanced_index.h.
 #include "safeops/ops/indexing/index.h"
 
 #include "safeops/tensor/broadcast.h"
@@ -70,8 +72,9 @@ Selection select(const Layout& x, const Index& index) {
   const auto keep_whole = [&](int end) {
     for (; axis < end; ++axis) keep(x.shape[axis], x.strides[axis]);
   };
-  // The picked axes stand where the arrays stood, or first if any kept axis separates those.
-  const auto pick_here = [&] {
+  // The arrays' broadcast axes stand where the arrays stood, or first if a kept axis separates
+  // them.
+  const auto place_index_axes = [&] {
     const bool together = selection.is_view() || selection.outer_rank == rest.rank();
     selection.outer_rank = together ? rest.rank() : 0;
   };
@@ -101,11 +104,11 @@ Selection select(const Layout& x, const Index& index) {
         keep_whole(axis + ellipsis_axes);
         break;
       case Kind::kFlag:
-        pick_here();
+        place_index_axes();
         selection.flags_shape = {entry.start != 0 && !selection.flags_shape.contains(0)};
         break;
       case Kind::kArray: {
-        pick_here();
+        place_index_axes();
         const View& array = index.arrays[selection.terms.size()];
         if (array.dtype == DType::kBool) require_mask_fits(array, x.shape, axis);
         selection.terms.push_back({array, axis});
@@ -119,9 +122,9 @@ Selection select(const Layout& x, const Index& index) {
   return selection;
 }
 
-Dims Selection::result_shape(const Dims& picked) const {
+Dims Selection::result_shape(const Dims& index_shape) const {
   Dims shape(rest.shape.begin(), rest.shape.begin() + outer_rank);
-  for (int64_t size : picked) shape.push_back(size);
+  for (int64_t size : index_shape) shape.push_back(size);
   for (int axis = outer_rank; axis < rest.rank(); ++axis) shape.push_back(rest.shape[axis]);
   return shape;
 }
@@ -129,12 +132,13 @@ Dims Selection::result_shape(const Dims& picked) const {
 Dims inferred_shape(const Dims& x, const Index& index) {
   const Selection selection = select({x, Dims::filled(x.size(), 0)}, index);
   if (selection.is_view()) return selection.rest.shape;
-  Dims picked = selection.flags_shape;
+  Dims index_shape = selection.flags_shape;
   for (const View& array : index.arrays) {
     const bool is_mask = array.dtype == DType::kBool;
-    picked = common_shape(picked, is_mask ? Dims{kUnknown} : array.shape, "the arrays in index");
+    index_shape =
+        common_shape(index_shape, is_mask ? Dims{kUnknown} : array.shape, "the arrays in index");
   }
-  return selection.result_shape(picked);
+  return selection.result_shape(index_shape);
 }
 
 Dims assigned_shape(const Dims& value, const Dims& target) {

@@ -1,4 +1,6 @@
-// An index, as in x[...], and what it selects. This is arithmetic on shapes: it reads no array.
+// Index, the parsed form of the subscript in x[...], and Selection, what it selects from a layout.
+// The eager bindings build an Index from Python objects, and registered ops from text
+// (index_text.h). This is arithmetic on shapes and reads no array, so shape inference uses it too.
 #pragma once
 
 #include <optional>
@@ -10,6 +12,7 @@ namespace safeops {
 
 class Index {
  public:
+  // A flag is a plain True or False.
   enum class Kind { kInteger, kSlice, kNewAxis, kEllipsis, kFlag, kArray };
 
   struct Entry {
@@ -41,8 +44,9 @@ class Index {
   int size_ = 0;
 };
 
-// What is left of x after integers and slices, and the arrays that pick from it. The result has the
-// axes of `rest`, with the picked ones, which are the arrays' broadcast shape, at `outer_rank`.
+// An index split in two. `rest` is the view that its integers and slices leave of x (basic
+// indexing), and `terms` are the arrays that then index it (advanced indexing). The result has the
+// axes of `rest`, with the arrays' broadcast shape inserted at `outer_rank`.
 struct Selection {
   struct Term {
     View array;
@@ -57,10 +61,10 @@ struct Selection {
   // Whether `rest` is the whole answer.
   bool is_view() const { return outer_rank < 0; }
 
-  Dims result_shape(const Dims& picked) const;
+  Dims result_shape(const Dims& index_shape) const;
 };
 
-// Sizes may be kUnknown, in x and in the arrays.
+// Applies an index to a layout. Sizes may be kUnknown, in x and in the arrays.
 Selection select(const Layout& x, const Index& index);
 
 // The shape of x[index] as far as a static graph knows it.

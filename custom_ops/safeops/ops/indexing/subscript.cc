@@ -8,7 +8,8 @@
 namespace safeops {
 namespace {
 
-// The value as it will be written: in the dtype of `target`, apart from it, and of shape `shape`.
+// Returns the value as it will be written: in the dtype of `target`, sharing no memory with it, and
+// broadcast to `shape`.
 View prepared(Device& device, const View& value, const Dims& shape, const View& target) {
   const int dropped = value.rank() - assigned_shape(value.shape, shape).size();
   const View source = value.axes(dropped, value.rank());
@@ -41,16 +42,16 @@ void assign(Device& device, View target, const View& value) {
 void getitem(Device& device, const View& x, const Index& index) {
   const Selection selection = select(x.layout(), index);
   if (selection.is_view()) return contiguous(device, x.at(selection.rest));
-  AdvancedIndex picker(device, x, selection);
-  picker.move(Move::kGather, device.result(x.dtype, picker.shape()));
+  AdvancedIndex advanced(device, x, selection);
+  advanced.move(Move::kGather, device.result(x.dtype, advanced.shape()));
 }
 
 void setitem(Device& device, const View& x, const Index& index, const View& value) {
   const Selection selection = select(x.layout(), index);
   if (selection.is_view()) return assign(device, x.at(selection.rest), value);
-  AdvancedIndex picker(device, x, selection);
-  if (value.count() == 1) return picker.fill(prepared(device, value, {}, x));
-  picker.move(Move::kScatter, prepared(device, value, picker.shape(), x));
+  AdvancedIndex advanced(device, x, selection);
+  if (value.count() == 1) return advanced.fill(prepared(device, value, {}, x));
+  advanced.move(Move::kScatter, prepared(device, value, advanced.shape(), x));
 }
 
 void setitem_copy(Device& device, const View& x, const Index& index, const View& value) {

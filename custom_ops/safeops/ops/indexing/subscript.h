@@ -1,4 +1,6 @@
-// The indexing ops.
+// The indexing ops: x[index], x[index] = value and masked_select. The glue calls them. A basic
+// index becomes a strided copy, and any other a gather or scatter through advanced_index.h.
+// subscript_grad.h has their gradients.
 #pragma once
 
 #include "safeops/device/device.h"
@@ -12,7 +14,7 @@ void getitem(Device& device, const View& x, const Index& index);
 // x[index] = value, in place. `value` is broadcast and cast, and may overlap x.
 void setitem(Device& device, const View& x, const Index& index, const View& value);
 
-// Produces a copy of x with that write.
+// Produces a copy of x in which x[index] = value.
 void setitem_copy(Device& device, const View& x, const Index& index, const View& value);
 
 void masked_select(Device& device, const View& x, const View& mask);

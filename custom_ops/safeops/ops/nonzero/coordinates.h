@@ -1,3 +1,5 @@
+// Turns a flat position into coordinates, like NumPy's unravel_index. The nonzero kernels of both
+// devices call it for each row of their result.
 #pragma once
 
 #include "safeops/base/dims.h"

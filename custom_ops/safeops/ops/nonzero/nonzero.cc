@@ -1,3 +1,4 @@
+// The device-neutral part of nonzero. A hit is a non-zero element.
 #include "safeops/ops/nonzero/nonzero.h"
 
 #include "safeops/tensor/broadcast.h"
@@ -17,7 +18,7 @@ View up_to_hits(View x, int64_t count) {
   return x;
 }
 
-// Waits for the device.
+// Whether x has any non-zero element. Waits for the device.
 bool has_hit(Device& device, const View& x) {
   const View row = device.scratch(DType::kInt64, {1, x.rank()});
   device.nonzero_static(without_repeats(x), -1, row);

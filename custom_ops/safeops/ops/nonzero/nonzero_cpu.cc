@@ -1,4 +1,5 @@
-// nonzero: one pass over the input makes a bitmask, and one over the bitmask writes coordinates.
+// nonzero on the CPU: one pass over the input makes a bitmask (kernels/bitmask/), and one over the
+// bitmask writes the coordinates of its set bits, or hits. nonzero_cuda.cu is the GPU's version.
 #include "safeops/cpu/device.h"
 #include "safeops/cpu/parallel.h"
 #include "safeops/kernels/bitmask/bitmask_cpu.h"

@@ -1,4 +1,5 @@
-// nonzero: one pass over the input makes a bitmask, and one over the bitmask writes coordinates.
+// nonzero on CUDA: one pass over the input makes a bitmask (kernels/bitmask/), and one over the
+// bitmask writes the coordinates of its set bits, or hits. nonzero_cpu.cc is the CPU's version.
 #include "safeops/kernels/bitmask/bitmask_cuda.cuh"
 #include "safeops/ops/nonzero/coordinates.h"
 #include "safeops/tensor/offset_calculator.h"

@@ -11,11 +11,11 @@ void read_slices(Device& device, const View& x, const Slices& slices) {
   contiguous(device, x.at(slice_layout(x.layout(), slices)));
 }
 
-void strided_read(Device& device, const View& x, const Layout& window) {
-  Layout checked = checked_layout(window, x.count());
+void strided_read(Device& device, const View& x, const Layout& layout) {
+  Layout checked = checked_layout(layout, x.count());
   if (checked.shape.contains(0)) return contiguous(device, x.at(checked));
 
-  // Where x flattens to one run, however strided, the window is a view of it.
+  // If x flattens to one run, with any stride, the layout is a view of x and needs no copy of it.
   const Walk<1> flat = walk_over(x);
   if (flat.rank > 1) return contiguous(device, device.scratch_copy(x).at(checked));
   const int64_t stride = flat.axes[0].step[0] / x.width();

@@ -1,4 +1,6 @@
-// The ops that read a view into one dense result.
+// The ops that read a view into one dense result: contiguous, slice, strided_read, broadcast_read
+// and reduce_read. The glue calls them. Each works out a view and hands it to the copy or reduce
+// kernel. reads_grad.h has their gradients.
 #pragma once
 
 #include "safeops/device/device.h"
@@ -8,7 +10,8 @@ namespace safeops {
 
 void contiguous(Device& device, const View& x);
 void read_slices(Device& device, const View& x, const Slices& slices);
-void strided_read(Device& device, const View& x, const Layout& window);
+// `layout` counts in the elements of x, flattened in row-major order.
+void strided_read(Device& device, const View& x, const Layout& layout);
 void broadcast_read(Device& device, const View& x, const Dims& shape);
 void reduce_read(Device& device, const View& x, const Reduction& reduction);
 
