@@ -62,6 +62,23 @@ def test_offsets_and_tiles_without_paddle(tmp_path):
     run(built, UBSAN_OPTIONS="halt_on_error=1", ASAN_OPTIONS="detect_leaks=0")
 
 
+def test_users_own_headers_are_not_hidden(tmp_path):
+    """Our include path comes first, so any name on it but safeops/ would win over the user's."""
+    headers = "core/base.h", "base/dims.h", "cpu/device.h", "cuda/device.h"
+    lines = ['#include "safeops/offsets.h"']
+    for number, header in enumerate(headers):
+        path = tmp_path / "include" / header
+        path.parent.mkdir(parents=True)
+        path.write_text(f"constexpr int kOwn{number} = {number};\n")
+        lines += [f'#include "{header}"', f"static_assert(kOwn{number} == {number});"]
+    lines.append("bool fits() { return safeops::make_offsets<float>({2}, {1}).has_value(); }")
+    # Not beside the headers, where the compiler would look before either include path.
+    source = tmp_path / "op.cc"
+    source.write_text("\n".join(lines) + "\n")
+    folders = so.get_include(), tmp_path / "include"
+    run("g++", "-std=c++17", "-fsyntax-only", *(f"-I{folder}" for folder in folders), source)
+
+
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_example_kernel_compiles_with_nvcc(tmp_path):
     flags = "-std=c++17", "-arch=sm_80", "-Werror=all-warnings", f"-I{so.get_include()}"

@@ -31,6 +31,10 @@ def checkout(tmp_path):
     return copy
 
 
+def files_under(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
 def pip(*arguments):
     return run(sys.executable, "-m", "pip", *arguments, "--no-deps")
 
@@ -53,10 +57,23 @@ def test_git(checkout, tmp_path):
 
 
 def test_sdist_and_wheel(checkout, tmp_path):
+    sources = files_under(checkout / "custom_ops")
+    modules = {name for name in files_under(checkout / "python") if name.endswith(".py")}
+    assert "safeops/offsets.h" in sources
+    assert "paddle_safeops/__init__.py" in modules
+
     run(sys.executable, "-m", "build", "--outdir", tmp_path, checkout, cwd=tmp_path)
     (sdist,), (wheel,) = tmp_path.glob("*.tar.gz"), tmp_path.glob("*-py3-none-any.whl")
     with tarfile.open(sdist) as archive:
-        assert not [name for name in archive.getnames() if name.endswith((".so", ".o"))]
+        in_sdist = {name.partition("/")[2] for name in archive.getnames()}
+    assert not [name for name in in_sdist if name.endswith((".so", ".o"))]
+    assert not {f"custom_ops/{name}" for name in sources} - in_sdist
+    assert not {f"python/{name}" for name in modules} - in_sdist
+    with zipfile.ZipFile(wheel) as archive:
+        in_wheel = set(archive.namelist())
+    assert not {f"paddle_safeops/_sources/{name}" for name in sources} - in_wheel
+    assert not modules - in_wheel
+
     install_and_use(sdist, tmp_path / "from_sdist")
     install_and_use(wheel, tmp_path / "from_wheel")
 
