@@ -52,39 +52,33 @@ class Build:
 
 @dataclass(frozen=True)
 class Fault:
-    """An edit that the emulator must catch, made to a copy of one file."""
+    """An edit that the emulator must catch, made to a copy of one file under custom_ops/safeops."""
 
     file: str
     right: str
     wrong: str
-    #: The one file to compile with it.
-    unit: str
+    #: If `file` is a header, the one source to compile with the edited copy.
+    unit: str = ""
 
 
 FAULTS = {
     "misaligned_vector": Fault(
-        "safeops/kernels/bitmask/bitmask_cuda.cu",
-        "misalignment(x.data) / x.width()",
-        "0",
-        "custom_ops/safeops/kernels/bitmask/bitmask_cuda.cu",
+        "kernels/bitmask/bitmask_cuda.cu", right="misalignment(x.data) / x.width()", wrong="0"
     ),
     "narrow_offsets": Fault(
-        "safeops/tensor/offset_calculator.h",
-        " && walk.reach() <= INT32_MAX",
-        "",
-        "custom_ops/safeops/kernels/copy/copy_cuda.cu",
+        "tensor/offset_calculator.h",
+        right=" && walk.reach() <= INT32_MAX",
+        wrong="",
+        unit="kernels/copy/copy_cuda.cu",
     ),
     "tile_overrun": Fault(
-        "safeops/cuda/tile_io.cuh",
-        "return column(x) + y * stride_y;",
-        "return threadIdx.x * 2 + x * stride_x + y * stride_y;",
-        "custom_ops/safeops/kernels/copy/transpose_cuda.cu",
+        "cuda/tile_io.cuh",
+        right="return column(x) + y * stride_y;",
+        wrong="return threadIdx.x * 2 + x * stride_x + y * stride_y;",
+        unit="kernels/copy/transpose_cuda.cu",
     ),
     "missing_barrier": Fault(
-        "safeops/kernels/copy/transpose_cuda.cu",
-        "    __syncthreads();\n",
-        "",
-        "custom_ops/safeops/kernels/copy/transpose_cuda.cu",
+        "kernels/copy/transpose_cuda.cu", right="    __syncthreads();\n", wrong=""
     ),
 }
 
@@ -135,11 +129,13 @@ def _units(name):
     }
     if name in FAULTS:
         fault = FAULTS[name]
-        text = (ROOT / "custom_ops" / fault.file).read_text()
+        text = (ROOT / _ROOT / fault.file).read_text()
         assert text.count(fault.right) == 1, f"{fault.file} no longer suits the fault {name}"
-        _write_if_changed(OUTPUT / name / fault.file, text.replace(fault.right, fault.wrong))
-        compiler = units.pop(f"../../{fault.unit}").replace(" -I", f" -I{name} -I", 1)
-        source = f"{name}/{fault.file}" if fault.file.endswith(".cu") else f"../../{fault.unit}"
+        edited = f"{name}/safeops/{fault.file}"
+        _write_if_changed(OUTPUT / edited, text.replace(fault.right, fault.wrong))
+        unit = f"../../{_ROOT}/{fault.unit or fault.file}"
+        compiler = units.pop(unit).replace(" -I", f" -I{name} -I", 1)
+        source = unit if fault.unit else edited
         # First, because the linker keeps the first copy of an inline function that it meets.
         units = {source: compiler} | units
     return units
