@@ -33,6 +33,8 @@ class Case:
     #: Each call allocates its own result.
     contenders: dict[str, Callable[[], Any]]
     tolerance: float = 0
+    #: What our contender runs within. Entered before the clock starts.
+    setting: Callable[[], AbstractContextManager[None]] = nullcontext
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ def _agree(ours: Any, theirs: Any, tolerance: float) -> bool:
 
 def check(case: Case) -> None:
     """Raise AssertionError if a peer's result differs from ours."""
-    ours = _arrays(case.contenders[OURS]())
+    with case.setting():
+        ours = _arrays(case.contenders[OURS]())
     for name, run in case.contenders.items():
         if name in (OURS, COPY):
             continue
@@ -119,4 +122,8 @@ def time_in_turns(
 
 def measure(case: Case, wait: Callable[[], None] = lambda: None) -> dict[str, float]:
     """The median seconds per call of each contender."""
-    return time_in_turns({name: Turn(run) for name, run in case.contenders.items()}, wait)
+    turns = {
+        name: Turn(run, case.setting if name == OURS else nullcontext)
+        for name, run in case.contenders.items()
+    }
+    return time_in_turns(turns, wait)

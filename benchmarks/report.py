@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import TypedDict
 
-import chart
 from harness import COPY, OURS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -57,7 +56,10 @@ TARGETS = {
     "generate_fpn_proposals": Target(None, each=15),
     "nms": Target(None, each=5),
     "tiny": Target(None, each=1 / 1.2),
+    "training": Target(1.5, each=1),
 }
+#: Families that are mostly the cost of calls: timed beside Paddle alone, in the default setting.
+CALL_COSTS = {"tiny", "training"}
 #: For the copies, the most that ours may take, as a multiple of a plain copy's time.
 COPY_TARGET = 1.25
 
@@ -85,7 +87,7 @@ def _judged(text: str, is_met: bool) -> str:
 
 
 def family_section(family: str, cases: Cases) -> str:
-    unit, per_second = ("us", 1e6) if family == "tiny" else ("ms", 1e3)
+    unit, per_second = ("us", 1e6) if family in CALL_COSTS else ("ms", 1e3)
     wanted = [(DEFAULT, OURS), (ONE_THREAD, OURS), *((DEFAULT, who) for who in (*PEERS, COPY))]
     columns = [(s, who) for s, who in wanted if any(who in t.get(s, ()) for t in cases.values())]
     names = [who if setting == DEFAULT else f"{who}, {setting}" for setting, who in columns]
@@ -114,7 +116,7 @@ def _target_row(family: str, cases: Cases) -> list[str]:
 
 
 def _settings_table(families: dict[str, Cases]) -> str:
-    varied = {name: list(cases.values()) for name, cases in families.items() if name != "tiny"}
+    varied = {name: list(families[name].values()) for name in families if name not in CALL_COSTS}
     settings = list(next(iter(varied.values()))[0])
     rows = []
     for family, cases in varied.items():
@@ -147,7 +149,7 @@ def summary(families: dict[str, Cases]) -> str:
         "Cases that meet it",
     ]
     tables = [_table(header, [_target_row(*family) for family in families.items()])]
-    if set(families) - {"tiny"}:
+    if set(families) - CALL_COSTS:
         tables.append(_settings_table(families))
     if "copies" in families:
         tables.append(_copy_table(families["copies"]))
@@ -175,6 +177,8 @@ def scaling_table(scaling: list[Growth]) -> str:
 
 def publish(results: Results) -> None:
     """Rewrites the chart, and the parts of the page between `<!-- name -->` and `<!-- end -->`."""
+    import chart  # only this needs Matplotlib
+
     families = results["families"]
     parts = {
         "machine": results["machine"],

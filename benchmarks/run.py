@@ -12,6 +12,8 @@ import re
 import sys
 import time
 import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
+from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 
 # Importing Paddle would otherwise limit every OpenMP runtime, PyTorch's too, to one thread.
@@ -21,40 +23,43 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # for suppo
 
 import numpy as np
 import paddle
-import torch
-import torchvision
 
-import indexing_cases
 import paddle_safeops as so
-import proposal_cases
 import report
 import scaling
 import settings
-import tiny_cases
-import workloads
 from harness import Case, check, measure
 
+#: Each family's module in cases/, which is imported only if the family is asked for.
 FAMILIES = {
-    **workloads.FAMILIES,
-    **indexing_cases.FAMILIES,
-    **proposal_cases.FAMILIES,
-    "tiny": tiny_cases.tiny,
+    "nonzero": "nonzero",
+    "copies": "strided",
+    "reduce_read": "strided",
+    "indexing": "indexing",
+    "generate_proposals": "detection",
+    "generate_fpn_proposals": "detection",
+    "nms": "detection",
+    "tiny": "tiny",
+    "training": "training",
 }
-del FAMILIES["tiny_proposals"]  # which are among the tiny cases
 SCALING = "scaling"
 ATTEMPTS = 3  # at a case, while other processes take CPU time
 
 
-def _machine() -> str:
+def _cases(family: str) -> Iterator[Case]:
+    yield from getattr(import_module(f"cases.{FAMILIES[family]}"), family)()
+
+
+def _machine(peers: dict[str, str]) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     huge_pages = Path("/sys/kernel/mm/transparent_hugepage/enabled")
     mode = re.search(r"\[(\w+)\]", huge_pages.read_text()) if huge_pages.exists() else None
+    versions = {"Paddle": paddle.__version__, "NumPy": np.__version__, **peers}
     return (
         f"{model[1] if model else platform.machine()}, {so.get_num_threads()} cores, "
         f"our `{so.get_instruction_set()}` path, transparent huge pages set to "
         f"`{mode[1] if mode else 'never'}`. Python {platform.python_version()}, "
-        f"Paddle {paddle.__version__}, NumPy {np.__version__}, PyTorch {torch.__version__}, "
-        f"torchvision {torchvision.__version__}."
+        f"{', '.join(f'{name} {version}' for name, version in versions.items())}."
     )
 
 
@@ -80,16 +85,21 @@ def main(chosen: list[str]) -> None:
     known = [*FAMILIES, SCALING]
     if not set(chosen) <= set(known):
         sys.exit(f"usage: run.py [FAMILY...], where the families are {', '.join(known)}")
+    peers = {}
+    if set(chosen or known) - report.CALL_COSTS:
+        peers["PyTorch"] = import_module("torch").__version__
+    if "nms" in (chosen or known):
+        peers["torchvision"] = import_module("torchvision").__version__
     paddle.set_device("cpu")
     settings.use_threads(so.get_num_threads())
-    results = report.Results(machine=_machine(), families={}, scaling=[])
+    results = report.Results(machine=_machine(peers), families={}, scaling=[])
     print(results["machine"])
     for family in chosen or known:
         if family == SCALING:
             results["scaling"] = list(scaling.measure_all())
             print(f"\n{report.scaling_table(results['scaling'])}")
             continue
-        cases = {case.name: _time(case, family != "tiny") for case in FAMILIES[family]()}
+        cases = {case.name: _time(case, family not in report.CALL_COSTS) for case in _cases(family)}
         results["families"][family] = cases
         print(f"\n{report.family_section(family, cases)}", flush=True)
     if results["families"]:

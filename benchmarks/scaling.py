@@ -14,9 +14,9 @@ import paddle
 
 import paddle_safeops as so
 import settings
+from cases.operands import sparse
 from harness import OURS, Case, measure
 from report import Growth
-from workloads import sparse
 
 _ROW_BYTES = 16_000
 _ROWS = 4000  # at the smaller size

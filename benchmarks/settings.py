@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
 import paddle
-import torch
 
 import paddle_safeops as so
 from harness import OURS, Case, Turn, time_in_turns
@@ -21,7 +21,8 @@ _LIBC = ctypes.CDLL(None, use_errno=True)
 def use_threads(count: int) -> None:
     so.set_num_threads(count)
     paddle.base.core.set_num_threads(count)
-    torch.set_num_threads(count)  # last, since it may share an OpenMP runtime with Paddle
+    if torch := sys.modules.get("torch"):  # last, since it may share an OpenMP runtime with Paddle
+        torch.set_num_threads(count)
 
 
 @contextmanager

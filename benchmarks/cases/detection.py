@@ -164,11 +164,3 @@ def tiny_proposals() -> Iterator[Case]:
     for op, size, arguments in calls:
         ours, theirs = (functools.partial(getattr(ops, op), *arguments) for ops in (so, _stock))
         yield Case(f"{op}, {size}", {OURS: ours, "Paddle": theirs}, tolerance=1e-4)
-
-
-FAMILIES = {
-    "generate_proposals": generate_proposals,
-    "generate_fpn_proposals": generate_fpn_proposals,
-    "nms": nms,
-    "tiny_proposals": tiny_proposals,
-}

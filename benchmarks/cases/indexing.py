@@ -99,6 +99,3 @@ def indexing() -> Iterator[Case]:
     rows = RNG.permutation(len(table))[:50_000]
     yield _write("scatter 50,000 rows", table, rows, _floats(len(rows), 128))
     yield _write("scatter 2M elements", flat, RNG.permutation(len(flat))[: 2**21], _floats(2**21))
-
-
-FAMILIES = {"indexing": indexing}

@@ -1,107 +1,19 @@
-"""The cases of nonzero, the copies and reduce_read.
-
-Families are generators, so that only one case's tensors exist at a time.
-"""
+"""The cases of the copies and reduce_read."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import paddle
-import torch
 
 import paddle_safeops as so
+from cases.operands import Operand, View, permuted, small_integers, whole
 from harness import COPY, OURS, Case
-
-#: Makes a view of a NumPy array. Every contender gets the same strides over the same values.
-View = Callable[[Any], Any]
-
-RNG = np.random.default_rng(0)
-
-
-def sparse(shape: list[int], dtype: str, density: float) -> Any:
-    return (RNG.integers(0, 10_000, shape, "uint16") < 10_000 * density).astype(dtype)
-
-
-def small_integers(shape: list[int], dtype: str) -> Any:
-    return RNG.integers(-50, 50, shape, "int8").astype(dtype)
-
-
-def _whole(x: Any) -> Any:
-    return x
-
-
-def permuted(*axes: int) -> View:
-    return lambda x: x.transpose(axes)
 
 
 def _broadcast(*shape: int) -> View:
     return lambda x: np.broadcast_to(x, shape)
-
-
-class Operand:
-    """One view in each library, over storage that the library has allocated itself."""
-
-    def __init__(self, base: Any, view: View = _whole) -> None:
-        self.array = view(base)
-        shape = self.array.shape
-        strides = [step // base.itemsize for step in self.array.strides]
-        offset = self.array.ctypes.data - base.ctypes.data
-        storage = paddle.to_tensor(base)
-        #: A new tensor each time, since stock's `contiguous` makes its receiver dense.
-        self.new_paddle = partial(paddle.as_strided, storage, shape, strides, offset)
-        self.paddle = storage if self.array is base else self.new_paddle()
-        # PyTorch has no negative strides, so it gets those axes forwards, to flip.
-        self.reversed_axes = [axis for axis, stride in enumerate(strides) if stride < 0]
-        lowest = offset // base.itemsize + sum(
-            (shape[a] - 1) * strides[a] for a in self.reversed_axes
-        )
-        self.torch = torch.tensor(base).as_strided(shape, [*map(abs, strides)], lowest)
-
-
-def nonzero_case(
-    shape: list[int], dtype: str, density: float, name: str = "", view: View = _whole
-) -> Case:
-    x = Operand(sparse(shape, dtype, density), view)
-
-    def numpy() -> Any:
-        mask = x.array if dtype == "bool" else x.array != 0
-        return np.flatnonzero(mask)[:, None] if mask.ndim == 1 else np.argwhere(mask)
-
-    contenders = {
-        OURS: lambda: so.nonzero(x.paddle),
-        "Paddle": lambda: paddle.nonzero(x.paddle),
-        "NumPy": numpy,
-        "PyTorch": x.torch.nonzero,
-    }
-    if dtype == "float16":  # Paddle has no such CPU kernel
-        del contenders["Paddle"]
-    return Case(f"{dtype} {shape}{name and ', '}{name}, {100 * density:g}% set", contenders)
-
-
-def nonzero() -> Iterator[Case]:
-    yield nonzero_case([1000], "float32", 0.1)
-    yield nonzero_case([100, 100], "bool", 0.5)
-    yield nonzero_case([268_569], "bool", 0.001)
-    yield nonzero_case([1000, 81], "float32", 0.05)
-    yield nonzero_case([1_000_000], "int64", 0.5)
-    yield nonzero_case([2**24], "bool", 0.001)
-    yield nonzero_case([2**22], "bool", 0.9)
-    yield nonzero_case([4096, 4096], "float32", 0.01)
-    yield nonzero_case([2048, 2048], "bool", 0.5)
-    yield nonzero_case([1_000_000, 4], "bool", 0.9)
-    yield nonzero_case([8, 512, 1024], "float16", 0.1)
-    yield nonzero_case([64, 256, 256], "float32", 0.9)
-    yield nonzero_case([16, 64, 64, 64], "int64", 0.1)
-    yield nonzero_case([8, 200, 336, 3], "float16", 0.5)
-    yield nonzero_case([10_000, 10_000], "bool", 0.001)
-    yield nonzero_case([100_000_000], "float32", 0.01)
-    yield nonzero_case([2000, 1635], "int64", 0.05, "misaligned rows", lambda x: x[1:, 1:])
-    yield nonzero_case([3000, 3000], "float32", 0.01, "transposed", permuted(1, 0))
-    yield nonzero_case([4096, 4096], "bool", 0.01, "step 2", lambda x: x[:, ::2])
 
 
 def copy_case(name: str, shape: list[int], dtype: str, view: View) -> Case:
@@ -148,7 +60,7 @@ def copies() -> Iterator[Case]:
 
 
 def reduce_case(
-    op: str, shape: list[int], dtype: str, axes: list[int], name: str = "", view: View = _whole
+    op: str, shape: list[int], dtype: str, axes: list[int], name: str = "", view: View = whole
 ) -> Case:
     x = Operand(small_integers(shape, dtype), view)
     in_paddle, in_numpy = getattr(paddle, op), getattr(x.array, op)
@@ -183,6 +95,3 @@ def reduce_read() -> Iterator[Case]:
     yield reduce_case("sum", [4096, 4096], "float32", [1], "transposed", permuted(1, 0))
     yield reduce_case("sum", [4096, 4096], "float32", [1], "step 2", lambda x: x[:, ::2])
     yield reduce_case("max", [4096, 4096], "float32", [0], "cropped", lambda x: x[9:-9, 9:-9])
-
-
-FAMILIES = {"nonzero": nonzero, "copies": copies, "reduce_read": reduce_read}

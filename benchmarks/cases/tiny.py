@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import paddle
-import proposal_cases
-from workloads import sparse
 
 import paddle_safeops as so
+from cases.detection import tiny_proposals
+from cases.operands import sparse
 from harness import OURS, Case
 from support import rpn
 
@@ -80,7 +80,7 @@ def tiny() -> Iterator[Case]:
         x = paddle.to_tensor(sparse(shape, "float32", 0.3))
         for name, (ours, stock) in (_reads(x) | _indexing(x)).items():
             yield Case(f"{name}, {shape}", {OURS: ours, "Paddle": stock})
-    yield from proposal_cases.tiny_proposals()
+    yield from tiny_proposals()
     yield from _fused_proposals()
 
 
