@@ -209,16 +209,17 @@ def torch_stage(levels: list[list[torch.Tensor]], pre: int, post: int) -> list[t
 
 def stage_case(images: int, pre: int, clustered: bool) -> Case:
     size, post = ((40, 48), 50) if REHEARSAL else ((800, 1344), 1000)
-    arrays = rpn.pyramid(images, *size, clustered=clustered)
+    arrays = rpn.fpn_levels(images, *size, clustered=clustered)
     arrays[2] = [arrays[2]]
     lists = [[torch.from_numpy(array).to(DEVICE) for array in entry] for entry in arrays]
     levels = [[s, d, lists[2][0], a, v] for s, d, a, v in zip(*lists[:2], *lists[3:])]
     tensors = [tensor for entry in lists for tensor in entry]
+    counts = len(levels), len(levels), len(levels), True, len(levels)  # variances are optional
     options = pre, post, 0.7, 0.1, 1.0, False, True, False
     return Case(
         f"batch {images}, {pre}/{post}, {'clustered' if clustered else 'random'}",
         {
-            OURS: ours("generate_fpn_proposals", tensors, *map(len, lists), *options),
+            OURS: ours("generate_fpn_proposals", tensors, *counts, *options),
             "PyTorch": lambda: torch_stage(levels, pre, post),
         },
         tolerance=1e-3,
@@ -237,7 +238,7 @@ def nms_case(count: int, per_object: int) -> Case:
     return Case(
         f"{count} boxes, {per_object} per object",
         {
-            OURS: ours("nms", [boxes, scores], 1, 1, 0, 0.5, count, False),
+            OURS: ours("nms", [boxes, scores], True, False, 0.5, count, False),
             "PyTorch": lambda: torchvision.ops.nms(boxes, scores, 0.5),
         },
     )

@@ -9,10 +9,10 @@ def pytest_generate_tests(metafunc):
     name = metafunc.config.getoption("backend")
     if name == "paddle":
         import paddle_safeops
-        from support.paddle_backend import DOORS, PLACES
+        from support.paddle_backend import PLACES, ROUTES
 
         targets = [*paddle_safeops.instruction_sets(), *PLACES[1:]]
-        variants = [f"{door}-{target}" for door in DOORS for target in targets]
+        variants = [f"{route}-{target}" for route in ROUTES for target in targets]
     else:
         from native.backend import open_backend
 
@@ -36,12 +36,12 @@ def ops(request):
     import paddle_safeops
     from support.paddle_backend import PaddleBackend, through
 
-    door, target = request.param.split("-")
+    route, target = request.param.split("-")
     best, threads = paddle_safeops.get_instruction_set(), paddle_safeops.get_num_threads()
     paddle.set_device("gpu" if target == "gpu" else "cpu")
     paddle_safeops.set_instruction_set(best if target == "gpu" else target)
     paddle_safeops.set_num_threads(3)  # uneven pieces, however many cores there are
-    with through(door):
+    with through(route):
         yield PaddleBackend()
     paddle_safeops.set_instruction_set(best)
     paddle_safeops.set_num_threads(threads)

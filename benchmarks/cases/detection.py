@@ -87,7 +87,7 @@ class _StockStage:
 
 
 def _stage_case(images: int, pre: int, post: int, clustered: bool) -> Case:
-    *lists, _ = rpn.pyramid(images, 800, 1344, clustered=clustered)
+    *lists, _ = rpn.fpn_levels(images, 800, 1344, clustered=clustered)
     inputs: list[Any] = [
         list(map(paddle.to_tensor, x)) if isinstance(x, list) else paddle.to_tensor(x)
         for x in lists

@@ -46,7 +46,7 @@ def test_sizes_that_depend_on_the_data_are_refused(ops):
         ("nonzero_static", indexing.getitem, [x, x > 0]),
         ("nms_static", ops.nms, [boxes, 0.5, scores]),
         ("generate_proposals_static", ops.generate_proposals, rpn.level(1, 3, 4, 5)),
-        ("generate_fpn_proposals_static", ops.generate_fpn_proposals, rpn.pyramid(1, 20, 24)),
+        ("generate_fpn_proposals_static", ops.generate_fpn_proposals, rpn.fpn_levels(1, 20, 24)),
     ]:
         with pytest.raises(RuntimeError, match=f"cannot be captured .* {fixed_shape_form}"):
             op(*arguments)

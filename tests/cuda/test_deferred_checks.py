@@ -107,3 +107,13 @@ def test_launches_and_waits(ops, deferred, cost):
         assert cost(indexing.setitem_grads, index, x[index], x)[1] == 0
     assert cost(indexing.getitem, x, (rows[:, None], rows)) == (3, 0)
     assert cost(indexing.setitem, x, x[:, 0] > 0, zero)[1] == 0
+
+
+def test_checking_during_capture_is_refused_and_loses_nothing(ops, deferred, machine):
+    machine.capturing = 1
+    NativeIndexing(ops).getitem(arange(5), np.array([9]))
+    with pytest.raises(RuntimeError, match="during graph capture"):
+        deferred()
+    machine.capturing = 0
+    with pytest.raises(IndexError, match="index 9"):
+        deferred()

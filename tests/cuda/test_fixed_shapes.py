@@ -18,14 +18,14 @@ def test_proposals_never_wait_and_cost_the_same_for_any_batch(ops, cost, nms_thr
 
 def test_the_fused_stage_never_waits_for_any_batch_or_levels(ops, cost):
     costs = {
-        cost(ops.generate_fpn_proposals_static, *rpn.pyramid(images, 20, 24, levels=levels))
+        cost(ops.generate_fpn_proposals_static, *rpn.fpn_levels(images, 20, 24, levels=levels))
         for images, levels in [(1, 1), (1, 5), (6, 3)]
     }
     assert costs == {(9, 0)}  # the variable form's launches, and a memset each for rois and scores
 
 
 def test_several_rounds_of_nms_do_not_wait(ops, cost):
-    inputs = rpn.pyramid(1, 80, 80, levels=2)
+    inputs = rpn.fpn_levels(1, 80, 80, levels=2)
     assert cost(ops.generate_fpn_proposals_static, *inputs, post_nms_top_n=5)[1] == 0
 
 
@@ -35,7 +35,7 @@ def test_a_list_long_enough_for_the_device_wide_sort_does_not_wait(ops, cost):
 
 
 def test_a_long_table_of_levels_does_not_wait(ops, cost):
-    inputs = [x * 40 if isinstance(x, list) else x for x in rpn.pyramid(1, 4, 4, levels=1)]
+    inputs = [x * 40 if isinstance(x, list) else x for x in rpn.fpn_levels(1, 4, 4, levels=1)]
     assert cost(ops.generate_fpn_proposals_static, *inputs)[1] == 0
 
 
@@ -53,6 +53,6 @@ def test_padding_costs_nms_no_launch(ops, cost):
 def test_empty_inputs_do_not_wait(ops, cost):
     scores, *others = rpn.level(2, 3, 5, 6)
     assert cost(ops.generate_proposals_static, scores[:, :0], *others)[1] == 0
-    scores, *others = rpn.pyramid(2, 8, 8, levels=1)
+    scores, *others = rpn.fpn_levels(2, 8, 8, levels=1)
     assert cost(ops.generate_fpn_proposals_static, [scores[0][:, :0]], *others)[1] == 0
     assert cost(ops.nms_static, np.zeros((0, 4), "float32"), 5000)[1] == 0

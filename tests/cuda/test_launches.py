@@ -35,7 +35,7 @@ def test_proposals_cost_the_same_for_any_batch(ops, cost):
 
 def test_the_fused_stage_costs_the_same_for_any_batch_and_any_levels(ops, cost):
     costs = {
-        cost(ops.generate_fpn_proposals, *rpn.pyramid(images, 20, 24, levels=levels))
+        cost(ops.generate_fpn_proposals, *rpn.fpn_levels(images, 20, 24, levels=levels))
         for images, levels in [(1, 1), (1, 5), (6, 3)]
     }
     assert costs == {(7, 1)}
@@ -43,7 +43,7 @@ def test_the_fused_stage_costs_the_same_for_any_batch_and_any_levels(ops, cost):
 
 def test_the_fused_stage_stops_once_an_image_is_full(ops, cost, counters):
     """Neither level reaches its own limit, but their first rounds hold the image's best boxes."""
-    scores, deltas, sizes, anchors, _ = rpn.pyramid(1, 96, 112, levels=1)
+    scores, deltas, sizes, anchors, _ = rpn.fpn_levels(1, 96, 112, levels=1)
     inputs = scores * 2, deltas * 2, sizes, anchors * 2
     barriers = []
     for wanted in (1500, 4000):

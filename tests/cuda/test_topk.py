@@ -83,13 +83,13 @@ def test_ties_between_planes_go_by_anchor_number(ops, kind):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_lists_of_unequal_length(ops, dtype):
     """One level is long, three are short, and the last has fewer scores than are wanted."""
-    scores, deltas, *rest = rpn.pyramid(2, 444, 452, dtype)
+    scores, deltas, *rest = rpn.fpn_levels(2, 444, 452, dtype)
     scores = [made("some_ties", level.shape, dtype, seed) for seed, level in enumerate(scores)]
     check_proposals(ops, "generate_fpn_proposals", [scores, [0 * d for d in deltas], *rest], 200)
 
 
 def test_whole_lists_of_unequal_length(ops):
-    scores, deltas, *rest = rpn.pyramid(1, 100, 112, levels=3)
+    scores, deltas, *rest = rpn.fpn_levels(1, 100, 112, levels=3)
     check_proposals(ops, "generate_fpn_proposals", [scores, [0 * d for d in deltas], *rest], 0)
 
 
@@ -131,7 +131,7 @@ def test_only_long_lists_take_more_launches(ops, cost):
 
 def test_long_lists_cost_the_same_for_any_batch_and_any_levels(ops, cost):
     def stage(images, side, levels):
-        inputs = rpn.pyramid(images, side, side, levels=levels)
+        inputs = rpn.fpn_levels(images, side, side, levels=levels)
         return cost(ops.generate_fpn_proposals, *inputs, pre_nms_top_n=20)
 
     launches, waits = stage(1, 40, 1)

@@ -74,7 +74,8 @@ def run_logged(command, seconds, log, environment):
 
 
 def paddle_sees_a_gpu():
-    code = "import paddle; raise SystemExit(not paddle.device.cuda.device_count())"
+    # Counting GPUs is not enough: the first tensor also needs cuDNN.
+    code = "import paddle; paddle.to_tensor([1], place='gpu:0').numpy()"
     return subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 

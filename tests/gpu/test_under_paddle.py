@@ -64,7 +64,9 @@ def test_work_follows_a_side_stream():
     with paddle.device.stream_guard(side):
         x = slow_ones()
         assert not side.query()  # so the work went to this stream
-        assert so.reduce_read(x).numpy() == 4096**2
+        total = so.reduce_read(x)
+    side.synchronize()  # numpy() copies on the default stream
+    assert total.numpy() == 4096**2
 
 
 def test_other_threads():
@@ -111,22 +113,27 @@ def test_graph_capture():
     from paddle.device.cuda.graphs import CUDAGraph
 
     x, rows, graph = T(arange(5, 2)), T([4, 0]), CUDAGraph()
-    graph.capture_begin()
-    picked = so.getitem(x, rows)
+    try:
+        graph.capture_begin()
+    except RuntimeError as error:  # Paddle opens cuBLAS, cuDNN and cuSOLVER first
+        if "dynamic library" not in str(error):
+            raise
+        pytest.skip("Paddle cannot load the libraries that it needs to capture a graph")
+    gathered = so.getitem(x, rows)
     with pytest.raises(RuntimeError, match="use nonzero_static"):
         so.nonzero(x)
     graph.capture_end()
     so.setitem(rows, ..., [1, 2])
     graph.replay()
-    assert_same(picked.numpy(), arange(5, 2)[1:3])
-    del picked
+    assert_same(gathered.numpy(), arange(5, 2)[1:3])
+    del gathered
     graph.reset()
 
 
 def test_gradients():
     x, grad = T(arange(4, 2), stop_gradient=False), arange(3, 2)
-    picked = so.getitem(so.getitem(x, slice(1, None)), T([0, 2, 0]))
-    (x_grad,) = paddle.grad(picked, x, T(grad))
+    gathered = so.getitem(so.getitem(x, slice(1, None)), T([0, 2, 0]))
+    (x_grad,) = paddle.grad(gathered, x, T(grad))
     assert x_grad.numpy().tolist() == [[0, 0], [4, 6], [0, 0], [2, 3]]
     assert x_grad.place._equals(x.place)
 
@@ -140,8 +147,8 @@ def test_a_host_value_gets_its_gradient_on_the_host():
 
 def test_host_inputs_join_the_others():
     shape, rows = T([5, 6, 7], place="cpu"), T([2, 0])
-    picked = so.getitem(shape, rows)
-    assert (picked.numpy().tolist(), picked.place._equals(rows.place)) == ([7, 5], True)
+    gathered = so.getitem(shape, rows)
+    assert (gathered.numpy().tolist(), gathered.place._equals(rows.place)) == ([7, 5], True)
     so.setitem(shape, rows, rows)
     assert (shape.numpy().tolist(), shape.place.is_cpu_place()) == ([0, 6, 2], True)
 
@@ -171,7 +178,7 @@ def test_batches_of_a_data_loader():
     so.patch_report(reset=True)
     so.patch()
     batch[0, 0] = 99
-    picked = batch[::-1, [0, 1]]
-    assert picked.numpy().tolist() == [[9, 10], [6, 7], [3, 4], [99, 1]]
-    assert picked.place.is_gpu_place() == (DEVICE == "gpu")
+    gathered = batch[::-1, [0, 1]]
+    assert gathered.numpy().tolist() == [[9, 10], [6, 7], [3, 4], [99, 1]]
+    assert gathered.place.is_gpu_place() == (DEVICE == "gpu")
     assert so.patch_report().passed == {}

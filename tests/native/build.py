@@ -83,7 +83,7 @@ FAULTS = {
 
 _EMULATOR = Build(
     {_SANITIZED: _SHARED, _EMULATED: [*_CUDA, "tests/native/emulator/*.cc"]},
-    f"g++ {_SANITIZE}",
+    f"g++ {_SANITIZE} -Wl,-soname,libcuda.so.1",
     ("forward", "backward", "shuffled"),
 )
 BUILDS = {

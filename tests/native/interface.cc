@@ -111,8 +111,8 @@ class TestCall final : public OpCall {
   const int64_t* words_;
 };
 
-// `name` is an op's, or for a derivative like "setitem.value.gradient" or "reduce_read.x.tangent". A
-// derivative's first tensor is the one that it maps.
+// `name` is an op's, or for a derivative like "setitem.value.gradient" or "reduce_read.x.tangent".
+// A derivative's first tensor is the one that it maps.
 void run(const std::string& name, Memory& memory, const Array* tensors, const int64_t* words) {
   const std::string stem = name.substr(0, name.find('.'));
   const auto has_stem = [&](const Op& op) { return op.name == stem; };

@@ -1,7 +1,7 @@
 import paddle
 import pytest
 
-from support.paddle_backend import DOORS, PLACES, through
+from support.paddle_backend import PLACES, ROUTES, through
 
 
 @pytest.fixture(params=PLACES, autouse=True)
@@ -10,8 +10,8 @@ def place(request):
     return request.param
 
 
-@pytest.fixture(params=DOORS)
-def door(request):
+@pytest.fixture(params=ROUTES)
+def route(request):
     with through(request.param):
         yield request.param
 

@@ -6,7 +6,7 @@ import paddle_safeops as so
 from support import rpn
 from support.arrays import arange, assert_same
 
-pytestmark = pytest.mark.usefixtures("door")
+pytestmark = pytest.mark.usefixtures("route")
 T = paddle.to_tensor
 X = arange(4, 6)
 

@@ -26,23 +26,23 @@ def x(marked, place):
     return marked if place == "cpu" else marked.cuda()
 
 
-def test_nonzero(x, door):
+def test_nonzero(x, route):
     assert so.nonzero(x).tolist() == [list(mark) for mark in MARKS]
     flat = paddle.as_strided(x, [ROWS * COLUMNS], [1])
     assert so.nonzero_static(flat, 4)[3].item() == ROWS * COLUMNS - 1
 
 
-def test_reads(x, door):
+def test_reads(x, route):
     assert so.contiguous(so.slice(x, [1], [3], [4])).tolist() == [[1], [0], [0], [0], [3]]
     assert so.strided_read(x, [2], [-(3 * COLUMNS - 1)], ROWS * COLUMNS - 1).tolist() == [4, 2]
     assert so.reduce_read(x, 1).tolist() == [1, 0, 2, 0, 7]
 
 
-def test_indexing_reads(x, door):
+def test_indexing_reads(x, route):
     assert so.getitem(x, (slice(None), paddle.to_tensor([3]))).tolist() == [[1], [0], [0], [0], [3]]
     assert so.getitem(x, ([4, 2], paddle.to_tensor([-1, 0], "int32"))).tolist() == [4, 2]
     assert so.getitem(x, ([False] * 4 + [True], slice(3, 4))).tolist() == [[3]]
-    flat = so.as_strided(x, [ROWS * COLUMNS], [1]) if door == "eager" else x.reshape([-1])
+    flat = so.as_strided(x, [ROWS * COLUMNS], [1]) if route == "eager" else x.reshape([-1])
     assert so.getitem(flat, [4 * COLUMNS + 3, 3]).tolist() == [3, 1]
 
 

@@ -8,7 +8,7 @@ import paddle_safeops as so
 from support import rpn
 from support.arrays import arange, assert_same, values
 
-pytestmark = pytest.mark.usefixtures("door")
+pytestmark = pytest.mark.usefixtures("route")
 T = paddle.to_tensor
 
 

@@ -25,7 +25,7 @@ def large_calls():
     """Calls that are large enough to start threads, with every tensor that they read."""
     x = T(RNG.integers(0, 2, (600, 600)).astype("float32"))
     mask, rows = x > 0, T(RNG.integers(0, 600, 900))
-    maps = to_tensors(rpn.pyramid(2, 256, 320, levels=3))
+    maps = to_tensors(rpn.fpn_levels(2, 256, 320, levels=3))
     boxes = T(rpn.objects(3000, 800, 800, RNG).astype("float32"))
     scores, labels, counts = T(RNG.random(3000, "float32")), T(np.arange(3000) % 3), T([900, 2100])
     calls = [

@@ -1,6 +1,6 @@
 """Gives one op invalid and extreme arguments. test_extremes.py runs this in a child process.
 
-Each outcome must be a documented exception or the reference's answer, through both doors.
+Each outcome must be a documented exception or the reference's answer, on both routes.
 """
 
 import copy
@@ -92,9 +92,9 @@ def converted(value):
     return to_tensor(value) if isinstance(value, np.ndarray) else value
 
 
-def outcome(op, arguments, door):
+def outcome(op, arguments, route):
     """The results, the class of the exception, or None for results too large to look at."""
-    with through(door):
+    with through(route):
         try:
             results = flattened(getattr(so, op)(**{k: converted(v) for k, v in arguments.items()}))
         except ERRORS as error:
@@ -121,10 +121,10 @@ def check(op, arguments):
     if unusual or eager is None:
         return False
     if not isinstance(eager, list):
-        assert not isinstance(registered, list), f"only the eager door raises {eager}"
+        assert not isinstance(registered, list), f"only the eager route raises {eager}"
         return False
     if op != "as_strided":  # whose graph form has no bytes between elements
-        assert isinstance(registered, list), f"only the registered door raises {registered}"
+        assert isinstance(registered, list), f"only the registered route raises {registered}"
         assert_close(registered, eager)
     try:
         expected = flattened(CALLS[op][1](**copy.deepcopy(arguments)))

@@ -4,7 +4,7 @@ import pytest
 
 import paddle_safeops as so
 from support.calls import CALLS, flattened, leaves, replaced
-from support.paddle_backend import DOORS, through, to_tensors
+from support.paddle_backend import ROUTES, through, to_tensors
 from support.processes import ROOT
 from support.scripts import run_script
 
@@ -44,9 +44,9 @@ def spellings(value):
     return [tuple(value)] if isinstance(value, list) else []
 
 
-@pytest.mark.parametrize("door", DOORS)
+@pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("op", [op for op, (arguments, _) in CALLS.items() if len(arguments) > 2])
-def test_arguments_as_people_pass_them(op, door):
+def test_arguments_as_people_pass_them(op, route):
     arguments = CALLS[op][0]
     tensors = {name: to_tensors(value) for name, value in arguments.items()}
     expected = [result.tolist() for result in flattened(getattr(so, op)(**tensors))]
@@ -56,6 +56,6 @@ def test_arguments_as_people_pass_them(op, door):
                 continue  # there an array of one element is another index than a number
             is_tensor = isinstance(value, np.ndarray) or isinstance(spelling, tuple)
             changed = replaced(tensors, path, to_tensors(spelling) if is_tensor else spelling)
-            with through(door):
+            with through(route):
                 results = flattened(getattr(so, op)(**changed))
             assert [result.tolist() for result in results] == expected, (path, spelling)

@@ -81,7 +81,7 @@ CALLS = {
         _with_maps(reference.generate_proposals),
     ),
     "generate_fpn_proposals": (
-        dict(zip(_MAPS, rpn.pyramid(2, 16, 24, levels=2))) | _OPTIONS,
+        dict(zip(_MAPS, rpn.fpn_levels(2, 16, 24, levels=2))) | _OPTIONS,
         _with_maps(reference.generate_fpn_proposals),
     ),
     "generate_proposals_static": (
@@ -89,7 +89,7 @@ CALLS = {
         _with_maps(reference.generate_proposals_static),
     ),
     "generate_fpn_proposals_static": (
-        dict(zip(_MAPS, rpn.pyramid(2, 16, 24, levels=2))) | _OPTIONS | {"post_nms_top_n": 24},
+        dict(zip(_MAPS, rpn.fpn_levels(2, 16, 24, levels=2))) | _OPTIONS | {"post_nms_top_n": 24},
         _with_maps(reference.generate_fpn_proposals_static),
     ),
     "distribute_fpn_proposals": (

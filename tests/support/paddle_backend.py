@@ -12,15 +12,15 @@ import paddle_safeops
 from paddle_safeops._runtime import graph
 from support.arrays import INTEGERS, placed, storage
 
-DOORS = ["eager", "registered"]
+ROUTES = ["eager", "registered"]
 PLACES = ["cpu", "gpu"] if paddle.device.cuda.device_count() else ["cpu"]
 # Dtypes that paddle.to_tensor cannot make, though some versions have them.
 _VIEWED_DTYPES = {"uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2"}
 
 
-def through(door):
-    """Inside, calls in eager mode take this door."""
-    if door == "eager":
+def through(route):
+    """Inside, calls in eager mode take this route."""
+    if route == "eager":
         return contextlib.nullcontext()
     return mock.patch.object(graph, "is_eager", return_value=False)
 

@@ -32,7 +32,7 @@ def level(images, per_cell, height, width, dtype="float32", stride=8, seed=0, cl
     return [array.astype(dtype) for array in (scores, deltas, sizes, anchors, variances)]
 
 
-def pyramid(images, height, width, dtype="float32", levels=5, seed=0, clustered=False):
+def fpn_levels(images, height, width, dtype="float32", levels=5, seed=0, clustered=False):
     """Lists of scores and deltas, the image sizes, and lists of anchors and variances.
 
     Strides start at 4 pixels. No two scores of an image are equal. With `clustered`, scores and

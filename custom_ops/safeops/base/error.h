@@ -20,7 +20,7 @@ enum class ErrorKind {
   kNoMachineCode,  // the library holds no code that this GPU and its driver can run
   kForeignDevice,  // a tensor is on neither the CPU nor a CUDA GPU
   kMixedDevices,   // the tensors are on different GPUs
-  kLeafView,  // a constant is written to a leaf that needs a gradient, through a partial view
+  kLeafView,       // a constant is written to a leaf that needs a gradient, through a partial view
 };
 
 class Error : public std::runtime_error {

@@ -51,13 +51,19 @@ void IndexLog::raise_if_filled(int device) {
        entry.position, ", which is out of range for axis ", entry.axis, " of size ", entry.size);
 }
 
-void IndexLog::wait_and_raise() {
+void IndexLog::wait_and_raise(FunctionRef<cudaStream_t(int)> stream_of) {
   const auto opened = [] {
     const std::lock_guard lock(logs_mutex);
     return logs;
   }();
   for (const auto& [device, log] : opened) {
     const DeviceGuard guard(device);
+    cudaStreamCaptureStatus capture;
+    check(cudaStreamIsCapturing(stream_of(device), &capture), "tell whether it is capturing");
+    if (capture != cudaStreamCaptureStatusNone) {
+      fail(ErrorKind::kDevice, "cannot wait for GPU ", device,
+           " during graph capture. Call it after a replay");
+    }
     check(cudaDeviceSynchronize(), "finish its work");
     raise_if_filled(device);
   }

@@ -5,7 +5,11 @@
 // Each GPU's log lies in host memory that the GPU can write, so looking at it costs one load.
 #pragma once
 
+#include <cuda_runtime.h>
+
 #include <cstdint>
+
+#include "safeops/base/function_ref.h"
 
 namespace safeops::cuda {
 
@@ -26,8 +30,9 @@ struct IndexLog {
   // it does not wait.
   static void raise_if_filled(int device);
 
-  // Waits for every GPU that has a log, and throws for the first entry.
-  static void wait_and_raise();
+  // Waits for every GPU that has a log, and throws for the first entry. Waiting would spoil a graph
+  // capture, so this refuses while the stream that `stream_of` gives for a GPU is being captured.
+  static void wait_and_raise(FunctionRef<cudaStream_t(int)> stream_of);
 };
 
 }  // namespace safeops::cuda

@@ -2,6 +2,8 @@
 // the thread's previous context through the driver.
 #include "safeops/cuda/runtime.h"
 
+#include <dlfcn.h>
+
 #include <map>
 #include <mutex>
 
@@ -34,8 +36,9 @@ void check_support(cudaError_t status, int device, const char* action) {
 
 // The driver's functions that get and set a thread's context. The runtime cannot say whether a
 // thread has a context: on a new thread it answers GPU 0, and selecting that "again" creates a
-// context there, at hundreds of megabytes for each rank of a job. The functions are looked up
-// through the runtime, so that the library loads without a driver.
+// context there, at hundreds of megabytes for each rank of a job. The driver is opened by name, so
+// that the library loads without one. Asking the runtime for the functions would create that very
+// context in CUDA 11.
 struct Driver {
   int (*get_context)(void**);
   int (*set_context)(void*);
@@ -49,14 +52,9 @@ struct Driver {
  private:
   template <class Function>
   static Function* find(const char* name, int device) {
-    void* address = nullptr;
-#if CUDART_VERSION >= 13000
-    const auto status = cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault);
-#else
-    const auto status = cudaGetDriverEntryPoint(name, &address, cudaEnableDefault);
-#endif
-    const bool is_missing = status == cudaSuccess && !address;
-    check_support(is_missing ? cudaErrorInsufficientDriver : status, device, "reach its driver");
+    void* const library = dlopen("libcuda.so.1", RTLD_NOW);
+    void* const address = library ? dlsym(library, name) : nullptr;
+    if (!address) check_support(cudaErrorInsufficientDriver, device, "reach its driver");
     return reinterpret_cast<Function*>(address);
   }
 };

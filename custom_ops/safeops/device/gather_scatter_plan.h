@@ -39,7 +39,7 @@ struct IndexArray {
 };
 
 // The direction of a gather or scatter.
-enum class Move {
+enum class Direction {
   kGather,   // values = x[index]
   kScatter,  // x[index] = values; of entries with the same offset, the last wins
   kAdd,      // scatter-add; for aligned float32 and float64
@@ -57,7 +57,7 @@ inline constexpr int kValues = 1;
 // entry. In the values, `outer_rank` of the block's axes come before the entries. The two views
 // have one shape and dtype, and are not empty.
 struct GatherScatterPlan {
-  Move direction;
+  Direction direction;
   View indexed, values;
   int outer_rank;
   int64_t values_step;

@@ -1,5 +1,5 @@
-// One run of one op under Paddle: the device that it runs on, and its memory from Paddle's allocator.
-// The eager bindings, the registered ops and the backward pass all build on this.
+// One run of one op under Paddle: the device that it runs on, and its memory from Paddle's
+// allocator. The eager bindings, the registered ops and the backward pass all build on this.
 #pragma once
 
 #include <memory>

@@ -32,7 +32,8 @@ Tensor unblocked(const Tensor& tensor, const char* argument) {
       allocate(from_paddle(tensor.dtype(), argument), {shape.begin(), shape.end()}, host);
   if (tensor.numel() == 0) return plain;
   // oneDNN lists channels second even in an NHWC model, whose order this restores.
-  const phi::DataLayout order = phi::OneDNNContextThreadLocals::fetch().get_cur_paddle_data_layout();
+  const phi::DataLayout order =
+      phi::OneDNNContextThreadLocals::fetch().get_cur_paddle_data_layout();
   phi::funcs::TransDataLayoutFromOneDNN(
       phi::DataLayout::ONEDNN, order, *reinterpret_cast<phi::DenseTensor*>(tensor.impl().get()),
       reinterpret_cast<phi::DenseTensor*>(plain.impl().get()), host, true);

@@ -1,5 +1,5 @@
-// Our errors as Paddle's. A registered op or a grad node runs inside Paddle, which aborts the process
-// on most exceptions that are not its own.
+// Our errors as Paddle's. A registered op or a grad node runs inside Paddle, which aborts the
+// process on most exceptions that are not its own.
 #pragma once
 
 #include <exception>

@@ -50,9 +50,13 @@ phi::DenseTensor& dense(const Tensor& tensor) {
   return *static_cast<phi::DenseTensor*>(tensor.impl().get());
 }
 
-// Paddle 2.6 has no accessor for this member in its headers.
-struct Holder : phi::DenseTensor {
-  static const auto& of(const phi::DenseTensor& tensor) { return tensor.*&Holder::holder_; }
+// Members for which Paddle's headers have no accessor on every version.
+struct Inside : phi::DenseTensor {
+  static const auto& holder(const phi::DenseTensor& tensor) { return tensor.*&Inside::holder_; }
+
+  static void start_own_version(phi::DenseTensor& tensor) {
+    tensor.*& Inside::inplace_version_counter_ = std::make_shared<InplaceVersion>();
+  }
 };
 
 // The others are formats, such as oneDNN's blocks, that strides do not describe.
@@ -102,9 +106,9 @@ class LargeAllocator final : public phi::Allocator {
   static constexpr size_t kAlwaysFreshBytes = 32 << 20;
 };
 
-// A new tensor with an in-place version of its own. Slicing is the cheapest way to have Paddle
-// construct a DenseTensor. The blank is never freed, since its allocator may be gone by the time
-// that static objects are destroyed.
+// A new tensor, which shares the storage and in-place version of a blank. Slicing is the cheapest
+// way to have Paddle construct a DenseTensor. The blank is never freed, since its allocator may be
+// gone by the time that static objects are destroyed.
 Tensor new_tensor() {
   static const Tensor& blank =
       *new Tensor(paddle::experimental::empty({2}, DataType::UINT8, phi::CPUPlace()));
@@ -180,6 +184,7 @@ Tensor allocate(DType dtype, const Dims& shape, const phi::Place& place) {
   bytes = greater<int64_t>(bytes, 1);
   const Tensor tensor = new_tensor();
   dense(tensor).clear();
+  Inside::start_own_version(dense(tensor));
   if (bytes >= LargeAllocator::kLeastBytes && place.GetType() == phi::AllocationType::CPU) {
     LargeAllocator allocator;
     dense(tensor).AllocateFrom(&allocator, DataType::UINT8, bytes);
@@ -211,7 +216,7 @@ void narrow_snapshot(const Tensor& snapshot, const Layout& layout, int64_t shift
 
 Storage storage_of(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.is_dense_tensor()) return {nullptr, 0};
-  const auto& holder = Holder::of(dense(tensor));
+  const auto& holder = Inside::holder(dense(tensor));
   return {holder.get(), holder.use_count()};
 }
 

@@ -23,8 +23,8 @@ phi::DataType to_paddle(DType dtype);
 
 inline bool has_gradients(DType dtype) { return dtype != DType::kBool && !is_integer(dtype); }
 
-// Throws unless the tensor is dense (not sparse or distributed), is laid out as its strides say, and
-// lies inside its storage. Stock as_strided, and slices on 2.6, hand out views that do not.
+// Throws unless the tensor is dense (not sparse or distributed), is laid out as its strides say,
+// and lies inside its storage. Stock as_strided, and slices on 2.6, hand out views that do not.
 View view_of(const Tensor& tensor, const char* argument);
 
 // The stream and allocator that stock kernels use in this thread. Tensor::stream and paddle::empty

@@ -2,8 +2,8 @@
 // derivatives. This is the one place where an op states its arguments.
 //
 // Each way in implements OpCall: the eager bindings (glue/eager), the registered ops
-// (glue/registered), the backward pass (glue/autograd) and the tests' C interface. Each family lists
-// its ops in ops/<family>/<family>_ops.cc.
+// (glue/registered), the backward pass (glue/autograd) and the tests' C interface. Each family
+// lists its ops in ops/<family>/<family>_ops.cc.
 #pragma once
 
 #include <string>
@@ -42,7 +42,7 @@ class OpCall {
   virtual float real(const char* name) = 0;
   virtual bool flag(const char* name) = 0;
   virtual std::string text(const char* name) = 0;
-  virtual Dims integers(const char* name) = 0;  // up to one for each axis
+  virtual Dims integers(const char* name) = 0;            // up to one for each axis
   virtual std::vector<int64_t> labels(const char* name);  // any number of integers
   virtual Index index(const char* name) = 0;
 
@@ -72,7 +72,8 @@ class OpCall {
 };
 
 // The derivative by one input, as a linear map and its adjoint. Each is the other's derivative, so
-// the pair gives gradients of any order. Both can read the arguments of the call that they belong to.
+// the pair gives gradients of any order. Both can read the arguments of the call that they belong
+// to.
 struct Derivative {
   using Map = void (*)(OpCall& call, const View& incoming);
 
@@ -99,7 +100,8 @@ const std::vector<Op>& all_ops();
 // Throws if there is none of that name.
 const Op& find_op(std::string_view name);
 
-// Produces the elements of `x` that `layout` picks: as a view if possible, and otherwise as a copy.
+// Produces the elements of `x` that `layout` selects: as a view if possible, and otherwise as a
+// copy.
 void view_or_copy(OpCall& call, const View& x, const Layout& layout, int64_t shift = 0);
 
 }  // namespace safeops

@@ -6,7 +6,7 @@ Layout checked_layout(const Layout& layout, int64_t length) {
   require(layout.strides.size() == layout.rank(), "strides must have one entry for each of shape ",
           layout.shape, ", got ", layout.strides);
   if (element_count(layout.shape) == 0) return Layout::dense(layout.shape);
-  require(layout.fits_in(length), "the window with shape ", layout.shape, ", strides ",
+  require(layout.fits_in(length), "the view with shape ", layout.shape, ", strides ",
           layout.strides, " and offset ", layout.offset, " must stay inside the ", length,
           " elements of x");
   Layout checked = layout;

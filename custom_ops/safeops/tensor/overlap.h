@@ -6,8 +6,8 @@
 
 namespace safeops {
 
-// False only if the two certainly share no element. Both count from the same origin, at offsets that
-// are not negative.
+// False only if the two certainly share no element. Both count from the same origin, at offsets
+// that are not negative.
 inline bool may_overlap(const Layout& a, const Layout& b) {
   if (a.shape.contains(0) || b.shape.contains(0)) return false;
   const auto are_apart = [](Extent x, Extent y) {

@@ -49,10 +49,11 @@ def _following_strides(stock: Callable[..., Any]) -> Callable[..., Any]:
     """Stock's ``x.item(n)`` takes the n-th element of the storage rather than that of the view."""
 
     def element(x: Tensor, *position: Any) -> Any:
-        if len(position) != 1 or not x.is_dense() or x.is_contiguous():
+        if not position or not x.is_dense() or x.is_contiguous():
             return stock(x, *position)
-        # This raises ValueError for a position out of range, as stock does.
-        return stock(native.getitem(x.detach(), np.unravel_index(position[0], x.shape)))
+        # These raise ValueError for a position out of range, as stock does.
+        flat = position[0] if len(position) == 1 else np.ravel_multi_index(position, x.shape)
+        return stock(native.getitem(x.detach(), np.unravel_index(flat, x.shape)))
 
     return element
 

@@ -19,7 +19,7 @@ def check(ops, inputs, expected=None, **options):
 
 
 def small(images=2, dtype="float32", levels=3):
-    return rpn.pyramid(images, 24, 32, dtype, levels)
+    return rpn.fpn_levels(images, 24, 32, dtype, levels)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -52,7 +52,7 @@ def test_boxes_are_sorted_only_when_there_are_too_many(ops, levels, topk_after_c
 
 @functools.cache
 def large(clustered, wanted):
-    inputs = rpn.pyramid(2, 128, 160, levels=3, clustered=clustered)[:4]
+    inputs = rpn.fpn_levels(2, 128, 160, levels=3, clustered=clustered)[:4]
     options = {"pre_nms_top_n": 2200, "post_nms_top_n": wanted, "nms_thresh": 0.7}
     return inputs, reference.generate_fpn_proposals(*inputs, **options), options
 
@@ -96,7 +96,7 @@ def test_levels_without_boxes_give_one_that_competes_with_score_zero(ops, pad_em
 
 
 def test_a_level_whose_only_box_comes_late_is_not_padded(ops):
-    inputs = rpn.pyramid(1, 80, 80, levels=2)
+    inputs = rpn.fpn_levels(1, 80, 80, levels=2)
     inputs[0] = [inputs[0][0] - 9, inputs[0][1] - 2]
     last = inputs[0][0][0].transpose(1, 2, 0).argmin()
     inputs[3][0][np.arange(1200) != last] = -99
@@ -121,7 +121,7 @@ def test_no_candidates_at_all(ops, images):
 
 
 def test_many_levels(ops):
-    inputs = rpn.pyramid(1, 8, 8, levels=3)
+    inputs = rpn.fpn_levels(1, 8, 8, levels=3)
     check(ops, [x * 9 if isinstance(x, list) else x for x in inputs], post_nms_top_n=20)
 
 

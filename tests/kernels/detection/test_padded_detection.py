@@ -11,7 +11,7 @@ PROPOSAL_OPS = ["generate_proposals_static", "generate_fpn_proposals_static"]
 
 def maps_for(op, images=3, dtype="float32"):
     if "fpn" in op:
-        return rpn.pyramid(images, 24, 32, dtype, levels=3)
+        return rpn.fpn_levels(images, 24, 32, dtype, levels=3)
     return rpn.level(images, 3, 7, 9, dtype)
 
 

@@ -157,9 +157,7 @@ def test_windows(ops, window):
     ],
 )
 def test_window_must_stay_inside(ops, window):
-    with pytest.raises(
-        ValueError, match=r"strided_read: the window .* inside the 12 elements of x"
-    ):
+    with pytest.raises(ValueError, match=r"strided_read: the view .* inside the 12 elements of x"):
         ops.strided_read(arange(3, 4), *window)
 
 

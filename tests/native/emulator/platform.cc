@@ -34,9 +34,6 @@ struct Machine {
 } machine;
 cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
-int get_context(void** context) { return *context = reinterpret_cast<void*>(machine.context), 0; }
-int set_context(void* context) { return machine.context = reinterpret_cast<int64_t>(context), 0; }
-
 cudaError_t wait() {
   if (machine.capturing) die("the host waited during graph capture");
   return ++counters.waits, cudaSuccess;
@@ -95,10 +92,13 @@ cudaError_t cudaSetDevice(int device) {
   return emulator::machine.gpus_with_context |= int64_t{1} << device, cudaSuccess;
 }
 
-cudaError_t cudaGetDriverEntryPoint(const char* name, void** address, unsigned long long) {
-  if (strcmp(name, "cuCtxGetCurrent") == 0) *address = (void*)emulator::get_context;
-  if (strcmp(name, "cuCtxSetCurrent") == 0) *address = (void*)emulator::set_context;
-  return cudaSuccess;
+// The driver's part. build.py gives this library the driver's name, so that dlopen finds these.
+extern "C" int cuCtxGetCurrent(void** context) {
+  return *context = reinterpret_cast<void*>(emulator::machine.context), 0;
+}
+
+extern "C" int cuCtxSetCurrent(void* context) {
+  return emulator::machine.context = reinterpret_cast<int64_t>(context), 0;
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void*) {

@@ -7,7 +7,6 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from paddle_safeops._runtime.hook_autograd import record_linear
 
 T = paddle.to_tensor
 
@@ -100,15 +99,18 @@ def test_empty_result_of_an_empty_result():
 
 
 def test_graph_is_freed_with_its_result():
-    def same(x):
-        return x
+    def hook(grad):
+        return grad
 
-    x, alive = trainable(), weakref.ref(same)
+    x, alive = trainable(), weakref.ref(hook)
     gc.disable()
     try:
-        y = record_linear(x, x.detach(), same, same)
-        del same
+        inner = x * 1
+        inner.register_hook(hook)
+        y = so.getitem(inner, [0, 1])
+        del hook, inner
         y.sum().backward()
+        assert alive() is not None
         del y
         assert alive() is None
     finally:

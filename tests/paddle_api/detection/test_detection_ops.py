@@ -64,7 +64,7 @@ def test_collect_agrees_with_stock():
 @pytest.mark.parametrize("clustered", [False, True])
 def test_fused_stage_agrees_with_stock_on_each_level(clustered):
     scores, deltas, sizes, anchors, variances = tensors(
-        rpn.pyramid(1, 96, 128, clustered=clustered)
+        rpn.fpn_levels(1, 96, 128, clustered=clustered)
     )
     options = {"pre_nms_top_n": 300, "post_nms_top_n": 100, "nms_thresh": 0.7}
     levels = [
@@ -78,7 +78,7 @@ def test_fused_stage_agrees_with_stock_on_each_level(clustered):
     np.testing.assert_allclose(rois.numpy(), expected.numpy(), rtol=0, atol=1e-4)
 
 
-def test_stock_fault_one_roi_behind_an_empty_image(door):
+def test_stock_fault_one_roi_behind_an_empty_image(route):
     rois, _, counts = so.distribute_fpn_proposals(
         T([[0.0, 0, 224, 224]]), 2, 5, 4, 224, rois_num=T([0, 1], "int32")
     )
@@ -86,25 +86,25 @@ def test_stock_fault_one_roi_behind_an_empty_image(door):
     assert [level.tolist() for level in counts] == [[0, 0], [0, 0], [0, 1], [0, 0]]
 
 
-def test_stock_fault_collect_with_an_empty_image(door):
+def test_stock_fault_collect_with_an_empty_image(route):
     boxes = rpn.detections(3)[0]
     rois, counts = so.collect_fpn_proposals([T(boxes)], [T([0.5, 0.1, 0.9])], [T([1, 0, 2])], 9)
     assert counts.tolist() == [1, 0, 2]
     assert_same(rois.numpy(), boxes[[0, 2, 1]])
 
 
-def test_stock_fault_top_k_without_categories(door):
+def test_stock_fault_top_k_without_categories(route):
     boxes = T([[i, 0, i + 1, 1] for i in range(4)], "float32")
     assert so.nms(boxes, scores=T([0.1, 0.9, 0.2, 0.8]), top_k=2).tolist() == [1, 3]
 
 
 @pytest.mark.parametrize("make", [list, tuple, set, np.array, T, lambda x: [T(i) for i in x], iter])
-def test_categories_in_any_container(door, make):
+def test_categories_in_any_container(route, make):
     boxes, labels = T([[0, 0, 1, 1]] * 4, "float32"), T([0, 1, 2, 2])
     assert so.nms(boxes, np.float32(0.5), None, labels, make([2, 0]), T(9)).tolist() == [0, 2]
 
 
-def test_empty_python_list_of_boxes(door):
+def test_empty_python_list_of_boxes(route):
     assert so.nms(T([], "float32")).shape == [0]
 
 
@@ -139,14 +139,14 @@ def test_levels_are_tensors_of_their_own():
         (lambda x: so.generate_fpn_proposals([x], [x], None, [x]), "img_size must be a Tensor"),
     ],
 )
-def test_wrong_types(door, call, message):
+def test_wrong_types(route, call, message):
     with pytest.raises(TypeError, match=message):
         call(paddle.ones([1, 4]))
 
 
-def test_empty_list_of_variances(door):
+def test_empty_list_of_variances(route):
     with pytest.raises(ValueError, match="variances must have 2 levels like scores, got 0"):
-        so.generate_fpn_proposals(*tensors(rpn.pyramid(1, 8, 8, levels=2))[:4], [])
+        so.generate_fpn_proposals(*tensors(rpn.fpn_levels(1, 8, 8, levels=2))[:4], [])
 
 
 def stage(ops, scores0, scores1, deltas0, deltas1, sizes, anchors0, anchors1, scale=1):
@@ -189,7 +189,9 @@ SPECS = [InputSpec(shape, "float32", f"input{i}") for i, shape in enumerate(SHAP
 
 
 def batches():
-    found = [flat(rpn.pyramid(n, size, 40, levels=2)[:4]) for n, size in [(2, 32), (3, 9), (1, 8)]]
+    found = [
+        flat(rpn.fpn_levels(n, size, 40, levels=2)[:4]) for n, size in [(2, 32), (3, 9), (1, 8)]
+    ]
     found[1][4][1] = 0  # an image without boxes
     found[2][4][:] = 0  # no boxes at all
     return [(inputs, [*stage(reference, *inputs), np.float32(3)]) for inputs in found]
@@ -277,7 +279,7 @@ def test_errors_while_building_a_graph(graph):
     assert "safeops" not in str(paddle.static.default_main_program())
 
 
-def test_a_category_beyond_int64_matches_no_label(door):
+def test_a_category_beyond_int64_matches_no_label(route):
     boxes, labels = paddle.to_tensor([[0.0, 0, 1, 1]]), paddle.to_tensor([2**63 - 1])
     assert so.nms(boxes, 0.5, None, labels, [2**64]).shape == [0]
     assert so.nms(boxes, 0.5, None, labels, [2**63 - 1]).tolist() == [0]

@@ -38,14 +38,14 @@ X = arange(3, 4)
     ],
     ids=repr,
 )
-def test_numpy_forms(index, door):
+def test_numpy_forms(index, route):
     assert_same(so.getitem(T(X), index).numpy(), X[index])
     expected = X.copy()
     expected[index] = -1
     assert_same(so.setitem(T(X), index, -1).numpy(), expected)
 
 
-def test_tensors_inside_slices_and_lists(door):
+def test_tensors_inside_slices_and_lists(route):
     assert_same(so.getitem(T(X), slice(T([2]), T(0, "int32"), T(-1))).numpy(), X[2:0:-1])
     assert_same(so.getitem(T(X), [T(2), 0, T(1, "int32")]).numpy(), X[[2, 0, 1]])
     assert_same(so.getitem(T(X), [T([2]), T([0])]).numpy(), X[[[2], [0]]])
@@ -82,7 +82,7 @@ def test_tensors_inside_slices_and_lists(door):
     ],
     ids=repr,
 )
-def test_values(dtype, value, stored, door):
+def test_values(dtype, value, stored, route):
     result = so.setitem(to_tensor(np.zeros(2, dtype)), slice(None), value)
     assert_same(to_array(result), np.broadcast_to(np.array(stored, dtype), 2))
 
@@ -117,7 +117,7 @@ def _holds_itself():
     ],
     ids=lambda case: getattr(case, "__name__", type(case).__name__),
 )
-def test_bad_indices(index, error, door):
+def test_bad_indices(index, error, route):
     x = T(X)
     with pytest.raises(error, match="getitem: "):
         so.getitem(x, index)
@@ -140,7 +140,7 @@ def test_bad_indices(index, error, door):
     ],
     ids=lambda case: getattr(case, "__name__", type(case).__name__),
 )
-def test_bad_values(value, error, door):
+def test_bad_values(value, error, route):
     with pytest.raises(error, match="setitem: value"):
         so.setitem(T(X), 0, value)
 
@@ -152,7 +152,7 @@ def test_a_released_buffer():
         so.getitem(T(X), buffer)
 
 
-def test_x_must_be_a_tensor(door):
+def test_x_must_be_a_tensor(route):
     for call in (
         lambda: so.getitem(X, 0),
         lambda: so.getitem(X, [0]),

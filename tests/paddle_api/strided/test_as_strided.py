@@ -18,7 +18,7 @@ WINDOWS = [
 
 @pytest.mark.parametrize("window", WINDOWS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
-def test_values_and_gradients(window, dtype, door):
+def test_values_and_gradients(window, dtype, route):
     array = values((4, 4), dtype)
     x = T(array, stop_gradient=False)
     result = so.as_strided(x, *window[:2], window[2] * array.itemsize)
@@ -69,7 +69,7 @@ def test_gradients_reach_the_base_of_a_view(view, expected):
     ],
     ids=str,
 )
-def test_bad_windows(window, door):
+def test_bad_windows(window, route):
     with pytest.raises(ValueError, match="strided"):
         so.as_strided(T(arange(16)), *window)
 

@@ -1,4 +1,4 @@
-"""What only the eager door does: views in, views out, and autograd around them."""
+"""What only the eager route does: views in, views out, and autograd around them."""
 
 import numpy as np
 import paddle
@@ -76,7 +76,7 @@ def chain(x):
     return so.reduce_read(so.reduce_read(so.slice(wide * wide * wide, [2], [1], [3]), 2, "max"))
 
 
-def test_first_and_second_order_match_finite_differences(door):
+def test_first_and_second_order_match_finite_differences(route):
     point = np.random.default_rng(0).normal(size=(3, 4))
     direction = np.random.default_rng(1).normal(size=(3, 4))
 

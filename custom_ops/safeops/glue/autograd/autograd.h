@@ -28,8 +28,8 @@ class Autograd {
   // Paddle makes a tensor's autograd record only when it is first needed. This makes it now.
   virtual void add_record(Tensor& tensor) = 0;
 
-  // Gives `result` a new history. It may be one of the inputs, whose old history the edge then takes.
-  // Only the map of the first edge may overwrite the gradient.
+  // Gives `result` a new history. It may be one of the inputs, whose old history the edge then
+  // takes. Only the map of the first edge may overwrite the gradient.
   virtual void record(Tensor& result, std::vector<Edge> edges) = 0;
 
  protected:

@@ -56,7 +56,8 @@ class GradNode final : public egr::GradNodeBase {
     Tensor& slot = gradients[0][0];
     guarded(op_, [&] {
       if (maps_.empty()) {
-        fail(ErrorKind::kDevice, "an earlier backward pass has freed the tensors that the gradient ",
+        fail(ErrorKind::kDevice,
+             "an earlier backward pass has freed the tensors that the gradient ",
              "needs. Give that pass retain_graph=True");
       }
       if (!slot.defined() || !slot.initialized()) slot = maps_[0].zero_input();

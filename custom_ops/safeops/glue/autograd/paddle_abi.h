@@ -3,8 +3,8 @@
 //
 // All of them are weak, so that the library still loads on a Paddle that lacks one. The classes are
 // opaque: what is assumed is the order of GradNodeBase's virtual functions, an upper bound on its
-// size, and the place of one flag in each visitor. _build/autograd_check.py tries all that in a child
-// process, once for each build of Paddle, before any of it is used.
+// size, and the place of one flag in each visitor. _build/autograd_check.py tries all that in a
+// child process, once for each build of Paddle, before any of it is used.
 #pragma once
 
 #include <memory>
@@ -64,7 +64,8 @@ class EagerUtils {
   SAFEOPS_WEAK static std::shared_ptr<GradNodeBase> grad_node(const paddle::Tensor& tensor);
   SAFEOPS_WEAK static bool IsLeafTensor(const paddle::Tensor& tensor);
   SAFEOPS_WEAK static void SetOutRankWithSlot(AutogradMeta* meta, size_t slot);
-  SAFEOPS_WEAK static void SetHistory(AutogradMeta* meta, const std::shared_ptr<GradNodeBase>& node);
+  SAFEOPS_WEAK static void SetHistory(AutogradMeta* meta,
+                                      const std::shared_ptr<GradNodeBase>& node);
 };
 
 // AutogradMeta's own accessors of stop_gradient are inline. These visitors are the exported way.

@@ -15,11 +15,13 @@ bool is_same_name(const char* a, const char* b) { return a == b || std::strcmp(a
 // The saved call again, for one of its derivatives.
 class Replay final : public OpCall, private Call {
  public:
-  explicit Replay(const SavedCall& saved) : Call(saved.op->name, saved.result.place), saved_(saved) {}
+  explicit Replay(const SavedCall& saved)
+      : Call(saved.op->name, saved.result.place), saved_(saved) {}
 
   Tensor run(const LinearMap& map, const Dims& shape, const Tensor& incoming, bool may_overwrite) {
     const Derivative& derivative = saved_.op->derivatives[map.derivative];
-    incoming_ = incoming.is_selected_rows() ? densified(incoming, shape) : in_shape(incoming, shape);
+    incoming_ =
+        incoming.is_selected_rows() ? densified(incoming, shape) : in_shape(incoming, shape);
     if (may_overwrite) overwritable_ = &incoming;
     if (const Derivative::Map apply = map.is_gradient ? derivative.gradient : derivative.tangent) {
       apply(*this, incoming_);
@@ -31,7 +33,8 @@ class Replay final : public OpCall, private Call {
   }
 
   View tensor(const char* name) override {
-    return changed_input_ && is_same_name(name, changed_input_) ? incoming_ : saved_.get<View>(name);
+    return changed_input_ && is_same_name(name, changed_input_) ? incoming_
+                                                                : saved_.get<View>(name);
   }
 
   View like(const char* name) override { return saved_.input(name); }

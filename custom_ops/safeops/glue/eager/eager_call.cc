@@ -16,7 +16,8 @@ using Description = SavedCall::Description;
 // getting it back is worth.
 constexpr int64_t kFewElements = 4096, kFewBytes = 64 << 10;
 
-// The tensor that a caller means: itself, or for a tuned one a view with the axes that Python shows.
+// The tensor that a caller means: itself, or for a tuned one a view with the axes that Python
+// shows.
 py::object as_shown(handle object, const char* name) {
   Tensor& tensor = tensor_in(object, name);
   if (is_blocked(tensor)) tensor.set_impl(unblocked(tensor, name).impl());

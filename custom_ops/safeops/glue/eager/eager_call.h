@@ -1,5 +1,5 @@
-// The eager bindings: an op of ops/op.h, called from Python. Unlike a registered op, it receives views
-// as they are, can return one, and costs a fraction of the time to call.
+// The eager bindings: an op of ops/op.h, called from Python. Unlike a registered op, it receives
+// views as they are, can return one, and costs a fraction of the time to call.
 #pragma once
 
 #include "safeops/glue/eager/python.h"

@@ -37,10 +37,11 @@ py::list to_list(const Range& range) {
   return list;
 }
 
-using FastBody = py::object(handle self, PyObject* const* arguments, Py_ssize_t count, handle names);
+using FastBody = py::object(handle self, PyObject* const* arguments, Py_ssize_t count,
+                            handle names);
 
-// A built-in function that calls `Body` with `self`. It skips pybind11's dispatch, which would cost a
-// fifth of a small op. Its definition is never freed.
+// A built-in function that calls `Body` with `self`. It skips pybind11's dispatch, which would cost
+// a fifth of a small op. Its definition is never freed.
 template <FastBody Body>
 py::object fast_function(const char* name, handle self) {
   const auto call = +[](PyObject* self, PyObject* const* arguments, Py_ssize_t count,
@@ -116,7 +117,8 @@ void make_contiguous(handle x) {
 
 void define_ops(py::module_& module) {
   for (const Op& op : all_ops()) {
-    const auto address = py::reinterpret_steal<py::object>(PyLong_FromVoidPtr(const_cast<Op*>(&op)));
+    const auto address =
+        py::reinterpret_steal<py::object>(PyLong_FromVoidPtr(const_cast<Op*>(&op)));
     if (op.run) module.attr(op.name) = fast_function<call_op>(op.name, address);
   }
   define(module, "assign_result", assign_result);

@@ -21,7 +21,8 @@ py::object unwrapped(handle value) {
 
 void raise_in_python(const char* op, const Error& error) {
   PyObject* const classes = python_side.error_classes.ptr();
-  PyErr_Format(PyTuple_GET_ITEM(classes, static_cast<int>(error.kind())), "%s: %s", op, error.what());
+  PyErr_Format(PyTuple_GET_ITEM(classes, static_cast<int>(error.kind())), "%s: %s", op,
+               error.what());
   throw py::error_already_set();
 }
 

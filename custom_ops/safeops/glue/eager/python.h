@@ -1,4 +1,5 @@
-// Between Python objects and C++ values, for the eager bindings: tensors, numbers, errors and the GIL.
+// Between Python objects and C++ values, for the eager bindings: tensors, numbers, errors and the
+// GIL.
 #pragma once
 
 #include "safeops/glue/tensors.h"
@@ -17,7 +18,8 @@ struct PythonSide {
 };
 inline PythonSide python_side;
 
-// Sets Python's exception, with the op's name in front of the message, and throws error_already_set.
+// Sets Python's exception, with the op's name in front of the message, and throws
+// error_already_set.
 [[noreturn]] void raise_in_python(const char* op, const Error& error);
 
 template <class Body>

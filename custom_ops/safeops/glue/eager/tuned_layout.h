@@ -15,7 +15,8 @@ namespace safeops::glue {
 // the same tag.
 inline std::optional<Dims> shown_axes(const Tensor& tensor) {
   if (!tensor.is_dense_tensor() || tensor.dims().size() != 4) return std::nullopt;
-  // NCHW is also the tag of every ordinary tensor, and is spared the question where no tuner can run.
+  // NCHW is also the tag of every ordinary tensor, and is spared the question where no tuner can
+  // run.
   const bool is_nhwc = tensor.layout() == phi::DataLayout::NHWC;
   if (!is_nhwc && !(tensor.layout() == phi::DataLayout::NCHW && is_built_with_cuda())) {
     return std::nullopt;

@@ -58,7 +58,9 @@ struct Family {
     views.push_back(std::move(base));
     if (Py_IsInitialized() && PyGILState_Check()) return;
     auto* const references = new std::vector<py::object>(std::move(views));
-    const auto release = [](void* list) { return delete static_cast<decltype(references)>(list), 0; };
+    const auto release = [](void* list) {
+      return delete static_cast<decltype(references)>(list), 0;
+    };
     if (Py_IsInitialized()) Py_AddPendingCall(release, references);
   }
 };
@@ -189,9 +191,10 @@ void fold_into_base(Tensor& view, Tensor& base, const std::shared_ptr<Family>& f
 
 void require_writable(const Layout& view, const Layout& base) {
   if (view.shape.contains(0)) return;
-  require(!view.may_overlap_itself() && !base.may_overlap_itself(),
-          "x must not overlap itself, nor be a view of a tensor that does, in a write that needs a ",
-          "gradient; write to a clone");
+  require(
+      !view.may_overlap_itself() && !base.may_overlap_itself(),
+      "x must not overlap itself, nor be a view of a tensor that does, in a write that needs a ",
+      "gradient; write to a clone");
   const Extent inner = view.extent(), outer = base.extent();
   require(!base.shape.contains(0) && inner.lowest >= outer.lowest && inner.highest <= outer.highest,
           "x must lie inside the tensor that it is a view of, in a write that needs a gradient");
@@ -276,7 +279,8 @@ TrackedWrite::TrackedWrite(handle target_object, const Layout& region, handle va
     if (!own.is_ahead(view)) return;
     require_writable(layout_in_storage(view), base_layout);
     if (!own.is_stale()) return;
-    fail(ErrorKind::kDevice, "in-place ops of Paddle's have changed both a tensor and its view, in ",
+    fail(ErrorKind::kDevice,
+         "in-place ops of Paddle's have changed both a tensor and its view, in ",
          "an order that autograd cannot know; clone one of them first");
   };
   bool has_siblings = false;
@@ -337,7 +341,8 @@ void TrackedWrite::record(const std::shared_ptr<const SavedCall>& write) {
   }
   attach(target, family_, is_base);
   for (handle object : touched_) {
-    if (Tensor& view = tensor_in(object, "a view"); member(view)) rebase(view, base_tensor, family_);
+    if (Tensor& view = tensor_in(object, "a view"); member(view))
+      rebase(view, base_tensor, family_);
   }
 }
 

@@ -2,8 +2,9 @@
 //
 // Paddle records a write on the tensor that was written and on no other, although all views of its
 // storage have changed. So a base and its views are linked in a family here. A write through a view
-// is recorded on the base as well, and each live view that a write may have changed is recorded anew
-// as a view of the base. That happens at once, since stock ops read a tensor's history directly.
+// is recorded on the base as well, and each live view that a write may have changed is recorded
+// anew as a view of the base. That happens at once, since stock ops read a tensor's history
+// directly.
 //
 // Everything here needs the GIL.
 #pragma once
@@ -19,8 +20,8 @@ inline Autograd* autograd = nullptr;
 // Gives `view` the history of a view of `base`, whatever it had before.
 void record_as_view(Tensor& view, const Tensor& base);
 
-// Puts a new view, whose history has been recorded, into the family of the tensor it was taken from.
-// Does nothing unless the two share storage and dtype.
+// Puts a new view, whose history has been recorded, into the family of the tensor it was taken
+// from. Does nothing unless the two share storage and dtype.
 void link_view(handle parent, handle view);
 
 // Takes a tensor out of its family, so that writes to it are recorded on it alone.
@@ -33,8 +34,8 @@ bool base_needs_gradient(const Tensor& view);
 class TrackedWrite {
  public:
   // Throws, before anything is written, for a write that cannot be given the right gradients.
-  // `region` holds all that may be written, with the target's first element as its origin. `value` is
-  // null unless it needs a gradient.
+  // `region` holds all that may be written, with the target's first element as its origin. `value`
+  // is null unless it needs a gradient.
   TrackedWrite(handle target, const Layout& region, handle value);
 
   // Once the write is done. `write` is the saved call of setitem.

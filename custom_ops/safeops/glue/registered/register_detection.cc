@@ -79,14 +79,14 @@ int64_t batch_of(const Shapes& scores) {
 }
 
 template <bool kFixedShape>
-Shapes fpn_shapes(const Shapes& scores, const Shapes&, const Shape&, const Shapes&,
-                      const Shapes&, int64_t, int64_t post_nms_top_n) {
+Shapes fpn_shapes(const Shapes& scores, const Shapes&, const Shape&, const Shapes&, const Shapes&,
+                  int64_t, int64_t post_nms_top_n) {
   return proposal_shapes(fpn_name(kFixedShape), kFixedShape, batch_of(scores), post_nms_top_n);
 }
 
 template <bool kFixedShape>
-DataTypes fpn_dtypes(const DataTypes& scores, const DataTypes&, const DataType&,
-                         const DataTypes&, const DataTypes&) {
+DataTypes fpn_dtypes(const DataTypes& scores, const DataTypes&, const DataType&, const DataTypes&,
+                     const DataTypes&) {
   return inferred<DataTypes>(fpn_name(kFixedShape), 3, [&] {
     require_levels(scores.size(), "scores", scores.size(), "scores");
     const DataType dtype = roi_dtype(scores[0], "scores");

@@ -35,7 +35,8 @@ Shapes slice_shape(const Shape& x, IntegerShapes, Text axes, Text starts, Text e
     // A bound comes from a tensor if it follows its stand-in.
     const Dims sliced = normalize_axes(known.axes, input.rank(), "axes");
     for (Text bounds : {starts, ends, strides}) {
-      const Dims with_zeros = constant_integers(bounds, 0), with_ones = constant_integers(bounds, 1);
+      const Dims with_zeros = constant_integers(bounds, 0),
+                 with_ones = constant_integers(bounds, 1);
       for (int i = 0; i < sliced.size(); ++i) {
         if (with_zeros[i] != with_ones[i]) result[static_cast<int>(sliced[i])] = kUnknown;
       }

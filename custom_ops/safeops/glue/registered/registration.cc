@@ -13,9 +13,9 @@ namespace {
 
 constexpr std::string_view kPrefix = "safeops_";
 
-// Paddle aborts when an op name is registered twice, as it would be by a second copy of this library.
-// So before this copy registers anything, it moves the records of any other aside. They are kept,
-// since Paddle may still point into them.
+// Paddle aborts when an op name is registered twice, as it would be by a second copy of this
+// library. So before this copy registers anything, it moves the records of any other aside. They
+// are kept, since Paddle may still point into them.
 __attribute__((constructor(101))) void retire_other_copies() {
   auto* const retired = new std::list<std::vector<paddle::OpMetaInfo>>;
   paddle::OpMetaInfoMap& registry = paddle::OpMetaInfoMap::Instance();

@@ -1,10 +1,11 @@
-// The registered ops, `safeops_*`, which static graphs and saved models use. Saved models hold their
-// names, inputs and attributes, so those never change.
+// The registered ops, `safeops_*`, which static graphs and saved models use. Saved models hold
+// their names, inputs and attributes, so those never change.
 //
-// Each register_*.cc gives its ops' signatures and infers their results. The kernels come from here:
-// they hand an op of ops/op.h the inputs and attributes that bear its arguments' names, so that
-// `bbox_deltas` is the input BboxDeltas. An optional argument is a required input or attribute beside
-// a `has_` attribute, because Paddle takes an optional input without elements for an absent one.
+// Each register_*.cc gives its ops' signatures and infers their results. The kernels come from
+// here: they hand an op of ops/op.h the inputs and attributes that bear its arguments' names, so
+// that `bbox_deltas` is the input BboxDeltas. An optional argument is a required input or attribute
+// beside a `has_` attribute, because Paddle takes an optional input without elements for an absent
+// one.
 #pragma once
 
 #include <string>
@@ -51,8 +52,9 @@ class Kernel {
     kernel.run(*context);                                  \
   }
 
-// The gradient kernel of an op whose results are indices or selections: zeros like each input. Paddle
-// 2.6 cannot build a backward pass around an op that has none, even where nothing flows through it.
+// The gradient kernel of an op whose results are indices or selections: zeros like each input.
+// Paddle 2.6 cannot build a backward pass around an op that has none, even where nothing flows
+// through it.
 void zero_gradients(paddle::CustomOpKernelContext* context);
 
 Names gradients_of(Names inputs);
@@ -73,8 +75,9 @@ Results inferred(const char* op, int outputs, const Body& body) {
   }
 }
 
-// A list of integers is a string attribute such as "0,?2,-1", where "?n" stands for the n entries of
-// the next tensor in this input. It is text because shape inference cannot take a vector<int64_t>.
+// A list of integers is a string attribute such as "0,?2,-1", where "?n" stands for the n entries
+// of the next tensor in this input. It is text because shape inference cannot take a
+// vector<int64_t>.
 inline const std::string kIntegers = paddle::Optional(paddle::Vec("Integers"));
 
 // Such a list for shape inference, in which each entry that comes from a tensor is `stand_in`.

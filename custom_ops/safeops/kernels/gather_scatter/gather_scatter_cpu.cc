@@ -59,7 +59,7 @@ class BatchedOffsets : public IndexOffsets {
     const GatherScatterLoop loop(plan, may_repeat);
     const int64_t entries = count(), blocks = loop.blocks_per_entry();
     if (entries == 0) return;
-    const bool writes = plan.direction != Move::kGather;
+    const bool writes = plan.direction != Direction::kGather;
     const double cost = 1.0 * entries * blocks * (2 * loop.bytes_per_block() + kEntryCost);
     const int workers = loop.shares_blocks() || plan.blocks_overlap
                             ? 1
@@ -157,7 +157,7 @@ class ArrayOffsets final : public BatchedOffsets {
 
   void gather_or_scatter(const GatherScatterPlan& plan) override {
     // A failed gather spoils only its own result, so it can check as it goes.
-    if (plan.direction != Move::kGather) check();
+    if (plan.direction != Direction::kGather) check();
     run(plan, true);
     if (!skipped_) return;
     check();

@@ -145,7 +145,7 @@ uint8_t* find_overwritten(CudaDevice& device, const int64_t* table, int64_t coun
 }
 
 bool order_matters(const GatherScatterPlan& plan) {
-  return plan.direction == Move::kScatter && plan.values_step != 0;
+  return plan.direction == Direction::kScatter && plan.values_step != 0;
 }
 
 struct Operands {
@@ -240,12 +240,12 @@ struct WordPlan {
 
   // `offset_bits` is the bitwise or of the steps that make up the entries' offsets.
   WordPlan(const GatherScatterPlan& plan, int64_t offset_bits)
-      : operands{plan.indexed.data, plan.values.data, plan.direction == Move::kGather},
+      : operands{plan.indexed.data, plan.values.data, plan.direction == Direction::kGather},
         outer(plan.outer_walk()),
         inner(plan.inner_walk()),
         values_step(plan.values_step),
         width(plan.indexed.width()) {
-    if (plan.direction == Move::kAdd) return;
+    if (plan.direction == Direction::kAdd) return;
     const Axis<2> row = inner.innermost();
     const bool dense = row.step[kIndexed] == width && row.step[kValues] == width;
     const int64_t run = dense ? inner.remove_innermost().size * width : width;
@@ -258,7 +258,7 @@ struct WordPlan {
     inner.append({run / width, {width, width}});
   }
 
-  void run(const Stream& stream, Move direction, int64_t entries,
+  void run(const Stream& stream, Direction direction, int64_t entries,
            const OffsetSource& offsets) const {
     Walk<3> walk;
     const auto append = [&](const Walk<2>& axes) {
@@ -278,7 +278,7 @@ struct WordPlan {
                       OffsetCalculator<Index, 3>(walk), walk.count(), offsets);
       });
     };
-    if (direction == Move::kAdd) return width == 4 ? launch(float{}) : launch(double{});
+    if (direction == Direction::kAdd) return width == 4 ? launch(float{}) : launch(double{});
     with_width(width, [&](auto constant) { launch(Word<decltype(constant)::value>{}); });
   }
 };

@@ -135,7 +135,8 @@ Kernel strided_kernel(bool gathers, const Axis<2>& row, int width) {
 
 CopyPlan block_copy(const GatherScatterPlan& plan) {
   const View indexed = plan.inner(plan.indexed), values = plan.inner(plan.values);
-  return plan.direction == Move::kGather ? CopyPlan(indexed, values) : CopyPlan(values, indexed);
+  return plan.direction == Direction::kGather ? CopyPlan(indexed, values)
+                                              : CopyPlan(values, indexed);
 }
 
 }  // namespace
@@ -145,14 +146,14 @@ GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scatter
       job_{plan.indexed.data, plan.values.data, plan.values_step, 0, {}, {}, &block_copy_, 1},
       block_copy_(block_copy(plan)) {
   const int width = plan.indexed.width();
-  const bool gathers = plan.direction == Move::kGather;
+  const bool gathers = plan.direction == Direction::kGather;
   Walk<2> inner = plan.inner_walk();
   block_bytes_ = inner.count() * width;
   Axis<2>& row = job_.row = inner.remove_innermost();
   const bool dense = row.size == 1 || (row.step[kIndexed] == width && row.step[kValues] == width);
   const int copy_workers = workers_for(2 * block_bytes_);
 
-  if (plan.direction != Move::kAdd && block_bytes_ >= kCopiedBlockBytes &&
+  if (plan.direction != Direction::kAdd && block_bytes_ >= kCopiedBlockBytes &&
       (!dense || inner.rank > 0 || copy_workers > 1)) {
     kernel_ = gathers ? move_batch<true, CopiedBlock> : move_batch<false, CopiedBlock>;
     job_.copy_workers = copy_workers;
@@ -163,7 +164,7 @@ GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scatter
     // The kernels move one row, so a block's other axes join the outer ones.
     for (int i = 0; i < inner.rank; ++i) outer_.append(inner.axes[i]);
     block_bytes_ = row.size * width;
-    if (plan.direction == Move::kAdd) {
+    if (plan.direction == Direction::kAdd) {
       kernel_ =
           width == 4 ? move_batch<false, AddedRow<float>> : move_batch<false, AddedRow<double>>;
     } else if (dense) {

@@ -11,10 +11,14 @@ namespace {
 constexpr bool kVariable = false, kFixed = true;
 
 ProposalOptions read_proposal_options(OpCall& call, bool fixed_shape) {
-  return {call.integer("pre_nms_top_n"), call.integer("post_nms_top_n"),
-          call.real("nms_thresh"),       call.real("min_size"),
-          call.real("eta"),              call.flag("pixel_offset"),
-          call.flag("pad_empty"),        fixed_shape};
+  return {call.integer("pre_nms_top_n"),
+          call.integer("post_nms_top_n"),
+          call.real("nms_thresh"),
+          call.real("min_size"),
+          call.real("eta"),
+          call.flag("pixel_offset"),
+          call.flag("pad_empty"),
+          fixed_shape};
 }
 
 template <bool kFixedShape>
@@ -28,8 +32,11 @@ void run_proposals(OpCall& call) {
 
 template <bool kFixedShape>
 void run_fpn_proposals(OpCall& call) {
-  FpnInputs inputs{call.tensors("scores"), call.tensors("bbox_deltas"), call.tensor("img_size"),
-                   call.tensors("anchors"), {}};
+  FpnInputs inputs{call.tensors("scores"),
+                   call.tensors("bbox_deltas"),
+                   call.tensor("img_size"),
+                   call.tensors("anchors"),
+                   {}};
   if (call.has("variances")) {
     inputs.variances = call.tensors("variances");
     require_levels(inputs.variances.size(), "variances", inputs.scores.size(), "scores");

@@ -151,7 +151,7 @@ void collect_fpn_proposals(Device& device, const std::vector<View>& rois,
   for (size_t i = 0; i < rois.size(); ++i) {
     if (rois[i].empty()) continue;
     levels[i] = Matrix::of(device, rois[i]);
-    copy_as(device, columns[i], joined.at({columns[i].shape, {1}, i ? ends[i * images - 1] : 0}));
+    device.cast(columns[i], joined.at({columns[i].shape, {1}, i ? ends[i * images - 1] : 0}));
   }
   device.collect_proposals({{levels.data(), images, runs_of(ends)}, joined, best, best_counts});
 }

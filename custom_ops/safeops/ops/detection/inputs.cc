@@ -42,15 +42,10 @@ View one_per_box(const View& values, const char* argument, int64_t boxes) {
   return values.at({{boxes}, {values.strides[0]}});
 }
 
-void copy_as(Device& device, const View& from, const View& to) {
-  if (from.dtype == to.dtype) return device.copy(from, to);
-  device.convert(device.aligned(from), to);
-}
-
 View dense_as(Device& device, const View& view, DType dtype) {
   if (view.dtype == dtype) return device.dense(view);
   const View converted = device.scratch(dtype, view.shape);
-  copy_as(device, view, converted);
+  device.cast(view, converted);
   return converted;
 }
 

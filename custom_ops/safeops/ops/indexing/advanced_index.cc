@@ -104,14 +104,14 @@ View AdvancedIndex::block_of(const View& values) const {
   return block;
 }
 
-void AdvancedIndex::move(Move direction, View values) {
+void AdvancedIndex::move(Direction direction, View values) {
   if (index_shape_.contains(0)) return;
   if (x_.empty() || values.empty()) {
     // Where the check is deferred, positions on an empty axis read as zeros.
-    if (direction == Move::kGather) device_.zeroed(values);
+    if (direction == Direction::kGather) device_.zeroed(values);
     return offsets().check();
   }
-  if (direction == Move::kScatter) drop_repeats(&values);
+  if (direction == Direction::kScatter) drop_repeats(&values);
   const int first = selection_.outer_rank, end = first + index_shape_.size();
   const Walk<1> along_entries = walk_over(values.axes(first, end));
   if (along_entries.rank <= 1) {
@@ -129,18 +129,18 @@ void AdvancedIndex::move(Move direction, View values) {
 void AdvancedIndex::fill(const View& element) {
   if (index_shape_.contains(0)) return;
   drop_repeats(nullptr);
-  run(Move::kScatter, broadcast(element, selection_.rest.shape), 0);
+  run(Direction::kScatter, broadcast(element, selection_.rest.shape), 0);
 }
 
-void AdvancedIndex::run(Move direction, const View& block, int64_t values_step) {
+void AdvancedIndex::run(Direction direction, const View& block, int64_t values_step) {
   if (x_.empty() || block.empty()) return offsets().check();
   GatherScatterPlan plan{
       direction, x_.at(selection_.rest), block, selection_.outer_rank, values_step, false};
-  if (direction == Move::kScatter) {
+  if (direction == Direction::kScatter) {
     keep_last_of_repeats(plan.values, plan.indexed);
     require_few_repeats(plan.indexed);
     plan.blocks_overlap = x_.layout().may_overlap_itself();
-  } else if (direction == Move::kAdd && is_complex(x_.dtype)) {
+  } else if (direction == Direction::kAdd && is_complex(x_.dtype)) {
     plan.indexed = as_parts(plan.indexed);
     plan.values = as_parts(plan.values);
   }

@@ -18,7 +18,7 @@ class AdvancedIndex {
 
   // Gathers into `values`, or scatters from them. They have that shape, and may repeat elements but
   // must not overlap x.
-  void move(Move direction, View values);
+  void move(Direction direction, View values);
 
   // Scatters one element to every selected place. Unlike `move` this needs no shape, which spares a
   // mask over all of x the wait for its count.
@@ -34,7 +34,7 @@ class AdvancedIndex {
   void drop_repeats(View* values);
   IndexOffsets& offsets();
   View block_of(const View& values) const;
-  void run(Move direction, const View& block, int64_t values_step);
+  void run(Direction direction, const View& block, int64_t values_step);
 
   Device& device_;
   const View x_;

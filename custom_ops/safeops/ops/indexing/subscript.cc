@@ -43,7 +43,7 @@ void getitem(Device& device, const View& x, const Index& index) {
   const Selection selection = select(x.layout(), index);
   if (selection.is_view()) return contiguous(device, x.at(selection.rest));
   AdvancedIndex advanced(device, x, selection);
-  advanced.move(Move::kGather, device.result(x.dtype, advanced.shape()));
+  advanced.move(Direction::kGather, device.result(x.dtype, advanced.shape()));
 }
 
 void setitem(Device& device, const View& x, const Index& index, const View& value) {
@@ -51,13 +51,7 @@ void setitem(Device& device, const View& x, const Index& index, const View& valu
   if (selection.is_view()) return assign(device, x.at(selection.rest), value);
   AdvancedIndex advanced(device, x, selection);
   if (value.count() == 1) return advanced.fill(prepared(device, value, {}, x));
-  advanced.move(Move::kScatter, prepared(device, value, advanced.shape(), x));
-}
-
-void setitem_copy(Device& device, const View& x, const Index& index, const View& value) {
-  const View result = device.result(x.dtype, x.shape);
-  device.copy(x, result);
-  setitem(device, result, index, value);
+  advanced.move(Direction::kScatter, prepared(device, value, advanced.shape(), x));
 }
 
 void require_mask(DType dtype) {

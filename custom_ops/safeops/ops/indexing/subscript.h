@@ -14,9 +14,6 @@ void getitem(Device& device, const View& x, const Index& index);
 // x[index] = value, in place. `value` is broadcast and cast, and may overlap x.
 void setitem(Device& device, const View& x, const Index& index, const View& value);
 
-// Produces a copy of x in which x[index] = value.
-void setitem_copy(Device& device, const View& x, const Index& index, const View& value);
-
 void masked_select(Device& device, const View& x, const View& mask);
 
 void require_mask(DType dtype);

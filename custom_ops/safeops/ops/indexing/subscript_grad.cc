@@ -18,10 +18,10 @@ void add_back(Device& device, const View& grad, const Index& index, const View& 
   if (may_repeat) require_float(grad);
   const bool widens = may_repeat && width_of(part_of(grad.dtype)) == 2;
   const View totals = device.zeroed(widens ? device.scratch(DType::kFloat32, sums.shape) : sums);
-  AdvancedIndex picker(device, totals, selection);
-  require_gradient(grad, picker.shape());
-  picker.move(may_repeat ? Move::kAdd : Move::kScatter,
-              widens || !grad.is_aligned() ? device.staged(grad, totals.dtype) : grad);
+  AdvancedIndex advanced(device, totals, selection);
+  require_gradient(grad, advanced.shape());
+  advanced.move(may_repeat ? Direction::kAdd : Direction::kScatter,
+                widens || !grad.is_aligned() ? device.staged(grad, totals.dtype) : grad);
   if (widens && !sums.empty()) device.convert(totals, sums);
 }
 
@@ -29,10 +29,10 @@ void add_back(Device& device, const View& grad, const Index& index, const View& 
 View reached(Device& device, const View& grad, const Index& index) {
   const Selection selection = select(grad.layout(), index);
   if (selection.is_view()) return grad.at(selection.rest);
-  AdvancedIndex picker(device, grad, selection);
-  const View gathered = device.scratch(grad.dtype, picker.shape());
-  picker.move(Move::kGather, gathered);
-  picker.clear_overwritten(gathered);
+  AdvancedIndex advanced(device, grad, selection);
+  const View gathered = device.scratch(grad.dtype, advanced.shape());
+  advanced.move(Direction::kGather, gathered);
+  advanced.clear_overwritten(gathered);
   return gathered;
 }
 

@@ -8,7 +8,8 @@ namespace safeops {
 void getitem_grad(Device& device, const View& grad, const Index& index, const Dims& x_shape);
 void masked_select_grad(Device& device, const View& grad, const View& mask, const Dims& x_shape);
 
-// From x after a write to the value. Of writes to one place, only the last has any effect and so any gradient.
+// From x after a write to the value. Of writes to one place, only the last has any effect and so
+// any gradient.
 void setitem_value_grad(Device& device, const View& grad, const Index& index, DType value_dtype,
                         const Dims& value_shape);
 

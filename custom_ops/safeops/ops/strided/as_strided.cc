@@ -52,7 +52,8 @@ Layout as_strided_layout(const Layout& given, int64_t capacity, int width) {
 ViewOfBase ViewOfBase::read(OpCall& call) {
   const View x = call.like("x");
   const Placement storage = call.placement("x");
-  Layout base = x.layout(), view = as_strided_layout(read_as_strided(call), storage.capacity, x.width());
+  Layout base = x.layout(),
+         view = as_strided_layout(read_as_strided(call), storage.capacity, x.width());
   if (x.empty() || view.shape.contains(0)) return {base, view, 0};
   require((view.offset - storage.offset) % x.width() == 0,
           "offset must fall on an element of an x that needs a gradient");

@@ -10,7 +10,8 @@ namespace safeops {
 // The arguments shape, stride and offset. The offset counts bytes from the start of the storage.
 Layout read_as_strided(OpCall& call);
 
-// Such a layout, checked against a storage of `capacity` bytes. The result's offset is in bytes too.
+// Such a layout, checked against a storage of `capacity` bytes. The result's offset is in bytes
+// too.
 Layout as_strided_layout(const Layout& given, int64_t capacity, int width);
 
 // A tensor and a view of its storage, in elements from the lowest one that either of them has.

@@ -14,15 +14,15 @@ void require_float(const View& grad) {
   }
 }
 
-void scatter_add(Device& device, const View& values, const Layout& window, const View& sums) {
-  if (!window.may_overlap_itself()) return device.copy(values, device.zeroed(sums).at(window));
+void scatter_add(Device& device, const View& values, const Layout& layout, const View& sums) {
+  if (!layout.may_overlap_itself()) return device.copy(values, device.zeroed(sums).at(layout));
 
   require_float(values);
   const View aligned = device.aligned(values);
   const bool is_half = width_of(part_of(values.dtype)) == 2;
   const View totals = device.scratch(is_half ? DType::kFloat32 : DType::kFloat64, sums.shape);
   for (int index = 0; index <= is_complex(values.dtype); ++index) {
-    device.accumulate(part(aligned, index), device.zeroed(totals).at(window));
+    device.accumulate(part(aligned, index), device.zeroed(totals).at(layout));
     device.convert(totals, part(sums, index));
   }
 }
@@ -58,14 +58,14 @@ void share_among_extremes(Device& device, const View& input, const Reduction& re
 }  // namespace
 
 void slice_grad(Device& device, const View& grad, const Dims& x_shape, const Slices& slices) {
-  const Layout window = slice_layout(Layout::dense(x_shape), slices);
-  require_gradient(grad, window.shape);
-  device.copy(grad, device.zeroed(device.result(grad.dtype, x_shape)).at(window));
+  const Layout layout = slice_layout(Layout::dense(x_shape), slices);
+  require_gradient(grad, layout.shape);
+  device.copy(grad, device.zeroed(device.result(grad.dtype, x_shape)).at(layout));
 }
 
 void strided_read_grad(Device& device, const View& grad, const Dims& x_shape,
-                       const Layout& window) {
-  const Layout checked = checked_layout(window, element_count(x_shape));
+                       const Layout& layout) {
+  const Layout checked = checked_layout(layout, element_count(x_shape));
   require_gradient(grad, checked.shape);
   scatter_add(device, grad, checked, device.result(grad.dtype, x_shape));
 }

@@ -6,7 +6,7 @@
 namespace safeops {
 
 void slice_grad(Device& device, const View& grad, const Dims& x_shape, const Slices& slices);
-void strided_read_grad(Device& device, const View& grad, const Dims& x_shape, const Layout& window);
+void strided_read_grad(Device& device, const View& grad, const Dims& x_shape, const Layout& layout);
 void broadcast_read_grad(Device& device, const View& grad, const Dims& x_shape);
 
 // Elements that tie for a maximum or minimum share its gradient equally.
@@ -21,9 +21,9 @@ void reduce_read_tangent(Device& device, const View& change, const View& x,
 void require_gradient(const View& grad, const Dims& shape);
 void require_float(const View& grad);
 
-// Overwrites the dense `sums` with zeros, plus each of `values` at the place that `window` gives
+// Overwrites the dense `sums` with zeros, plus each of `values` at the place that `layout` gives
 // it.
-void scatter_add(Device& device, const View& values, const Layout& window, const View& sums);
+void scatter_add(Device& device, const View& values, const Layout& layout, const View& sums);
 
 // Sums `values` over the axes along which the dense `sums` broadcasts to it.
 void sum_repeats(Device& device, const View& values, const View& sums);
