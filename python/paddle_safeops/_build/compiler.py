@@ -16,7 +16,18 @@ PATCH_VARIABLE = "_PADDLE_SAFEOPS_PATCH"
 
 
 class BuildError(RuntimeError):
-    """The native library could not be compiled."""
+    """The native library could not be compiled or loaded.
+
+    It comes from ``load``, or from the first call that needs the library. The message says what to
+    install or set, or holds the compiler's output.
+
+    Example:
+        >>> import paddle_safeops as so
+        >>> try:
+        ...     so.load()
+        ... except so.BuildError as error:
+        ...     print(f"going on with stock Paddle: {error}")
+    """
 
 
 def require_tools() -> None:

@@ -44,12 +44,33 @@ def source_root() -> Path:
 
 
 def get_include() -> str:
-    """Return the include path for the public headers, ``safeops/*``, which need no library."""
+    """Return the include path for the public headers, ``safeops/*``, which need no library.
+
+    Returns:
+        A directory, for ``extra_include_paths`` of ``cpp_extension.load``.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import paddle_safeops as so
+        >>> Path(so.get_include(), "safeops/contiguous.h").is_file()
+        True
+    """
     return str(source_root())
 
 
 def sources() -> list[str]:
-    """Return the source files to compile for the installed Paddle."""
+    """Return the source files to compile for the installed Paddle.
+
+    To build a copy of your own, call ``cpp_extension.load(sources=sources(), **load_options())``.
+
+    Returns:
+        The paths of the C++ files, and of the CUDA files if Paddle has CUDA and nvcc is found.
+
+    Example:
+        >>> import paddle_safeops as so
+        >>> all(path.endswith((".cc", ".cu")) for path in so.sources())
+        True
+    """
     patterns = ["*.cu", "*.cc"] if cuda.find_toolkit() else ["*.cc"]
     # Roughly the slowest first, which keeps all compilers busy to the end.
     return [str(p) for pattern in patterns for p in sorted(source_root().rglob(pattern), key=_cost)]
@@ -63,7 +84,22 @@ def _cost(source: Path) -> tuple[bool, str]:
 def load_options(name: str = MODULE) -> dict[str, Any]:
     """Return the arguments besides ``sources`` that ``cpp_extension.load`` needs.
 
-    ``name`` becomes the name of the loaded module, and must be a C identifier.
+    Args:
+        name: The name of the loaded module, which must be a C identifier.
+
+    Returns:
+        A dict of keyword arguments: the name, the flags for the compilers and the linker, and the
+        include paths.
+
+    Raises:
+        ValueError: ``name`` is not a C identifier, or ``PADDLE_SAFEOPS_CUDA_ARCHS`` is malformed in
+            a build with CUDA.
+
+    Example:
+        >>> import paddle_safeops as so
+        >>> options = so.load_options("my_ops")
+        >>> options["name"], so.get_include() in options["extra_include_paths"]
+        ('my_ops', True)
     """
     if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
         raise ValueError(f"load_options: name must be a C identifier, got {name!r}")

@@ -17,8 +17,43 @@ from .._runtime.library import native
 def getitem(x: Tensor, index: Any) -> Tensor:
     """Return ``x[index]``, by NumPy's rules.
 
-    Integers, slices, ``None`` and ``...`` give a view. Bools, and lists, arrays and tensors of
-    integers or bools, give a copy.
+    Like stock Paddle, this departs from NumPy in three ways:
+
+    - Integers, including 0-D integer arrays and tensors, apply first. So ``x[0, :, [1, 2]]`` is
+      ``x[0][:, [1, 2]]``.
+    - An ellipsis that covers no axes does not separate arrays.
+    - Slice bounds may be tensors with one element, and an empty index may have any dtype.
+
+    On a GPU the host waits for the count of a mask, and for the check of an array of positions
+    unless that is deferred with ``set_index_checks``.
+
+    Args:
+        x: A tensor of any shape and dtype.
+        index: An entry, or a tuple of up to 32. An entry is an integer, a slice, ``None``, ``...``,
+            a bool, or a list, array or tensor of integers or bools. ``np.s_[...]`` spells one.
+
+    Returns:
+        A tensor with the dtype of ``x``. In eager mode, an index of only integers, slices, ``None``
+        and ``...`` gives a view. Any other gives a copy.
+
+    Raises:
+        TypeError: ``x`` is not a tensor, or an entry has another type or dtype.
+        IndexError: A position is out of range, there are too many entries, or a mask does not have
+            the shape of the axes that it covers.
+        ValueError: A step is zero, there are two ellipses, the arrays do not broadcast together, or
+            the result would have more than 9 axes.
+        RuntimeError: A CUDA graph is being captured, and the index holds a mask, or an integer or
+            bound in a GPU tensor.
+
+    Example:
+        >>> import numpy as np
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> x = paddle.arange(12).reshape([3, 4])
+        >>> so.getitem(x, np.s_[::-1, [0, 1]]).tolist()
+        [[8, 9], [4, 5], [0, 1]]
+        >>> so.getitem(x, x > 9).tolist()
+        [10, 11]
     """
     if graph.is_eager():
         return native.getitem(x, index)
@@ -30,8 +65,48 @@ def getitem(x: Tensor, index: Any) -> Tensor:
 def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     """Do ``x[index] = value``, by NumPy's rules, and return ``x``.
 
-    The value is broadcast and cast to the dtype of ``x``. Of writes to one place, the last wins.
+    All indices are checked before anything is written, unless ``set_index_checks`` defers that on a
+    GPU. Of repeated indices the last wins, on every device, and only that one gets a gradient. If
+    ``x`` overlaps itself other than by broadcasting, the order of writes to one address is not
+    defined. The write bumps the in-place version, and reaches the gradients of the base of ``x``
+    and of its other views.
+
+    Casts round to nearest, and float8_e4m3fn overflows to NaN. Integers wrap, and those that fit
+    are stored exactly. Floats truncate to integers; NaN and values out of range give what stock
+    Paddle gives on x86. A real ``x`` drops the imaginary part of an array or tensor.
+
     In a static graph ``x`` stays as it was, and only the returned tensor has the write.
+
+    Args:
+        x: A tensor of any shape and dtype. The write runs on its device.
+        index: As for ``getitem``.
+        value: A scalar, list, array or tensor of any dtype that broadcasts to the shape of
+            ``x[index]``, once extra leading axes of size 1 are dropped. One that overlaps ``x``
+            acts as if copied first.
+
+    Returns:
+        ``x``.
+
+    Raises:
+        TypeError: As for ``getitem``; or ``value`` holds no numbers, or is a Python complex for a
+            real ``x``.
+        IndexError: As for ``getitem``.
+        ValueError: As for ``getitem``; or ``value`` does not broadcast. Outside ``no_grad`` also if
+            ``x`` is a leaf that needs a gradient or a view of one, or if the write changes a
+            gradient and ``x`` is a view that overlaps itself.
+        RuntimeError: Paddle's in-place ops have changed both a base and its view, in an order that
+            cannot be known. Or a CUDA graph is being captured and ``getitem`` would refuse the
+            index, except that one value can be written through a lone mask.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> x = paddle.arange(6).reshape([2, 3])
+        >>> so.setitem(x, x > 3, -1).tolist()
+        [[0, 1, 2], [3, -1, -1]]
+        >>> _ = so.setitem(x, (0, [2, 2]), [7, 8])
+        >>> x.tolist()
+        [[0, 1, 8], [3, -1, -1]]
     """
     if graph.is_eager():
         return native.setitem(x, value, index)
@@ -42,9 +117,32 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
 def masked_select(
     x: Tensor, mask: Tensor, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
-    """Return the elements of ``x`` where the bool ``mask`` is set, in row-major order.
+    """Return the elements of ``x`` where ``mask`` is set, in row-major order.
 
-    The two are broadcast together. ``out`` receives the result.
+    The result's size depends on the data, so the host waits for a GPU.
+
+    Args:
+        x: A tensor of any shape and dtype.
+        mask: A bool tensor. It and ``x`` are broadcast together.
+        name: Ignored; stock Paddle's function has it.
+        out: Receives the result. If it has the result's shape, dtype and device it is written in
+            place; otherwise it takes over the result's storage.
+
+    Returns:
+        A tensor [n] with the dtype of ``x``, which is ``out`` if that is given.
+
+    Raises:
+        TypeError: An argument is not a tensor, or ``mask`` is not bool.
+        ValueError: The shapes do not broadcast together, or ``out`` needs a gradient.
+        RuntimeError: A CUDA graph is being captured. Index with the positions that
+            ``nonzero_static`` gives.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> x = paddle.arange(6).reshape([2, 3])
+        >>> so.masked_select(x, paddle.to_tensor([True, False, True])).tolist()
+        [0, 2, 3, 5]
     """
     op = "masked_select"
     if out is not None and not graph.tensor(op, "out", out).stop_gradient:

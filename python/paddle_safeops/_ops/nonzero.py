@@ -21,10 +21,35 @@ def nonzero(
     out: Tensor | None = None,
     input: Tensor | None = None,
 ) -> Tensor | tuple[Tensor, ...]:
-    """Return the int64 coordinates, [n, rank], of the non-zero elements in row-major order.
+    """Return the coordinates of the non-zero elements, in row-major order.
 
-    NaN and subnormals count, and -0.0 does not. With ``as_tuple`` the result is one 1-D tensor per
-    axis. ``out`` receives the [n, rank] matrix either way. ``input`` is an alias of ``x``.
+    NaN, subnormals and a bool with any non-zero byte count as non-zero; -0.0 does not. The result's
+    size depends on the data, so the host waits for a GPU; ``nonzero_static`` avoids that.
+
+    Args:
+        x: A tensor of any shape and dtype.
+        as_tuple: Whether to return one tensor per axis instead of a matrix.
+        out: Receives the matrix, even with ``as_tuple``. If it has the matrix's shape, dtype and
+            device it is written in place; otherwise it takes over the matrix's storage.
+        input: An alias of ``x``.
+
+    Returns:
+        The int64 matrix [n, rank], which is ``out`` if that is given. A 0-D ``x`` gives [1, 0] or
+        [0, 0]. With ``as_tuple``, a tuple of the matrix's columns, each of shape [n].
+
+    Raises:
+        TypeError: ``x`` or ``out`` is not a tensor, or both ``x`` and ``input`` are given.
+        ValueError: ``out`` needs a gradient.
+        RuntimeError: A CUDA graph is being captured.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> x = paddle.to_tensor([[0, 5, 0], [7, 0, 9]])
+        >>> so.nonzero(x).tolist()
+        [[0, 1], [1, 0], [1, 2]]
+        >>> [column.tolist() for column in so.nonzero(x, as_tuple=True)]
+        [[0, 1, 1], [1, 0, 2]]
     """
     if input is not None:
         if x is not None:
@@ -46,7 +71,24 @@ def nonzero(
 
 @public_op
 def argwhere(input: Tensor) -> Tensor:
-    """Return the int64 coordinates, [n, rank], of the non-zero elements, as ``np.argwhere``."""
+    """Return the matrix of ``nonzero(input)``, under NumPy's name for it.
+
+    Args:
+        input: A tensor of any shape and dtype.
+
+    Returns:
+        The int64 coordinates [n, rank] of the non-zero elements, in row-major order.
+
+    Raises:
+        TypeError: ``input`` is not a tensor.
+        RuntimeError: A CUDA graph is being captured. Use ``nonzero_static``.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> so.argwhere(paddle.to_tensor([-0.0, float("nan"), 2.0])).tolist()
+        [[1], [2]]
+    """
     if graph.is_eager():
         return native.argwhere(input)
     return graph.call("nonzero", graph.constant("argwhere", "input", input))
@@ -56,7 +98,28 @@ def argwhere(input: Tensor) -> Tensor:
 def nonzero_static(x: Tensor, size: Integer, fill_value: Integer = -1) -> Tensor:
     """Return the first ``size`` rows of ``nonzero(x)``, padded with ``fill_value``.
 
-    The result's shape is known in advance, so a GPU is never synchronised.
+    The result's shape is known in advance, so a GPU is not synchronised, unless ``size`` or
+    ``fill_value`` has to be read from a GPU tensor.
+
+    Args:
+        x: A tensor of any shape and dtype.
+        size: The number of rows, 0 or more.
+        fill_value: The integer in every column of the rows that are left over.
+
+    Returns:
+        The int64 coordinates [size, rank].
+
+    Raises:
+        TypeError: An argument has the wrong type, or ``size`` or ``fill_value`` is not constant in
+            a static graph.
+        ValueError: ``size`` is negative, or ``fill_value`` does not fit in int64.
+        MemoryError: The result does not fit in memory.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> so.nonzero_static(paddle.to_tensor([[0, 5], [7, 0]]), 3).tolist()
+        [[0, 1], [1, 0], [-1, -1]]
     """
     op = "nonzero_static"
     fill = _to_int64(op, "fill_value", fill_value)

@@ -20,9 +20,36 @@ _changing = threading.Lock()
 def patch(families: str | Iterable[str] | None = None) -> AbstractContextManager[None]:
     """Make Paddle's own functions, methods and ``x[...]`` use these kernels, in every thread.
 
-    ``families`` chooses among "nonzero", "slices", "indexing" and "proposals"; the default is all.
-    Families that are patched already stay as they are. In a ``with`` statement, the end of the
-    block undoes what this call added.
+    The patch takes effect at once, and serves eager calls only. Those that it cannot serve go to
+    stock Paddle, and ``patch_report`` counts both kinds. Families that are patched already stay as
+    they are.
+
+    Args:
+        families: One name or an iterable of them; by default all.
+
+            - "nonzero": ``nonzero``, ``argwhere`` and ``where(condition)``.
+            - "slices": ``slice``, ``strided_slice``, ``as_strided`` and ``Tensor.contiguous``.
+            - "indexing": ``x[...]``, ``x[...] = v`` and ``masked_select``. Gradients then also
+              follow writes through the views that ``reshape``, ``transpose`` and the like make.
+            - "proposals": ``generate_proposals``, ``distribute_fpn_proposals`` and ``nms`` of
+              ``paddle.vision.ops``.
+
+    Returns:
+        A context manager, which may be ignored. In a ``with`` statement, the end of the block
+        undoes what this call added.
+
+    Raises:
+        TypeError: ``families`` is neither a str nor an iterable.
+        ValueError: A name is unknown.
+        BuildError: The kernels could not be compiled or loaded. Nothing is patched then.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> x = paddle.arange(12).reshape([3, 4])
+        >>> with so.patch("indexing"):
+        ...     x[::-1, [0, 1]].tolist()
+        [[8, 9], [4, 5], [0, 1]]
     """
     chosen = choose(families)
     load()  # so that a failed build changes nothing
@@ -39,7 +66,18 @@ def patch(families: str | Iterable[str] | None = None) -> AbstractContextManager
 
 
 def unpatch() -> None:
-    """Restore all that ``patch`` changed. The counts of ``patch_report`` stay."""
+    """Restore all that ``patch`` changed, if anything. The counts of ``patch_report`` stay.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> _ = so.patch()
+        >>> so.unpatch()
+        >>> before = so.patch_report()
+        >>> _ = paddle.nonzero(paddle.ones([2]))  # stock's again, and so not counted
+        >>> so.patch_report() == before
+        True
+    """
     _restore(FAMILIES)
 
 

@@ -35,9 +35,24 @@ class PatchReport:
 
 
 def patch_report(*, reset: bool = False) -> PatchReport:
-    """Return this process's counts of patched calls: ``served[op]`` and ``passed[op][reason]``.
+    """Return this process's counts of the calls that have reached the patch.
 
-    Ops without calls are left out. The result prints as a table. ``reset`` restarts the counts.
+    Args:
+        reset: Whether the counts start again from zero once they are read.
+
+    Returns:
+        A snapshot that prints as a table. ``served[op]`` counts the calls that these kernels
+        answered without raising, and ``passed[op][reason]`` those that went to stock Paddle. Ops
+        without such calls are left out.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> before = so.patch_report().served.get("nonzero", 0)
+        >>> with so.patch():
+        ...     rows = paddle.nonzero(paddle.ones([2]))
+        >>> so.patch_report().served["nonzero"] - before
+        1
     """
     report = PatchReport(
         {op: count.served for op, count in counts.items() if count.served},

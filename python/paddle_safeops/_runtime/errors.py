@@ -6,7 +6,19 @@ from __future__ import annotations
 class KernelUnavailableError(RuntimeError):
     """A tensor is on a GPU for which this build has no kernels that the driver can run.
 
+    Either the build found no nvcc, or its code does not suit the GPU or the driver.
     ``python -m paddle_safeops doctor`` says how to mend that.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> x = paddle.to_tensor([0, 3])
+        >>> try:
+        ...     rows = so.nonzero(x)
+        ... except so.KernelUnavailableError:
+        ...     rows = so.nonzero(x.cpu())
+        >>> rows.tolist()
+        [[1]]
     """
 
 
@@ -15,11 +27,37 @@ class CudaNotBuiltError(KernelUnavailableError):
 
 
 class UnsupportedDeviceError(ValueError):
-    """A tensor is on a device that is neither the CPU nor a CUDA GPU."""
+    """A tensor is on a device that is neither the CPU nor a CUDA GPU.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> x = paddle.to_tensor([1, 2])
+        >>> try:
+        ...     total = so.reduce_read(x)
+        ... except so.UnsupportedDeviceError:
+        ...     total = x.sum()
+        >>> total.tolist()
+        3
+    """
 
 
 class DeviceMismatchError(ValueError):
-    """The tensors of one call are on different GPUs."""
+    """The tensors of one call are on different GPUs.
+
+    Tensors in host or pinned memory do not cause this: they are copied to the GPU of the others.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> x, mask = paddle.to_tensor([1, 2]), paddle.to_tensor([False, True])
+        >>> try:
+        ...     picked = so.masked_select(x, mask)
+        ... except so.DeviceMismatchError:
+        ...     picked = so.masked_select(x, mask.cpu())
+        >>> picked.tolist()
+        [2]
+    """
 
 
 class LeafViewError(ValueError):

@@ -38,7 +38,16 @@ _loading = threading.Lock()
 def load() -> None:
     """Register the ops with Paddle, compiling them first if that has not been done.
 
-    Every op does this by itself. Call it before loading a saved model that holds the ops.
+    Every op does this by itself, and further calls do nothing. Call it before loading a saved model
+    that holds the ops.
+
+    Raises:
+        BuildError: The kernels could not be compiled or loaded.
+        ValueError: A ``PADDLE_SAFEOPS_*`` environment variable has a bad value.
+
+    Example:
+        >>> import paddle_safeops as so
+        >>> so.load()  # and then paddle.jit.load, or paddle.inference.create_predictor
     """
     if not vars(native):
         with _loading:

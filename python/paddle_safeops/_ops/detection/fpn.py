@@ -24,10 +24,49 @@ def distribute_fpn_proposals(
     rois_num: Tensor | None = None,
     name: str | None = None,
 ) -> tuple[list[Tensor], Tensor, list[Tensor] | None]:
-    """Send each of the [R, 4] rois to level floor(log2(sqrt(area) / refer_scale) + refer_level).
+    """Send each roi to the level of a feature pyramid that suits its size.
 
-    Returns each level's rois in input order, the int32 [R, 1] position of each input roi in the
-    joined levels and, if ``rois_num`` counts each image's rois, each level's int32 counts.
+    The level is floor(log2(sqrt(area) / refer_scale + 1e-6) + refer_level), clamped to the range.
+    An inverted box has area 0. A NaN area goes to the lowest level, and an infinite one to the
+    highest. The host waits for a GPU, since the results' sizes depend on the data.
+
+    Args:
+        fpn_rois: [R, 4] float16, bfloat16, float32 or float64, as (x1, y1, x2, y2), grouped by
+            image.
+        min_level: The lowest level. All three levels must lie in [-2^20, 2^20].
+        max_level: The highest level. The range may span 1 to 256 levels.
+        refer_level: The level of a square roi whose side is ``refer_scale``.
+        refer_scale: That side, positive and finite.
+        pixel_offset: Whether a box's width is x2 - x1 + 1, and likewise its height.
+        rois_num: [N] integers that count each image's rois, on any device.
+        name: Ignored; stock Paddle's function has it.
+
+    Returns:
+        A tuple of three:
+
+        - A list of each level's rois [n, 4], in input order. They are float64 if the input is, and
+          otherwise float32.
+        - The int32 positions [R, 1] of the input rois in the joined levels.
+        - A list of each level's int32 counts [N], or ``None`` without ``rois_num``.
+
+    Raises:
+        TypeError: An argument has the wrong type or dtype, or an option is not constant in a
+            static graph.
+        ValueError: A shape is wrong, an option is out of range, or the counts are negative or do
+            not add up to R.
+        RuntimeError: A CUDA graph is being captured.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> rois = paddle.to_tensor([[0.0, 0, 500, 500], [0, 0, 50, 50]])
+        >>> levels, positions, counts = so.distribute_fpn_proposals(
+        ...     rois, 3, 5, 4, 224, rois_num=paddle.to_tensor([0, 2])
+        ... )
+        >>> [level.shape[0] for level in levels], positions.tolist()
+        ([1, 0, 1], [[1], [0]])
+        >>> [level.tolist() for level in counts]
+        [[0, 1], [0, 0], [0, 1]]
     """
     op = "distribute_fpn_proposals"
     if graph.is_eager():
@@ -64,10 +103,37 @@ def collect_fpn_proposals(
     rois_num_per_level: Sequence[Tensor],
     post_nms_top_n: Integer,
 ) -> tuple[Tensor, Tensor]:
-    """Return the best ``post_nms_top_n`` rois of the whole batch, and each image's int32 count.
+    """Return the best ``post_nms_top_n`` rois of all levels and of the whole batch.
 
-    Takes per level [R, 4] rois, [R] or [R, 1] scores and [N] counts. The result is grouped by
-    image, with scores falling within each.
+    Args:
+        multi_rois: [R, 4] floats for each level, grouped by image. The float tensors are either all
+            float64, or any mix of float32, float16 and bfloat16.
+        multi_scores: [R] or [R, 1] floats for each level. NaN ranks last, and ties go in input
+            order.
+        rois_num_per_level: [N] integers for each level that count each image's rois. They may be on
+            any device; the host waits for those on a GPU.
+        post_nms_top_n: The most rois to keep. 0 keeps none.
+
+    Returns:
+        The rois [kept, 4], grouped by image with scores falling within each, and their int32 counts
+        [N]. Rois are float64 if the inputs are, and otherwise float32.
+
+    Raises:
+        TypeError: An argument has the wrong type or dtype, or ``post_nms_top_n`` is not constant in
+            a static graph.
+        ValueError: There are no levels; levels, shapes or devices do not match; ``post_nms_top_n``
+            is negative; or a level's counts are negative or do not add up to its R.
+        RuntimeError: A CUDA graph is being captured, and the counts are on a GPU.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> rois = [paddle.to_tensor([[0.0, 0, 1, 1], [0, 0, 2, 2]]), paddle.full([1, 4], 3.0)]
+        >>> scores = [paddle.to_tensor([0.1, 0.9]), paddle.to_tensor([0.5])]
+        >>> counts = [paddle.to_tensor([1, 1]), paddle.to_tensor([1, 0])]
+        >>> best, best_counts = so.collect_fpn_proposals(rois, scores, counts, 2)
+        >>> best.tolist(), best_counts.tolist()
+        ([[3.0, 3.0, 3.0, 3.0], [0.0, 0.0, 2.0, 2.0]], [1, 1])
     """
     op = "collect_fpn_proposals"
     if graph.is_eager():

@@ -22,11 +22,41 @@ def nms(
     categories: Integers | None = None,
     top_k: Integer | None = None,
 ) -> Tensor:
-    """Return the int64 indices of the [n, 4] boxes that greedy NMS keeps, best first.
+    """Return the indices of the boxes that greedy non-maximum suppression keeps.
 
-    A box goes when its IoU with a kept one is above the threshold. Priority is falling score with
-    NaN last, or input order without scores. Boxes with different ``category_idxs`` do not compete,
-    and if ``categories`` is given, those of other categories are dropped. At most ``top_k`` stay.
+    Memory grows linearly with the boxes. The result's size depends on the data, so the host waits
+    for a GPU; ``nms_static`` avoids that.
+
+    Args:
+        boxes: [n, 4] float16, bfloat16, float32 or float64, as (x1, y1, x2, y2). Sides are x2 - x1
+            and y2 - y1, without a + 1.
+        iou_threshold: A box goes when its IoU with a kept one is strictly above this, which 0/0 and
+            NaN never are.
+        scores: [n] or [n, 1], in any of those dtypes. Priority is falling score, with ties lower
+            index first and NaN last, or input order without scores.
+        category_idxs: [n] or [n, 1] integers. Only boxes of one category compete.
+        categories: Integers. With ``category_idxs``, boxes of other categories are dropped.
+            ``None`` keeps all.
+        top_k: The most boxes to return. ``None`` is no limit.
+
+    Returns:
+        The int64 indices [kept] into ``boxes``, in order of priority.
+
+    Raises:
+        TypeError: An argument has the wrong type or dtype, or an option is not constant in a
+            static graph.
+        ValueError: Shapes or devices do not match, ``top_k`` is negative, or the threshold is NaN.
+        RuntimeError: A CUDA graph is being captured.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> boxes = paddle.to_tensor([[0.0, 0, 10, 10], [1, 0, 11, 10], [20, 20, 30, 30]])
+        >>> scores = paddle.to_tensor([0.8, 0.9, 0.1])
+        >>> so.nms(boxes, 0.5, scores).tolist()
+        [1, 2]
+        >>> so.nms(boxes, 0.5, scores, paddle.to_tensor([0, 1, 1]), top_k=2).tolist()
+        [1, 0]
     """
     limit = _NO_LIMIT if top_k is None else top_k
     return _suppress("nms", boxes, limit, iou_threshold, scores, category_idxs, categories)
@@ -47,11 +77,11 @@ def nms_static(
     ``iou_threshold`` or ``categories`` has to be read from a GPU tensor.
 
     Args:
-        boxes: [n, 4] floats, as (x1, y1, x2, y2).
+        boxes: [n, 4] float16, bfloat16, float32 or float64, as (x1, y1, x2, y2).
         size: The length of the result, from 0 to 2^31 - 1. It may exceed n.
         iou_threshold: A box goes when its IoU with a kept one is above this.
-        scores: [n] or [n, 1] floats. Priority is falling score with NaN last, or input order
-            without scores.
+        scores: [n] or [n, 1], in any of those dtypes. Priority is falling score with NaN last, or
+            input order without scores.
         category_idxs: [n] or [n, 1] integers. Only boxes of one category compete.
         categories: Integers. With ``category_idxs``, boxes of other categories are dropped.
 

@@ -34,10 +34,57 @@ def generate_proposals(
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Decode each image's best anchors, clamp and filter the boxes, and apply NMS.
 
-    Takes scores [N, A, H, W], deltas [N, 4A, H, W], image sizes [N, 2] as (height, width), and
-    anchors and variances that flatten to [HWA, 4]. Returns rois [R, 4], their scores [R, 1] and,
-    with ``return_rois_num``, int32 counts [N]. An image without boxes gets one all-zero box, as in
-    stock Paddle, unless ``pad_empty`` is false.
+    The results' size depends on the data, so the host waits for a GPU;
+    ``generate_proposals_static`` avoids that.
+
+    Args:
+        scores: [N, A, H, W] floats, for fewer than 2^31 anchors per image. Ties go lower anchor
+            first, and NaN is never taken. The float tensors are either all float64, or any mix of
+            float32, float16 and bfloat16.
+        bbox_deltas: [N, 4A, H, W] floats. Channels 4a to 4a + 3 hold anchor a's (dx, dy, dw, dh).
+        img_size: [N, 2] heights and widths, in any real dtype, to which boxes are clamped.
+        anchors: Floats that flatten to [HWA, 4], with a last axis that is a multiple of 4. Row
+            (h * W + w) * A + a is the (x1, y1, x2, y2) of anchor a at cell (h, w).
+        variances: Like ``anchors``. They multiply the deltas.
+        pre_nms_top_n: How many of an image's best anchors are decoded; all if 0 or less.
+        post_nms_top_n: The most boxes that NMS keeps for an image; no limit if 0 or less.
+        nms_thresh: A box goes when its IoU with a kept one is above this. 0 or less skips NMS, and
+            ``post_nms_top_n`` with it.
+        min_size: A box with a side below this, or below 1, is dropped.
+        eta: If below 1, it multiplies a threshold above 0.5 after each kept box.
+        pixel_offset: Whether a box's width is x2 - x1 + 1, and likewise its height. Its centre must
+            then also lie in the image.
+        return_rois_num: Whether to return the counts.
+        name: Ignored; stock Paddle's function has it.
+        pad_empty: Whether an image without boxes gets one all-zero box with score 0, as in stock
+            Paddle.
+
+    Returns:
+        Rois [R, 4], grouped by image with scores falling within each; their scores [R, 1]; and the
+        int32 counts [N], or ``None`` without ``return_rois_num``. Rois and scores are float64 if
+        the inputs are, and otherwise float32. If any input has no elements, R and all counts are 0.
+
+    Raises:
+        TypeError: An argument has the wrong type or dtype, or an option is not constant in a
+            static graph.
+        ValueError: Shapes or devices do not match, a float option is NaN, or ``eta`` is negative.
+        RuntimeError: A CUDA graph is being captured.
+
+    Example:
+        Of three anchors in one cell, the second overlaps the first and the third leaves the image.
+
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> anchors = paddle.to_tensor([[0.0, 0, 8, 8], [0, 0, 8, 9], [48, 48, 80, 80]])
+        >>> scores = paddle.to_tensor([0.5, 0.25, 0.75]).reshape([1, 3, 1, 1])
+        >>> deltas, size = paddle.zeros([1, 12, 1, 1]), paddle.to_tensor([[64, 64]])
+        >>> rois, roi_scores, counts = so.generate_proposals(
+        ...     scores, deltas, size, anchors, paddle.ones([3, 4]), return_rois_num=True
+        ... )
+        >>> rois.tolist()
+        [[48.0, 48.0, 64.0, 64.0], [0.0, 0.0, 8.0, 8.0]]
+        >>> roi_scores.tolist(), counts.tolist()
+        ([[0.75], [0.5]], [2])
     """
     op = "generate_proposals"
     options = _options(
@@ -68,7 +115,8 @@ def generate_proposals_static(
     """Return each image's ``generate_proposals``, cut or padded to ``post_nms_top_n`` rows.
 
     The results' shapes are known in advance, so a GPU is not synchronised, unless an option has to
-    be read from a GPU tensor or ``img_size`` is on the host and holds more than 240 images.
+    be read from a GPU tensor or ``img_size`` is on the host and holds more than 3840 bytes (240
+    images in int64).
 
     Args:
         scores: [N, A, H, W] floats. The float tensors are either all float64, or any mix of
@@ -88,12 +136,13 @@ def generate_proposals_static(
     Returns:
         Rois [N, post_nms_top_n, 4] and their scores [N, post_nms_top_n, 1], both zero from each
         image's count on, and the int32 counts [N]. Rois and scores are float64 if the inputs are,
-        and otherwise float32.
+        and otherwise float32. Inputs without elements give only padding.
 
     Raises:
         TypeError: An argument has the wrong type or dtype, or an option is not constant in a
             static graph.
-        ValueError: Shapes or devices do not match, or an option is out of range.
+        ValueError: Shapes or devices do not match, ``post_nms_top_n`` is out of range, a float
+            option is NaN, or ``eta`` is negative.
         MemoryError: The results do not fit in memory.
 
     Example:
@@ -131,12 +180,56 @@ def generate_fpn_proposals(
     pad_empty: bool = True,
     topk_after_collect: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Run ``generate_proposals`` on every level, and keep each image's best boxes.
+    """Run ``generate_proposals`` on every level of a pyramid, and keep each image's best boxes.
 
-    Takes that function's tensors as one list entry per level; variances default to 1. An image gets
-    its levels' boxes in order or, if those are more than ``post_nms_top_n``, the best that many by
-    falling score. With ``topk_after_collect`` that limit does not also apply to each level. Returns
-    rois [R, 4], their scores [R, 1] and int32 counts [N].
+    An image gets its levels' boxes in order or, if those are more than ``post_nms_top_n``, the best
+    that many by falling score. A level with an input that has no elements gives nothing, not even
+    the box of ``pad_empty``.
+
+    Work stops once an image's best boxes are known, so a high ``pre_nms_top_n`` costs little. On a
+    GPU the number of launches does not depend on the batch, and the host waits once;
+    ``generate_fpn_proposals_static`` avoids that wait.
+
+    Args:
+        scores: [N, A, H, W] floats for each level; A, H and W may differ between levels. The float
+            tensors are either all float64, or any mix of float32, float16 and bfloat16.
+        bbox_deltas: [N, 4A, H, W] floats for each level.
+        img_size: [N, 2] heights and widths, in any real dtype.
+        anchors: Floats that flatten to [HWA, 4] for each level.
+        variances: Like ``anchors``. They multiply the deltas, and default to 1.
+        pre_nms_top_n: How many of a level's best anchors are decoded; all if 0 or less.
+        post_nms_top_n: The most boxes of an image, and of each of its levels after NMS; no limit if
+            0 or less.
+        nms_thresh: A box goes when its IoU with a kept one of its level is above this; 0 or less
+            skips NMS.
+        min_size: A box with a side below this, or below 1, is dropped.
+        eta: If below 1, it multiplies a threshold above 0.5 after each kept box.
+        pixel_offset: Whether a box's width is x2 - x1 + 1, and likewise its height.
+        pad_empty: Whether a level that leaves an image no boxes gives it one all-zero box.
+        topk_after_collect: Whether ``post_nms_top_n`` applies only to the joined levels.
+
+    Returns:
+        Rois [R, 4], grouped by image; their scores [R, 1]; and the int32 counts [N]. Rois and
+        scores are float64 if the inputs are, and otherwise float32.
+
+    Raises:
+        TypeError: An argument has the wrong type or dtype, or an option is not constant in a
+            static graph.
+        ValueError: There are no levels; levels, shapes or devices do not match; a float option is
+            NaN; or ``eta`` is negative.
+        RuntimeError: A CUDA graph is being captured.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> scores = [paddle.full([1, 1, 1, 1], score) for score in (0.25, 0.5)]
+        >>> deltas, size = [paddle.zeros([1, 4, 1, 1])] * 2, paddle.to_tensor([[64, 64]])
+        >>> anchors = [paddle.to_tensor([[0.0, 0, side, side]]) for side in (8, 32)]
+        >>> rois, _, counts = so.generate_fpn_proposals(scores, deltas, size, anchors)
+        >>> rois.tolist(), counts.tolist()
+        ([[0.0, 0.0, 8.0, 8.0], [0.0, 0.0, 32.0, 32.0]], [2])
+        >>> so.generate_fpn_proposals(scores, deltas, size, anchors, post_nms_top_n=1)[0].tolist()
+        [[0.0, 0.0, 32.0, 32.0]]
     """
     op = "generate_fpn_proposals"
     options = _options(
@@ -167,7 +260,8 @@ def generate_fpn_proposals_static(
     """Return each image's ``generate_fpn_proposals``, padded to ``post_nms_top_n`` rows.
 
     The results' shapes are known in advance, so a GPU is not synchronised, unless an option has to
-    be read from a GPU tensor or ``img_size`` is on the host and holds more than 240 images.
+    be read from a GPU tensor or ``img_size`` is on the host and holds more than 3840 bytes (240
+    images in int64).
 
     Args:
         scores: [N, A, H, W] floats for each level. The float tensors are either all float64, or
@@ -189,12 +283,13 @@ def generate_fpn_proposals_static(
     Returns:
         Rois [N, post_nms_top_n, 4] and their scores [N, post_nms_top_n, 1], both zero from each
         image's count on, and the int32 counts [N]. Rois and scores are float64 if the inputs are,
-        and otherwise float32.
+        and otherwise float32. A level with an input that has no elements gives no boxes.
 
     Raises:
         TypeError: An argument has the wrong type or dtype, or an option is not constant in a
             static graph.
-        ValueError: Levels, shapes or devices do not match, or an option is out of range.
+        ValueError: There are no levels; levels, shapes or devices do not match; ``post_nms_top_n``
+            is out of range; a float option is NaN; or ``eta`` is negative.
         MemoryError: The results do not fit in memory.
 
     Example:
