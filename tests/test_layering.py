@@ -15,7 +15,7 @@ FILES = sorted(path.relative_to(TREE) for path in TREE.rglob("*") if path.is_fil
 LAYERS = [
     {"base"},
     {"tensor"},
-    {"offsets.h", "contiguous.h"},
+    {"offsets.h", "contiguous.h", "server.h"},
     {"device"},
     {"cpu", "cuda"},
     {"tile.cuh"},

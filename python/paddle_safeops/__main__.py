@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from . import BuildError, __version__, _doctor, load
-from ._build import store
+from ._build import server, store
 from ._patch import choose, launch
 from ._patch.families import FAMILIES
 
@@ -14,7 +14,9 @@ def main() -> None:
     parser = _parser()
     options = parser.parse_args()
     try:
-        if options.command == "build":
+        if options.command == "build" and options.server:
+            print(server.ensure_library())
+        elif options.command == "build":
             load()
             print(store.find_library())
         elif options.command == "doctor":
@@ -33,7 +35,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m paddle_safeops")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("build", help="compile the kernels now, and print the library's path")
+    build = commands.add_parser("build", help="compile the kernels, and print the library's path")
+    build.add_argument("--server", action="store_true", help="the library for C++ servers instead")
 
     doctor = commands.add_parser("doctor", help="find out which known faults this Paddle has")
     doctor.add_argument("--json", action="store_true", help="print JSON instead of a table")

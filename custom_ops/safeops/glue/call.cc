@@ -35,6 +35,13 @@ View Call::output(const Tensor& tensor, const char* argument) {
   return view_of(tensor, argument);
 }
 
+View Call::reshaped(const View& view, const Dims& shape, const char* argument) {
+  if (view.shape == shape) return view;
+  require(view.count() == element_count(shape), argument, " must have shape ", shape, ", got ",
+          view.shape);
+  return device().dense(view).at(Layout::dense(shape));
+}
+
 View Call::download(const Tensor& tensor, const char* argument) {
   Call source(op_);
   const View view = source.input(tensor, argument);
@@ -50,7 +57,8 @@ Device& Call::device() {
     fail(ErrorKind::kForeignDevice, "tensors must be on the CPU or a CUDA GPU, got ",
          place_->DebugString());
   }
-  if (!gpu_) gpu_ = open_gpu(*this, place_->GetDeviceId(), context_of(*place_), op_);
+  if (!context_) context_ = &context_of(*place_);
+  if (!gpu_) gpu_ = open_gpu(*this, place_->GetDeviceId(), *context_, op_);
   return *gpu_;
 }
 
@@ -58,12 +66,12 @@ void* Call::scratch(int64_t bytes) {
   before_allocating(bytes);
   if (is_on_host()) return host_scratch_.take(bytes);
   // Paddle's allocator orders reuse on the stream, so this may be freed while kernels still run.
-  return held_.emplace_back(allocate(DType::kUInt8, {bytes}, place())).data();
+  return held_.emplace_back(allocate(DType::kUInt8, {bytes}, place(), context_)).data();
 }
 
 void* Call::result(DType dtype, const Dims& shape, int64_t bytes) {
   before_allocating(bytes);
-  return results_.emplace_back(allocate(dtype, shape, place())).data();
+  return results_.emplace_back(allocate(dtype, shape, place(), context_)).data();
 }
 
 Tensor copy_of(const Tensor& tensor, DType dtype, const phi::Place& place) {

@@ -1,5 +1,6 @@
 // One run of one op under Paddle: the device that it runs on, and its memory from Paddle's
-// allocator. The eager bindings, the registered ops and the backward pass all build on this.
+// allocator. The eager bindings, the registered ops, the backward pass and the kernel table all
+// build on this.
 #pragma once
 
 #include <memory>
@@ -23,6 +24,10 @@ class Call : private Memory {
   // With a `place` the call runs there, whatever its inputs. `op` must be a string literal.
   explicit Call(const char* op, const std::optional<phi::Place>& place = std::nullopt)
       : op_(op), place_(place), may_move_(!place) {}
+  // Runs where an executor has chosen, on that context's stream.
+  Call(const char* op, const phi::DeviceContext& context) : Call(op, place_of(context)) {
+    context_ = &context;
+  }
   Call(const Call&) = delete;
   virtual ~Call() = default;
 
@@ -39,6 +44,9 @@ class Call : private Memory {
   Tensors take_results() { return std::move(results_); }
 
  protected:
+  // The view in another shape with as many elements. Paddle does not always tell [] from [1].
+  View reshaped(const View& view, const Dims& shape, const char* argument);
+
   // Keeps a tensor alive until the end of the call.
   const Tensor& hold(Tensor tensor) { return held_.emplace_back(std::move(tensor)); }
   void give(Tensor result) { results_.push_back(std::move(result)); }
@@ -53,6 +61,7 @@ class Call : private Memory {
 
   const char* const op_;
   std::optional<phi::Place> place_;
+  const phi::DeviceContext* context_ = nullptr;  // null for that of the thread
   bool may_move_;
   cpu::CpuDevice cpu_{*this};
   std::unique_ptr<Device> gpu_;

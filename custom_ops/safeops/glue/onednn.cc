@@ -23,6 +23,13 @@ SAFEOPS_IF_PRESENT void TransDataLayoutFromOneDNN(DataLayout from, DataLayout to
 
 namespace safeops::glue {
 
+bool onednn_reorders_axes() {
+  if (!phi::OneDNNContextThreadLocals::fetch) return false;
+  const phi::DataLayout order =
+      phi::OneDNNContextThreadLocals::fetch().get_cur_paddle_data_layout();
+  return order == phi::DataLayout::NHWC || order == phi::DataLayout::NDHWC;
+}
+
 Tensor unblocked(const Tensor& tensor, const char* argument) {
   require(phi::funcs::TransDataLayoutFromOneDNN && phi::OneDNNContextThreadLocals::fetch, argument,
           " has oneDNN's layout, which this Paddle gives no way to convert");

@@ -4,6 +4,11 @@
 #include "paddle/phi/core/enforce.h"
 #include "safeops/base/error.h"
 
+// EnforceNotMet, the class of Paddle's errors, is in one of these, depending on the version.
+namespace common::enforce {}
+using namespace common::enforce;
+using namespace phi::enforce;
+
 namespace safeops::glue {
 
 void rethrow_for_paddle(const char* op) {
@@ -26,11 +31,17 @@ void rethrow_for_paddle(const char* op) {
       default:
         PADDLE_THROW(phi::errors::PreconditionNotMet("%s: %s", op, error.what()));
     }
+  } catch (const EnforceNotMet&) {
+    throw;
   } catch (const std::bad_alloc&) {
     PADDLE_THROW(phi::errors::ResourceExhausted("%s: out of memory", op));
   } catch (const std::exception& error) {
     PADDLE_THROW(phi::errors::PreconditionNotMet("%s: %s", op, error.what()));
   }
+}
+
+void fail_without_kernel(const char* op, const char* dtype) {
+  PADDLE_THROW(phi::errors::NotFound("Paddle has no %s kernel for %s", op, dtype));
 }
 
 }  // namespace safeops::glue

@@ -9,6 +9,9 @@ namespace safeops::glue {
 // Call from a catch block.
 [[noreturn]] void rethrow_for_paddle(const char* op);
 
+// Throws the class of error that Paddle does when its kernel table has no such entry.
+[[noreturn]] void fail_without_kernel(const char* op, const char* dtype);
+
 template <class Body>
 auto guarded(const char* op, const Body& body) {
   try {

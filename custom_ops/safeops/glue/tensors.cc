@@ -59,13 +59,6 @@ struct Inside : phi::DenseTensor {
   }
 };
 
-// The others are formats, such as oneDNN's blocks, that strides do not describe.
-bool is_strided(phi::DataLayout layout) {
-  using L = phi::DataLayout;
-  return layout == L::NCHW || layout == L::NHWC || layout == L::NCDHW || layout == L::NDHWC ||
-         layout == L::STRIDED || layout == L::UNDEFINED;
-}
-
 Dims to_dims(const phi::DDim& dims) { return {dims.Get(), dims.Get() + greater(dims.size(), 0)}; }
 
 void set_layout(const Tensor& tensor, DataType dtype, const Layout& layout, size_t byte_offset) {
@@ -73,9 +66,10 @@ void set_layout(const Tensor& tensor, DataType dtype, const Layout& layout, size
   auto& meta = const_cast<phi::DenseTensorMeta&>(dense(tensor).meta());
   meta.dtype = dtype;
   meta.dims = phi::DDim(layout.shape.begin(), layout.rank());
-  // Paddle calls a tensor contiguous only if even the strides that cannot matter are its own.
-  meta.strides = layout.is_dense() ? phi::DenseTensorMeta::calc_strides(meta.dims)
-                                   : phi::DDim(layout.strides.begin(), layout.rank());
+  // Strides that cannot matter are kept. Paddle's ops copy a tensor unless those too are row-major,
+  // and `y[:, 0] = f(y[:, 0])` has a gradient only because f has saved such a copy.
+  meta.strides = layout.shape.contains(0) ? phi::DenseTensorMeta::calc_strides(meta.dims)
+                                          : phi::DDim(layout.strides.begin(), layout.rank());
   meta.offset = byte_offset;
 }
 
@@ -115,14 +109,56 @@ Tensor new_tensor() {
   return blank.slice(0, 1);
 }
 
-void allocate_from_paddle(phi::DenseTensor& tensor, int64_t bytes, const phi::Place& place) {
+void allocate_from(const phi::DeviceContext& context, phi::DenseTensor& tensor, DataType dtype,
+                   int64_t bytes) {
   try {
-    context_of(place).phi::DeviceContext::Alloc(&tensor, DataType::UINT8, bytes);
+    context.phi::DeviceContext::Alloc(&tensor, dtype, bytes);
   } catch (const std::exception& error) {
     // The allocator's exception class is not in the public headers of every version.
     if (std::string_view(error.what()).find("ResourceExhausted") == std::string_view::npos) throw;
     fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
   }
+}
+
+int64_t bytes_to_allocate(DType dtype, const Dims& shape) {
+  const int64_t bytes = byte_count(element_count(shape), width_of(dtype));
+  // Allocators round sizes up, which would wrap near the top of the range.
+  if (bytes >= int64_t{1} << 56) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
+  return bytes;
+}
+
+View checked_view(const Tensor& tensor, const char* argument, bool has_strides) {
+  require(tensor.defined(), argument, " must hold data, got an uninitialised tensor");
+  if (!tensor.is_dense_tensor()) {
+    fail(ErrorKind::kType, argument, " must be a dense tensor, got a sparse or distributed one");
+  }
+  const phi::DenseTensor& source = dense(tensor);
+  const phi::DenseTensorMeta& meta = source.meta();
+  View view{nullptr, from_paddle(meta.dtype, argument), to_dims(meta.dims), to_dims(meta.strides)};
+  if (view.empty()) return View::dense(nullptr, view.dtype, view.shape);
+  require(source.initialized(), argument, " must hold data, got an uninitialised tensor");
+
+  require(has_plain_layout(tensor), argument, " must have a plain strided layout, got layout ",
+          static_cast<int>(meta.layout));
+
+  if (!has_strides || view.strides.size() != view.rank()) {
+    view.strides = Layout::dense(view.shape).strides;
+  }
+  element_count(view.shape);
+  const auto offset = static_cast<int64_t>(meta.offset);
+  const auto capacity = static_cast<int64_t>(source.capacity());
+  const int64_t width = view.width();
+  require(offset >= 0 && Layout{view.shape, view.strides, offset / width}.fits_in(
+                             (capacity - offset % width) / width),
+          argument, " must lie inside its storage of ", capacity, " bytes, got shape ", view.shape,
+          ", strides ", view.strides, " and byte offset ", offset);
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    // Any value is legal on an axis of size 1, even one that would overflow in bytes.
+    int64_t& stride = view.strides[axis];
+    if (view.shape[axis] == 1 && (stride > capacity || stride < -capacity)) stride = 1;
+  }
+  view.data = static_cast<char*>(const_cast<void*>(source.data()));
+  return view;
 }
 
 }  // namespace
@@ -139,49 +175,38 @@ DType from_paddle(DataType dtype, const char* argument) {
 DataType to_paddle(DType dtype) { return kPaddleTypes[static_cast<int>(dtype)]; }
 
 View view_of(const Tensor& tensor, const char* argument) {
-  require(tensor.defined(), argument, " must hold data, got an uninitialised tensor");
-  if (!tensor.is_dense_tensor()) {
-    fail(ErrorKind::kType, argument, " must be a dense tensor, got a sparse or distributed one");
-  }
-  const phi::DenseTensor& source = dense(tensor);
-  const phi::DenseTensorMeta& meta = source.meta();
-  View view{nullptr, from_paddle(meta.dtype, argument), to_dims(meta.dims), to_dims(meta.strides)};
-  if (view.empty()) return View::dense(nullptr, view.dtype, view.shape);
-  require(source.initialized(), argument, " must hold data, got an uninitialised tensor");
-
-  require(is_strided(meta.layout), argument, " must have a plain strided layout, got layout ",
-          static_cast<int>(meta.layout));
-
-  // Static graphs, and eager mode without views, do not keep strides up to date.
-  if (view.strides.size() != view.rank() || !paddle_reads_views()) {
-    view.strides = Layout::dense(view.shape).strides;
-  }
-  element_count(view.shape);
-  const auto offset = static_cast<int64_t>(meta.offset);
-  const auto capacity = static_cast<int64_t>(source.capacity());
-  const int64_t width = view.width();
-  require(offset >= 0 && Layout{view.shape, view.strides, offset / width}.fits_in(
-                             (capacity - offset % width) / width),
-          argument, " must lie inside its storage of ", capacity, " bytes, got shape ", view.shape,
-          ", strides ", view.strides, " and byte offset ", offset);
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    if (view.shape[axis] == 1) view.strides[axis] = 1;  // any value is legal here, even 2^63 - 1
-  }
-  view.data = static_cast<char*>(const_cast<void*>(source.data()));
-  return view;
+  return checked_view(tensor, argument, paddle_reads_views());
 }
+
+View row_major_view_of(const Tensor& tensor, const char* argument) {
+  return checked_view(tensor, argument, false);
+}
+
+Dims shape_of(const Tensor& tensor) { return to_dims(dense(tensor).dims()); }
+
+bool has_plain_layout(const Tensor& tensor) {
+  using L = phi::DataLayout;
+  const L layout = dense(tensor).meta().layout;
+  return layout == L::NCHW || layout == L::NHWC || layout == L::NCDHW || layout == L::NDHWC ||
+         layout == L::STRIDED || layout == L::UNDEFINED;
+}
+
+Tensor borrowed(const phi::DenseTensor& tensor) {
+  using Pointer = std::shared_ptr<phi::TensorBase>;
+  return Tensor(Pointer(Pointer(), const_cast<phi::DenseTensor*>(&tensor)));
+}
+
+phi::Place place_of(const phi::DeviceContext& context) { return context.GetPlace(); }
 
 const phi::DeviceContext& context_of(const phi::Place& place) {
   return *phi::DeviceContextPool::Instance().Get(place);
 }
 
-Tensor allocate(DType dtype, const Dims& shape, const phi::Place& place) {
-  int64_t bytes = byte_count(element_count(shape), width_of(dtype));
-  // Allocators round sizes up, which would wrap near the top of the range.
-  if (bytes >= int64_t{1} << 56) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
+Tensor allocate(DType dtype, const Dims& shape, const phi::Place& place,
+                const phi::DeviceContext* context) {
   // Never no bytes, since before 3.1 Paddle takes a tensor without storage for a missing one.
   // Nor more than were asked for, which as_strided would show.
-  bytes = greater<int64_t>(bytes, 1);
+  const int64_t bytes = greater<int64_t>(bytes_to_allocate(dtype, shape), 1);
   const Tensor tensor = new_tensor();
   dense(tensor).clear();
   Inside::start_own_version(dense(tensor));
@@ -189,16 +214,28 @@ Tensor allocate(DType dtype, const Dims& shape, const phi::Place& place) {
     LargeAllocator allocator;
     dense(tensor).AllocateFrom(&allocator, DataType::UINT8, bytes);
   } else {
-    allocate_from_paddle(dense(tensor), bytes, place);
+    allocate_from(context ? *context : context_of(place), dense(tensor), DataType::UINT8, bytes);
   }
   set_layout(tensor, to_paddle(dtype), Layout::dense(shape), 0);
   return tensor;
 }
 
+void* allocate_output(const Tensor& output, DType dtype, const Dims& shape,
+                      const phi::DeviceContext& context) {
+  const int64_t bytes = bytes_to_allocate(dtype, shape);
+  phi::DenseTensor& tensor = dense(output);
+  if (tensor.meta().offset != 0) tensor.clear();  // which would not be aligned
+  set_layout(output, to_paddle(dtype), Layout::dense(shape), 0);
+  allocate_from(context, tensor, to_paddle(dtype), bytes);
+  return bytes > 0 ? tensor.data() : nullptr;
+}
+
+void make_alias(const Tensor& alias, const Tensor& tensor) { dense(alias) = dense(tensor); }
+
 Tensor snapshot(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.is_dense_tensor()) return tensor;
   const Tensor alias = new_tensor();
-  dense(alias) = dense(tensor);
+  make_alias(alias, tensor);
   return alias;
 }
 
@@ -228,6 +265,21 @@ phi::Place compute_place(const Tensor& tensor) {
 
 void set_data_format(const Tensor& tensor, phi::DataLayout format) {
   const_cast<phi::DenseTensorMeta&>(dense(tensor).meta()).layout = format;
+}
+
+std::vector<int64_t> rows_per_image(const Tensor& tensor) {
+  const auto& levels = dense(tensor).lod();
+  std::vector<int64_t> rows;
+  for (size_t i = 1; !levels.empty() && i < levels.back().size(); ++i) {
+    rows.push_back(static_cast<int64_t>(levels.back()[i] - levels.back()[i - 1]));
+  }
+  return rows;
+}
+
+void set_rows_per_image(const Tensor& tensor, const std::vector<int64_t>& rows) {
+  std::vector<size_t> bounds{0};
+  for (const int64_t count : rows) bounds.push_back(bounds.back() + count);
+  const_cast<std::vector<std::vector<size_t>>&>(dense(tensor).lod()) = {bounds};
 }
 
 SparseRows sparse_rows_of(const Tensor& selected_rows) {

@@ -10,8 +10,9 @@
 #include "safeops/ops/op.h"
 
 namespace phi {
+class DenseTensor;
 class DeviceContext;
-}
+}  // namespace phi
 
 namespace safeops::glue {
 
@@ -27,12 +28,36 @@ inline bool has_gradients(DType dtype) { return dtype != DType::kBool && !is_int
 // and lies inside its storage. Stock as_strided, and slices on 2.6, hand out views that do not.
 View view_of(const Tensor& tensor, const char* argument);
 
+// The same for a tensor that is known to be row-major, whatever its strides say. Static graphs do
+// not keep those up to date.
+View row_major_view_of(const Tensor& tensor, const char* argument);
+
+// Of a tensor that need not hold data.
+Dims shape_of(const Tensor& tensor);
+
+// False for a format that strides do not describe, such as oneDNN's blocks.
+bool has_plain_layout(const Tensor& tensor);
+
+// A handle on a kernel's argument, which Paddle keeps alive.
+Tensor borrowed(const phi::DenseTensor& tensor);
+
 // The stream and allocator that stock kernels use in this thread. Tensor::stream and paddle::empty
 // take them from a process-wide cache, which misses the private ones of a Predictor.
 const phi::DeviceContext& context_of(const phi::Place& place);
 
-// An uninitialised dense tensor. On a GPU, `place` must be the current device.
-Tensor allocate(DType dtype, const Dims& shape, const phi::Place& place);
+// An uninitialised dense tensor. On a GPU, `place` must be the current device. Its memory belongs
+// to the stream of `context`, by default context_of(place).
+Tensor allocate(DType dtype, const Dims& shape, const phi::Place& place,
+                const phi::DeviceContext* context = nullptr);
+
+// Makes a kernel's output such a tensor, in the storage that it has if that will do.
+void* allocate_output(const Tensor& output, DType dtype, const Dims& shape,
+                      const phi::DeviceContext& context);
+
+// Gives `alias` the storage, layout and in-place version of `tensor`.
+void make_alias(const Tensor& alias, const Tensor& tensor);
+
+phi::Place place_of(const phi::DeviceContext& context);
 
 // The same data and in-place version, with a layout and a hold on the storage that no other thread
 // can change. It has no place in the autograd graph.
@@ -57,6 +82,11 @@ phi::Place compute_place(const Tensor& tensor);
 
 // Changes only the tag that says NCHW or NHWC.
 void set_data_format(const Tensor& tensor, phi::DataLayout format);
+
+// The rows of each image, as older models keep them: in a tensor's "level of detail". Empty if it
+// has none.
+std::vector<int64_t> rows_per_image(const Tensor& tensor);
+void set_rows_per_image(const Tensor& tensor, const std::vector<int64_t>& rows);
 
 // The sparse gradient that an embedding gives: row i of `values` is added to row `rows[i]`.
 struct SparseRows {

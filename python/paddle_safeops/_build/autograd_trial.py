@@ -31,6 +31,14 @@ def try_node(ops: Any) -> None:
     buffer = ops.setitem(paddle.zeros([3]), w, ...)
     require("stop_gradient after a write", buffer.stop_gradient, False)
 
+    # Looking for freed nodes, among stock's.
+    ops.setitem(ops.getitem(buffer := paddle.zeros([3]), slice(None)), w * 1, ...)
+    ops.forget_spent_histories()
+    require("stop_gradient before the backward pass", buffer.stop_gradient, False)
+    buffer.sum().backward()
+    ops.forget_spent_histories()
+    require("stop_gradient after the backward pass", buffer.stop_gradient, True)
+
     # paddle.grad copies the nodes.
     (slope,) = paddle.grad((ops.getitem(w, slice(2)) ** 3).sum(), w, create_graph=True)
     require("a second derivative", paddle.grad(slope.sum(), w)[0].tolist(), [6, 12, 0])

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 from . import cuda
 from . import recipe
@@ -44,15 +45,23 @@ def child_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name != PATCH_VARIABLE}
 
 
-def compile_library(scratch: Path) -> Path:
-    """Compile in the empty directory ``scratch`` and return the library's path."""
-    options = {"sources": recipe.sources(), **recipe.load_options()}
-    toolkit = cuda.find_toolkit()
+def compile_library(scratch: Path, **changes: Any) -> Path:
+    """Compile in the empty directory ``scratch`` and return the library's path.
+
+    ``changes`` replace entries of the recipe that run_setuptools.py takes.
+    """
+    options = {"sources": recipe.sources(), **recipe.load_options(), **changes}
     script = Path(__file__).with_name("run_setuptools.py")
+    run_compiler([sys.executable, "-W", "ignore", str(script), json.dumps(options)], scratch)
+    return scratch / recipe.LIBRARY
+
+
+def run_compiler(command: list[str], directory: Path) -> None:
+    toolkit = cuda.find_toolkit()
     environment = child_environment()
     finished = subprocess.run(
-        [sys.executable, "-W", "ignore", str(script), json.dumps(options)],
-        cwd=scratch,
+        command,
+        cwd=directory,
         env={**environment, "CUDA_HOME": str(toolkit)} if toolkit else environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -66,4 +75,3 @@ def compile_library(scratch: Path) -> Path:
         if "Python.h" in finished.stdout:
             message += "Install Python's headers, from a package such as python3-dev."
         raise BuildError(message)
-    return scratch / recipe.LIBRARY

@@ -71,9 +71,17 @@ def sources() -> list[str]:
         >>> all(path.endswith((".cc", ".cu")) for path in so.sources())
         True
     """
+    return sources_outside("server")
+
+
+def sources_outside(*folders: str) -> list[str]:
+    """The sources, without those in these folders of the glue."""
     patterns = ["*.cu", "*.cc"] if cuda.find_toolkit() else ["*.cc"]
+    root = source_root()
+    excluded = [root / "safeops/glue" / folder for folder in folders]
     # Roughly the slowest first, which keeps all compilers busy to the end.
-    return [str(p) for pattern in patterns for p in sorted(source_root().rglob(pattern), key=_cost)]
+    paths = (path for pattern in patterns for path in sorted(root.rglob(pattern), key=_cost))
+    return [str(path) for path in paths if path.parent not in excluded]
 
 
 def _cost(source: Path) -> tuple[bool, str]:

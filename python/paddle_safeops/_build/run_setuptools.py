@@ -64,6 +64,8 @@ def main(recipe: dict[str, Any]) -> None:
     extension.runtime_library_dirs = []
     if with_cuda:
         extension.extra_link_args.remove("-lcudart")  # the recipe links the static one
+    if not recipe.get("links_paddle", True):
+        extension.extra_link_args = [a for a in extension.extra_link_args if "libpaddle" not in a]
     setuptools.setup(
         name=extension.name,
         ext_modules=[extension],

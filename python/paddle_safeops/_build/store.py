@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import paddle
@@ -44,6 +45,13 @@ def ensure_library() -> Path:
     if found:
         return found
 
+    with locked_entry() as entry:
+        return _intact(entry) or build_into(entry)
+
+
+@contextlib.contextmanager
+def locked_entry() -> Iterator[Path]:
+    """The cache's folder for a build here and now, which no other process may build in meanwhile."""
     from filelock import FileLock
 
     from .compiler import BuildError, require_tools
@@ -58,10 +66,10 @@ def ensure_library() -> Path:
         try:
             lock.acquire(timeout=0)
         except TimeoutError:
-            _say(f"waiting for another process to finish compiling in {entry}")
+            say(f"waiting for another process to finish compiling in {entry}")
             lock.acquire()
         try:
-            return _intact(entry) or build_into(entry)
+            yield entry
         finally:
             lock.release()
     except OSError as error:
@@ -78,9 +86,9 @@ def build_into(directory: Path) -> Path:
     require_tools()
     with_cuda = cuda.find_toolkit() is not None
     wait = "several minutes" if with_cuda else "a minute or two"
-    _say(f"compiling kernels for Paddle {paddle.__version__}, once; this takes {wait}")
+    say(f"compiling kernels for Paddle {paddle.__version__}, once; this takes {wait}")
     if paddle.is_compiled_with_cuda() and not with_cuda:
-        _say("nvcc was not found, so the ops will take CPU tensors only; CUDA_HOME can point to it")
+        say("nvcc was not found, so the ops will take CPU tensors only; CUDA_HOME can point to it")
     # From a build that was killed, or damaged since.
     for stale in [*directory.glob("scratch-*"), *directory.glob(f"{recipe.MODULE}-*")]:
         if stale.is_dir():
@@ -117,5 +125,5 @@ def _matches(directory: Path, pattern: str) -> list[Path]:
         return []
 
 
-def _say(message: str) -> None:
+def say(message: str) -> None:
     print(f"paddle-safeops: {message}", file=sys.stderr, flush=True)

@@ -14,6 +14,7 @@ import paddle
 
 from .. import __version__
 from .._build import cuda, recipe, store
+from .._patch import kernel_table
 from .._runtime import library, settings
 
 
@@ -32,6 +33,7 @@ def describe(built: bool) -> dict[str, Any]:
         "instruction_set": settings.get_instruction_set() if built else None,
         "threads": settings.get_num_threads() if built else None,
         "autograd": _autograd_route() if built else None,
+        "kernel_table": _kernel_table() if built else None,
         "cache": str(store.cache_root()),
         "library": str(store.find_library()) if built else None,
     }
@@ -40,6 +42,11 @@ def describe(built: bool) -> dict[str, Any]:
 def _autograd_route() -> str:
     problem = library.native_autograd_problem(store.ensure_library())
     return f"hooks, which are slower than the native node, since {problem}" if problem else "native"
+
+
+def _kernel_table() -> str:
+    left = [f"{name} ({reason})" for name, reason in kernel_table.left_alone().items()]
+    return f"stock's stays for {', '.join(left)}" if left else "every kernel can be replaced"
 
 
 def free_gibibytes() -> float:

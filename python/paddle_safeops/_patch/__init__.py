@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 
 from .._runtime.library import load
-from . import hooks, views
+from . import hooks, kernel_table, views
 from .families import FAMILIES
 from .report import patch_report
 
@@ -55,6 +55,7 @@ def patch(families: str | Iterable[str] | None = None) -> AbstractContextManager
     load()  # so that a failed build changes nothing
     with _changing:
         added = [family for family in chosen if family not in _patched]
+        kernel_table.switch_on([*_patched, *added])  # first, since it may refuse a setting
         for family in added:
             with ExitStack() as undo:
                 for op in FAMILIES[family]:
@@ -98,6 +99,7 @@ def _restore(families: Iterable[str]) -> None:
         for family in families:
             if family in _patched:
                 _patched.pop(family).close()
+        kernel_table.switch_on(_patched)
 
 
 class _Scope(AbstractContextManager[None]):

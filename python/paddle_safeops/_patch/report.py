@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from .._table import table
+from . import kernel_table
 from .families import FAMILIES
 
 
@@ -24,6 +25,10 @@ class PatchReport:
     served: dict[str, int]
     #: Calls that went to stock Paddle, by op and then by reason.
     passed: dict[str, dict[str, int]]
+    #: Runs of our kernels from Paddle's kernel table, by the kernel's name there.
+    kernels: dict[str, int] = field(default_factory=dict)
+    #: Runs that were left to stock's kernel, for arguments that only it takes.
+    kernels_passed: dict[str, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         rows = [("Op", "Served", "Passed to stock")]
@@ -31,6 +36,9 @@ class PatchReport:
             reasons = [f"{n} ({reason})" for reason, n in self.passed.get(op, {}).items()]
             if op in self.served or reasons:
                 rows.append((op, str(self.served.get(op, 0)), ", ".join(reasons) or "0"))
+        for name in sorted({*self.kernels, *self.kernels_passed}):
+            numbers = self.kernels.get(name, 0), self.kernels_passed.get(name, 0)
+            rows.append((f"{name} kernel", str(numbers[0]), str(numbers[1])))
         return table(rows)
 
 
@@ -42,8 +50,9 @@ def patch_report(*, reset: bool = False) -> PatchReport:
 
     Returns:
         A snapshot that prints as a table. ``served[op]`` counts the calls that these kernels
-        answered without raising, and ``passed[op][reason]`` those that went to stock Paddle. Ops
-        without such calls are left out.
+        answered without raising, and ``passed[op][reason]`` those that went to stock Paddle.
+        ``kernels[name]`` and ``kernels_passed[name]`` count the same for Paddle's kernel table,
+        through which graphs and exported models run. Ops without such calls are left out.
 
     Example:
         >>> import paddle
@@ -57,6 +66,7 @@ def patch_report(*, reset: bool = False) -> PatchReport:
     report = PatchReport(
         {op: count.served for op, count in counts.items() if count.served},
         {op: dict(count.passed) for op, count in counts.items() if count.passed},
+        *map(dict, kernel_table.calls(reset)),
     )
     if reset:
         for count in counts.values():

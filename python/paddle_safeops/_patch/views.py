@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,8 @@ _VIEW_OPS = (
     "unsqueeze",
     "view_shape",
 )
+#: Stock's in-place ops that change how a tensor shows its elements, but none of their values.
+_RESHAPING_OPS = ("flatten_", "reshape_", "squeeze_", "transpose_", "unsqueeze_")
 
 
 def install(undo: ExitStack) -> None:
@@ -40,9 +44,42 @@ def install(undo: ExitStack) -> None:
 
     # So that a write through `y.reshape(...)` or `y.T` reaches the gradient of y.
     for name in _VIEW_OPS:
-        wrap(paddle._C_ops, name, lambda stock: native.linking_views(stock.__name__, stock))
+        wrap(paddle._C_ops, name, functools.partial(native.linking_views, name))
+    # So that `y[0].scale_(3)` does, too.
+    for name in dir(paddle._C_ops):
+        if name.endswith("_") and not name.startswith("_"):
+            follow = (
+                native.following_reshapes if name in _RESHAPING_OPS else native.following_writes
+            )
+            wrap(paddle._C_ops, name, functools.partial(follow, name))
+    for name in "_register_grad_hook", "retain_grads":
+        wrap(Tensor, name, _marking_observed)
+    for name in "run_backward", "run_partial_grad":
+        wrap(paddle.base.core.eager, name, _forgetting_spent_histories)
     wrap(Tensor, "_getitem_from_offset", _following_strides)
     wrap(paddle.base.core.eager, "register_saved_tensors_hooks", _restoring_layouts)
+
+
+def _marking_observed(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """A view with a hook must keep its history when another view of its storage is written."""
+
+    @functools.wraps(stock)
+    def observe(x: Tensor, *arguments: Any) -> Any:
+        native.mark_observed(x)
+        return stock(x, *arguments)
+
+    return observe
+
+
+def _forgetting_spent_histories(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """See `adopt` in glue/eager/view_family.h."""
+
+    def backward(*arguments: Any, **options: Any) -> Any:
+        result = stock(*arguments, **options)
+        native.forget_spent_histories()
+        return result
+
+    return backward
 
 
 def _following_strides(stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,6 +95,14 @@ def _following_strides(stock: Callable[..., Any]) -> Callable[..., Any]:
     return element
 
 
+@dataclass
+class _Packed:
+    """Not a tuple, since a PyLayer would unpack each of its entries."""
+
+    payload: Any
+    placement: Any = None
+
+
 def _restoring_layouts(register: Callable[..., None]) -> Callable[..., None]:
     """Stock reads what ``saved_tensors_hooks`` unpack with the strides and offset of the original.
 
@@ -66,15 +111,15 @@ def _restoring_layouts(register: Callable[..., None]) -> Callable[..., None]:
     """
 
     def register_wrapped(pack: Callable[[Any], Any], unpack: Callable[[Any], Any]) -> None:
-        def pack_view(x: Any) -> tuple[Any, Any]:
+        def pack_view(x: Any) -> _Packed:
             if not (isinstance(x, Tensor) and x.is_dense() and x._is_initialized()) or 0 in x.shape:
-                return pack(x), None
+                return _Packed(pack(x))
             # Some hooks keep only the storage. From a dense copy, every kind gives the same back.
             dense = x if native.is_contiguous(x) else native.contiguous(x.detach())
-            return pack(dense), native.placement(x)
+            return _Packed(pack(dense), native.placement(x))
 
-        def unpack_view(packed: tuple[Any, Any]) -> Any:
-            x, placement = unpack(packed[0]), packed[1]
+        def unpack_view(packed: _Packed) -> Any:
+            x, placement = unpack(packed.payload), packed.placement
             is_in_place = not (placement and isinstance(x, Tensor)) or (
                 native.placement(x)[:2] == placement[:2]
             )

@@ -55,6 +55,10 @@ def load() -> None:
                 _open(store.ensure_library())
 
 
+def is_loaded() -> bool:
+    return bool(vars(native))
+
+
 def load_if_built() -> None:
     library = store.find_library()
     if library:

@@ -25,6 +25,13 @@ class Autograd {
   // Changes whenever the tensor's history does. Null for a tensor that needs no gradient.
   virtual const void* history_of(const Tensor& tensor) = 0;
 
+  // Whether stop_gradient has ever been assigned to, of a view that needs no gradient.
+  virtual bool was_told_to_stop(const Tensor&) { return false; }
+
+  // Whether a backward pass has freed one of the nearest `nodes` of the tensor's history, so that
+  // another pass through it would fail.
+  virtual bool is_spent(const Tensor&, size_t /* nodes */) { return false; }
+
   // Paddle makes a tensor's autograd record only when it is first needed. This makes it now.
   virtual void add_record(Tensor& tensor) = 0;
 
@@ -35,6 +42,9 @@ class Autograd {
  protected:
   ~Autograd() = default;
 };
+
+// Set whenever a backward pass that frees its graph goes through a native node.
+inline std::atomic<bool> has_freed_nodes{false};
 
 // Calling any function of this one is safe only on a Paddle for which check_native_autograd passes.
 Autograd& native_autograd();

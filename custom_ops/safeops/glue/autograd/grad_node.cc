@@ -5,6 +5,7 @@
 #include <link.h>
 
 #include <cstring>
+#include <unordered_set>
 
 #include "safeops/glue/autograd/autograd.h"
 #include "safeops/glue/autograd/paddle_abi.h"
@@ -32,6 +33,13 @@ Tensor as_own_gradient(const Tensor& fresh) {
 bool is_exclusive(const Tensor& gradient, const Tensor& slot) {
   return gradient.impl() == slot.impl() && gradient.impl().use_count() == 2 &&
          std::get_deleter<OwnGradient>(gradient.impl()) && storage_of(gradient).holders == 1;
+}
+
+// Sets stop_gradient to False.
+egr::AutogradMeta* allow_gradient(Tensor& tensor) {
+  egr::AutogradMeta* const meta = EagerUtils::autograd_meta(&tensor);
+  egr::PassStopGradientIter{}.visit(meta);
+  return meta;
 }
 
 class GradNode final : public egr::GradNodeBase {
@@ -70,10 +78,12 @@ class GradNode final : public egr::GradNodeBase {
   }
 
   void ClearTensorWrappers() override {
+    has_freed_nodes.store(true, std::memory_order_relaxed);
     if (!maps_.empty() && maps_[0].call->holds_tensors()) maps_.clear();
   }
 
   std::shared_ptr<GradNodeBase> Copy() const override { return share(new GradNode(*this)); }
+  bool is_freed() const { return maps_.empty(); }
   std::string name() override { return std::string("safeops_") + op_ + "_grad"; }
 
  private:
@@ -85,6 +95,7 @@ class GradNode final : public egr::GradNodeBase {
     for (size_t i = maps_.size(); i-- > 0;) {
       Tensor& result =
           results[i].emplace_back(as_own_gradient(maps_[i](gradient, may_overwrite && i == 0)));
+      allow_gradient(result);  // as stock's nodes do, which shows in x.grad.stop_gradient
       if (records) autograd.record(result, {{&gradient, maps_[i].adjoint()}});
     }
     return results;
@@ -112,6 +123,28 @@ class NativeAutograd final : public Autograd {
     return needs_gradient(tensor) ? EagerUtils::grad_node(tensor).get() : nullptr;
   }
 
+  // The assignment gives a tensor without a node that of a leaf.
+  bool was_told_to_stop(const Tensor& tensor) override { return !!EagerUtils::grad_node(tensor); }
+
+  bool is_spent(const Tensor& tensor, size_t nodes) override {
+    std::vector<std::shared_ptr<egr::GradNodeBase>> queue{EagerUtils::grad_node(tensor)};
+    std::unordered_set<const void*> seen;
+    for (size_t i = 0; i < lesser(queue.size(), nodes) && queue[i]; ++i) {
+      if (const auto* ours = dynamic_cast<GradNode*>(queue[i].get()); ours && ours->is_freed()) {
+        return true;
+      }
+      try {
+        egr::EnforceGradNodeHasInput(queue[i].get());
+      } catch (const std::exception&) {
+        return true;
+      }
+      for (auto& next : queue[i]->NextFunctions()) {
+        if (next && seen.insert(next.get()).second) queue.push_back(std::move(next));
+      }
+    }
+    return false;
+  }
+
   void add_record(Tensor& tensor) override { EagerUtils::autograd_meta(&tensor); }
 
   void record(Tensor& result, std::vector<Edge> edges) override {
@@ -122,8 +155,7 @@ class NativeAutograd final : public Autograd {
     const auto node = GradNode::share(new GradNode(op, std::move(maps)));
     for (size_t i = 0; i < edges.size(); ++i) node->SetGradOutMeta(*edges[i].input, i);
 
-    egr::AutogradMeta* const meta = EagerUtils::autograd_meta(&result);
-    egr::PassStopGradientIter{}.visit(meta);
+    egr::AutogradMeta* const meta = allow_gradient(result);
     EagerUtils::SetOutRankWithSlot(meta, 0);
     EagerUtils::SetHistory(meta, node);
     node->SetGradInMeta(result, 0);

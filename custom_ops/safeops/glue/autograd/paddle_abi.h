@@ -49,6 +49,7 @@ class GradNodeBase {
   SAFEOPS_WEAK void SetGradInMeta(const paddle::Tensor& result, size_t slot);
   SAFEOPS_WEAK void SetGradOutMeta(const paddle::Tensor& input, size_t slot);
   SAFEOPS_WEAK Slots ApplyGradientHooks(const Slots& gradients);
+  SAFEOPS_WEAK std::vector<std::shared_ptr<GradNodeBase>> NextFunctions();
 
   // The two words that start every vtable, two destructors, and the four functions above.
   static constexpr size_t kVtableWords = 8;
@@ -56,6 +57,9 @@ class GradNodeBase {
  private:
   char opaque_[1528];
 };
+
+// Throws if a backward pass has freed the node.
+SAFEOPS_WEAK void EnforceGradNodeHasInput(GradNodeBase* node);
 
 class EagerUtils {
  public:

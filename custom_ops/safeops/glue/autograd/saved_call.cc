@@ -59,13 +59,8 @@ class Replay final : public OpCall, private Call {
   }
 
  private:
-  // Paddle does not always tell [] from [1], so another shape will do if it has as many elements.
   View in_shape(const Tensor& tensor, const Dims& shape) {
-    const View given = input(tensor, "the gradient");
-    if (given.shape == shape) return given;
-    require(given.count() == element_count(shape), "the gradient must have shape ", shape, ", got ",
-            given.shape);
-    return device().dense(given).at(Layout::dense(shape));
+    return reshaped(input(tensor, "the gradient"), shape, "the gradient");
   }
 
   View densified(const Tensor& tensor, const Dims& shape) {

@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "safeops/glue/eager/subscript_forms.h"
+#include "safeops/glue/eager/tracked_write.h"
 #include "safeops/glue/eager/tuned_layout.h"
-#include "safeops/glue/eager/view_family.h"
 #include "safeops/glue/onednn.h"
 
 namespace safeops::glue {
@@ -127,6 +127,7 @@ class EagerCall final : public OpCall, private Call {
       return is_tensor(array) ? read_tensor(array, name)
                               : counted(Call::input(host_arrays_.add(array)));
     });
+    has_index_ = true;
     // Arrays broadcast against each other, so small ones can still mean much work.
     is_heavy_ |= index.arrays.size() > 1;
     if (saved_) saved_->save(name, std::make_shared<Index>(index));
@@ -268,7 +269,7 @@ class EagerCall final : public OpCall, private Call {
       autograd->record(results[0], std::move(edges));
     }
     py::object result = to_python(results[0]);
-    if (is_linked_view_) link_view(inputs_[0].object, result);
+    if (is_linked_view_) link_view(inputs_[0].object, result, has_index_);
     return result;
   }
 
@@ -283,7 +284,7 @@ class EagerCall final : public OpCall, private Call {
   std::shared_ptr<SavedCall> saved_;  // null unless the call changes some gradient
   std::optional<TrackedWrite> tracked_write_;
   bool is_write_ = false, is_write_recorded_ = false, is_linked_view_ = false;
-  bool is_heavy_ = false, has_started_ = false;
+  bool has_index_ = false, is_heavy_ = false, has_started_ = false;
   GilRelease gil_;  // last, so that the GIL is back before the Python objects above are dropped
 };
 
@@ -291,6 +292,7 @@ class EagerCall final : public OpCall, private Call {
 
 py::object run_eagerly(const Op& op, PyObject* const* arguments, Py_ssize_t count) {
   return as_python_op(op.name, [&] {
+    if (has_freed_nodes.load(std::memory_order_relaxed)) forget_spent_histories();
     return on_one_device([&](const std::optional<phi::Place>& place) {
       return EagerCall(op, arguments, count, place).run();
     });

@@ -6,7 +6,8 @@
 #include "safeops/glue/eager/devices.h"
 #include "safeops/glue/eager/eager_call.h"
 #include "safeops/glue/eager/hook_autograd.h"
-#include "safeops/glue/eager/view_family.h"
+#include "safeops/glue/eager/tracked_write.h"
+#include "safeops/glue/kernel_table/kernel_table.h"
 #include "safeops/glue/registered/inference_error.h"
 #include "safeops/ops/indexing/constant.h"
 
@@ -66,20 +67,29 @@ py::object call_op(handle op, PyObject* const* arguments, Py_ssize_t count, hand
   return run_eagerly(*static_cast<const Op*>(PyLong_AsVoidPtr(op.ptr())), arguments, count);
 }
 
-// Calls one of stock's functions, and links the views among its results to its first argument.
-py::object call_and_link(handle stock, PyObject* const* arguments, Py_ssize_t count, handle names) {
+// Calls one of stock's functions, and then kAfter on its first argument and its result.
+template <void kAfter(handle x, handle result)>
+py::object call_stock(handle stock, PyObject* const* arguments, Py_ssize_t count, handle names) {
   const auto result = py::reinterpret_steal<py::object>(
       PyObject_Vectorcall(stock.ptr(), arguments, count, names.ptr()));
   if (!result || count == 0 || !is_tensor(arguments[0])) return result;
   try {
-    if (is_tensor(result)) link_view(arguments[0], result);
-    if (PyList_Check(result.ptr())) {
-      for (handle view : result) link_view(arguments[0], view);
-    }
+    kAfter(arguments[0], result);
   } catch (const Error&) {
     // Stock takes tensors that the ops refuse, such as one that leaves its storage.
   }
   return result;
+}
+
+void link_results(handle x, handle result) {
+  if (is_tensor(result)) link_view(x, result);
+  if (!PyList_Check(result.ptr())) return;
+  for (handle view : result) link_view(x, view);
+}
+
+template <bool kChangesValues>
+void follow_in_place(handle x, handle) {
+  TrackedWrite::follow_stock_op(x, kChangesValues);
 }
 
 // Writes through `out` if it has the result's shape, dtype and place, and otherwise rebinds it.
@@ -167,9 +177,15 @@ void define_autograd(py::module_& module) {
         tensor_in(x, "x").set_autograd_meta(tensor_in(recorded, "x").mutable_autograd_meta());
       });
   define(module, "unlink_view", unlink_view);
-  module.def("linking_views", [](const char* name, handle stock) {
-    return fast_function<call_and_link>(name, stock);
-  });
+  define(module, "forget_spent_histories", forget_spent_histories);
+  define(
+      module, "mark_observed", +[](handle x) {
+        if (Link* const link = member(tensor_in(x, "x"))) link->is_observed = true;
+      });
+  // Each takes a name and one of stock's ops, and returns a wrapper for it.
+  module.def("linking_views", fast_function<call_stock<link_results>>);
+  module.def("following_writes", fast_function<call_stock<follow_in_place<true>>>);
+  module.def("following_reshapes", fast_function<call_stock<follow_in_place<false>>>);
 }
 
 // The argument rules of the eager bindings, for Python to apply on the way to a registered op.
@@ -207,6 +223,24 @@ void define_devices(py::module_& module) {
       });
 }
 
+void define_kernel_table(py::module_& module) {
+  module.def("use_kernel_table", [](int families, bool is_paddle_2) {
+    as_python_op("patch", [&] {
+      using namespace kernel_table;
+      // Switching off must work whatever the environment says.
+      apply(families ? settings_from_environment(families, is_paddle_2)
+                     : Settings{0, false, is_paddle_2});
+    });
+  });
+  module.def("kernel_statuses", [](bool resets_counts) {
+    py::list list;
+    for (const kernel_table::Status& kernel : kernel_table::statuses(resets_counts)) {
+      list.append(py::make_tuple(kernel.name, kernel.obstacle, kernel.served, kernel.passed));
+    }
+    return list;
+  });
+}
+
 void define_settings(py::module_& module) {
   module.def("get_num_threads", cpu::num_threads);
   define(
@@ -240,6 +274,7 @@ PYBIND11_MODULE(SAFEOPS_MODULE, module) {
   define_autograd(eager);
   define_arguments(eager);
   define_devices(eager);
+  define_kernel_table(eager);
   define_settings(eager);
 
   // cpp_extension.load adds functions only for ops that no earlier copy has registered.

@@ -4,7 +4,7 @@
 
 #include "safeops/glue/tensors.h"
 
-#include "pybind11/pybind11.h"
+#include <pybind11/pybind11.h>
 
 namespace safeops::glue {
 

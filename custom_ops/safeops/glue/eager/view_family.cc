@@ -1,15 +1,15 @@
 #include "safeops/glue/eager/view_family.h"
 
-#include "safeops/tensor/overlap.h"
-
 namespace safeops::glue {
 namespace {
 
 using Description = SavedCall::Description;
-using Record = std::shared_ptr<paddle::AbstractAutogradMeta>;
 
-// The derivatives of setitem and setitem_through_view.
-constexpr int kByTarget = 0, kByValue = 1;
+// A freed node is almost always near the write. The limit keeps a long history that is still in use
+// from being searched after each backward pass.
+constexpr size_t kNodesToSearch = 4096;
+
+auto& families_with_adopted = *new std::vector<std::weak_ptr<Family>>;
 
 py::object weak_reference(handle object) {
   const auto reference = py::reinterpret_steal<py::object>(PyWeakref_NewRef(object.ptr(), nullptr));
@@ -22,83 +22,123 @@ py::object follow(handle reference) {
   return py::reinterpret_steal<py::object>(PyObject_CallNoArgs(reference.ptr()));
 }
 
-}  // namespace
-
-// Members hold their family, and the family holds none of them, nor the storage.
-struct Family {
-  const void* storage;
-
-  // The base's history outlives its Python object, since it is what ties the views to each other.
-  py::object base;  // a weak reference
-  Record base_record;
-  Description base_layout;
-  const void* base_history;  // as last seen
-  // Rises whenever a stock op is found to have changed the base in place. Older views are stale.
-  int64_t epoch = 0;
-
-  std::vector<py::object> views;  // weak references, in order of creation
-  size_t views_before_sweep = 8;
-
-  void add(handle view) {
-    if (views.size() >= views_before_sweep) {
-      const auto is_dead = [](handle reference) { return follow(reference).is_none(); };
-      views.erase(std::remove_if(views.begin(), views.end(), is_dead), views.end());
-      views_before_sweep = 2 * views.size() + 8;
-    }
-    views.push_back(weak_reference(view));
-  }
-
-  void notice_changes(const Tensor& base_tensor) {
-    const void* const history = autograd->history_of(base_tensor);
-    epoch += std::exchange(base_history, history) != history;
-  }
-
-  // The last member may die in a thread of Paddle's, which must not wait for the GIL.
-  ~Family() {
-    views.push_back(std::move(base));
-    if (Py_IsInitialized() && PyGILState_Check()) return;
-    auto* const references = new std::vector<py::object>(std::move(views));
-    const auto release = [](void* list) {
-      return delete static_cast<decltype(references)>(list), 0;
-    };
-    if (Py_IsInitialized()) Py_AddPendingCall(release, references);
-  }
-};
-
-namespace {
-
-// A tensor's membership. Paddle has no room for it, so it rides as the deleter of the tensor's
-// pointer to its autograd record, and thus lives exactly as long as that.
-struct Link {
-  Record record;
-  std::shared_ptr<Family> family;
-  bool is_base;
-  // For a view, when its history last agreed with that of the base.
-  const void* history = nullptr;
-  int64_t epoch = 0;
-
-  void operator()(paddle::AbstractAutogradMeta*) { record.reset(), family.reset(); }
-
-  // Whether a stock op has changed the view in place since, which the base knows nothing of.
-  bool is_ahead(const Tensor& view) const { return autograd->history_of(view) != history; }
-  bool is_stale() const { return epoch != family->epoch; }
-};
+template <class T, class Predicate>
+void erase_if(std::vector<T>& list, const Predicate& predicate) {
+  list.erase(std::remove_if(list.begin(), list.end(), predicate), list.end());
+}
 
 Link* link_on(const Tensor& tensor) {
   return std::get_deleter<Link>(tensor.mutable_autograd_meta());
 }
 
-Record own_record(const Tensor& tensor) {
+AutogradRecord own_record(const Tensor& tensor) {
   const Link* const link = link_on(tensor);
   return link ? link->record : tensor.mutable_autograd_meta();
+}
+
+void forget_history(Tensor& tensor, const std::shared_ptr<Family>& family, bool is_base) {
+  tensor.set_autograd_meta(nullptr);
+  attach(tensor, family, is_base);
+}
+
+// Returns whether the family needs no further watching.
+bool forget_if_spent(const std::shared_ptr<Family>& family) {
+  std::vector<py::object> members = family->live_views();
+  members.push_back(follow(family->base));
+  erase_if(members, [&](handle object) {
+    const Link* const link = object.is_none() ? nullptr : member(tensor_in(object, "a view"));
+    return !link || link->family != family;
+  });
+  if (members.empty()) return true;
+  Base base(family, tensor_in(members[0], "a view"));
+  // The base's history holds every write, unless the user has cut it.
+  const Tensor& witness = base.has_left() ? tensor_in(members[0], "a view") : base.tensor();
+  if (!autograd->is_spent(witness, kNodesToSearch)) return false;
+
+  for (handle object : members) {
+    Tensor& view = tensor_in(object, "a view");
+    if (member(view)->is_adopted) forget_history(view, family, false);
+  }
+  if (std::exchange(family->is_base_adopted, false) && !base.has_left()) {
+    forget_history(base.tensor(), family, true);
+  }
+  return true;
+}
+
+}  // namespace
+
+Family::Family(handle base_object, const Tensor& base_tensor)
+    : storage(storage_of(base_tensor).identity),
+      base(weak_reference(base_object)),
+      base_layout(Description::of(base_tensor)),
+      periods_(Footprint::periods_of(base_layout.view.layout())) {}
+
+// The last member may die in a thread of Paddle's, which must not wait for the GIL.
+Family::~Family() {
+  views_.push_back(std::move(base));
+  if (Py_IsInitialized() && PyGILState_Check()) return;
+  auto* const references = new std::vector<py::object>(std::move(views_));
+  const auto release = [](void* list) { return delete static_cast<decltype(references)>(list), 0; };
+  if (Py_IsInitialized()) Py_AddPendingCall(release, references);
+}
+
+void Family::add(handle view) {
+  if (views_.size() >= views_before_sweep_) {
+    erase_if(views_, [](handle reference) { return follow(reference).is_none(); });
+    footprints_.clear();
+    views_before_sweep_ = 2 * views_.size() + 8;
+  }
+  views_.push_back(weak_reference(view));
+}
+
+std::vector<py::object> Family::live_views() const {
+  std::vector<py::object> views;
+  for (handle reference : views_) {
+    if (py::object view = follow(reference); !view.is_none()) views.push_back(std::move(view));
+  }
+  return views;
+}
+
+std::vector<py::object> Family::views_that_may_overlap(const Layout& region) {
+  const auto layout_of = [&](handle view) {
+    const bool is_here =
+        !view.is_none() && storage_of(tensor_in(view, "a view")).identity == storage;
+    return is_here ? layout_in_storage(tensor_in(view, "a view")) : Layout::dense({0});
+  };
+  while (footprints_.size() < views_.size()) {
+    footprints_.emplace_back(layout_of(follow(views_[footprints_.size()])), periods_);
+  }
+  const Footprint written(region, periods_);
+  std::vector<py::object> found;
+  for (size_t i = 0; i < footprints_.size(); ++i) {
+    if (!footprints_[i].may_overlap(written)) continue;
+    py::object view = follow(views_[i]);
+    if (may_overlap(region, layout_of(view))) found.push_back(std::move(view));
+  }
+  return found;
+}
+
+void Family::notice_changes(const Tensor& base_tensor) {
+  const void* const history = autograd->history_of(base_tensor);
+  epoch += std::exchange(base_history, history) != history;
+}
+
+Link* member(const Tensor& tensor) {
+  Link* const link = link_on(tensor);
+  if (!link || storage_of(tensor).identity != link->family->storage) return nullptr;
+  const bool was_tracked = (link->is_base ? link->family->base_history : link->history) != nullptr;
+  if (autograd->needs_gradient(tensor)) {
+    return link->is_base || was_tracked || !autograd->is_leaf(tensor) ? link : nullptr;
+  }
+  return was_tracked || (!link->is_base && autograd->was_told_to_stop(tensor)) ? nullptr : link;
 }
 
 Link& attach(Tensor& tensor, const std::shared_ptr<Family>& family, bool is_base) {
   if (!tensor.get_autograd_meta()) autograd->add_record(tensor);
   Link* link = link_on(tensor);
   if (!link || link->family != family) {
-    const Record record = own_record(tensor);
-    tensor.set_autograd_meta(Record(record.get(), Link{record, family, is_base}));
+    const AutogradRecord record = own_record(tensor);
+    tensor.set_autograd_meta(AutogradRecord(record.get(), Link{record, family, is_base}));
     link = link_on(tensor);
   }
   link->history = autograd->history_of(tensor);
@@ -107,111 +147,7 @@ Link& attach(Tensor& tensor, const std::shared_ptr<Family>& family, bool is_base
   return *link;
 }
 
-// The link of a tensor that is still part of its family. It leaves by getting other storage, and by
-// having its stop_gradient changed, which asks for its history to be cut.
-Link* member(const Tensor& tensor) {
-  Link* const link = link_on(tensor);
-  if (!link || storage_of(tensor).identity != link->family->storage) return nullptr;
-  const bool was_tracked = (link->is_base ? link->family->base_history : link->history) != nullptr;
-  if (!autograd->needs_gradient(tensor)) return was_tracked ? nullptr : link;
-  return link->is_base || was_tracked || !autograd->is_leaf(tensor) ? link : nullptr;
-}
-
-// The base as a tensor, whether or not its Python object still lives.
-class Base {
- public:
-  Base(const std::shared_ptr<Family>& family, const Tensor& any_member)
-      : object_(follow(family->base)) {
-    if (!object_.is_none()) {
-      tensor_ = &tensor_in(object_, "the base");
-      const Link* const link = member(*tensor_);
-      if (!link || link->family != family) tensor_ = nullptr;
-      return;
-    }
-    const Description& layout = family->base_layout;
-    stand_in_ = snapshot(any_member);
-    narrow_snapshot(stand_in_, layout.view.layout(),
-                    layout.placement.offset - placement_of(any_member).offset);
-    stand_in_.set_autograd_meta(family->base_record);
-    tensor_ = &stand_in_;
-  }
-
-  bool has_left() const { return !tensor_; }
-  bool is_alive() const { return tensor_ && tensor_ != &stand_in_; }
-  Tensor& tensor() { return *tensor_; }
-
- private:
-  py::object object_;
-  Tensor stand_in_;
-  Tensor* tensor_;
-};
-
-// In elements from the start of the storage.
-Layout layout_in_storage(const Tensor& tensor) {
-  const View view = view_of(tensor, "a view");
-  return {view.shape, view.strides, placement_of(tensor).offset / view.width()};
-}
-
-// Records `view` anew as what it is: a view of the base as that stands now.
-void rebase(Tensor& view, const Tensor& base, const std::shared_ptr<Family>& family) {
-  if (autograd->needs_gradient(base)) record_as_view(view, base);
-  attach(view, family, false);
-}
-
-// The edges of a write to `target`, which is the result's own past.
-std::vector<Edge> write_edges(const std::shared_ptr<const SavedCall>& write, const Tensor& target,
-                              const Tensor* value) {
-  std::vector<Edge> edges;
-  if (autograd->needs_gradient(target)) edges.push_back({&target, {write, kByTarget}});
-  if (value) edges.push_back({value, {write, kByValue}});
-  return edges;
-}
-
-// Records on the base that `write`, a saved setitem, went through `view`.
-void record_through(const Tensor& view, SavedCall write, const Tensor* value, Tensor& base,
-                    const std::shared_ptr<Family>& family) {
-  static const Op& op = find_op("setitem_through_view");
-  write.op = &op;
-  write.result = Description::of(base);
-  write.save("x", write.result);
-  write.save_layout_of(view);
-  auto edges = write_edges(std::make_shared<SavedCall>(std::move(write)), base, value);
-  if (!edges.empty()) autograd->record(base, std::move(edges));
-  attach(base, family, true);
-}
-
-// Tells the base what a stock op has done to a view in place, as if by `view[...] = view`.
-void fold_into_base(Tensor& view, Tensor& base, const std::shared_ptr<Family>& family) {
-  SavedCall write(find_op("setitem"));
-  write.save("value", Description::of(view));
-  write.save("index", std::make_shared<Index>());
-  record_through(view, std::move(write), &view, base, family);
-  attach(view, family, false);
-}
-
-void require_writable(const Layout& view, const Layout& base) {
-  if (view.shape.contains(0)) return;
-  require(
-      !view.may_overlap_itself() && !base.may_overlap_itself(),
-      "x must not overlap itself, nor be a view of a tensor that does, in a write that needs a ",
-      "gradient; write to a clone");
-  const Extent inner = view.extent(), outer = base.extent();
-  require(!base.shape.contains(0) && inner.lowest >= outer.lowest && inner.highest <= outer.highest,
-          "x must lie inside the tensor that it is a view of, in a write that needs a gradient");
-}
-
-}  // namespace
-
-void record_as_view(Tensor& view, const Tensor& base) {
-  static const Op& op = find_op("as_strided");
-  const auto saved = std::make_shared<SavedCall>(op);
-  saved->save("x", Description::of(base));
-  saved->save_layout_of(view);
-  saved->result = Description::of(view);
-  autograd->record(view, {{&base, {saved, 0}}});
-}
-
-void link_view(handle parent_object, handle view_object) {
+void link_view(handle parent_object, handle view_object, bool is_subscript) {
   Tensor& parent = tensor_in(parent_object, "x");
   Tensor& view = tensor_in(view_object, "a view");
   const void* const storage = storage_of(parent).identity;
@@ -222,25 +158,24 @@ void link_view(handle parent_object, handle view_object) {
   // A view taken under no_grad is cut off on purpose, as by detach.
   if (autograd->needs_gradient(parent) && !autograd->needs_gradient(view)) return;
 
-  Link* link = member(parent);
+  const Link* link = member(parent);
   if (!link) {
-    const auto family = std::make_shared<Family>();
-    family->storage = storage;
-    family->base = weak_reference(parent_object);
-    link = &attach(parent, family, true);
-  }
-  Family& family = *link->family;
-  if (link->is_base) {
-    family.base_layout = Description::of(parent);
-    family.notice_changes(parent);
+    link = &attach(parent, std::make_shared<Family>(parent_object, parent), true);
+  } else if (link->is_base) {
+    link->family->base_layout = Description::of(parent);
+    link->family->notice_changes(parent);
   }
   Link& own = attach(view, link->family, false);
+  own.is_adopted = link->is_base ? link->family->is_base_adopted : link->is_adopted;
+  own.is_whole = is_subscript && (link->is_base || link->is_whole) &&
+                 shape_of(view) == shape_of(parent) &&
+                 placement_of(view).offset == placement_of(parent).offset;
   if (!link->is_base) {
     // It knows exactly as much as its parent. No node has the address of a link.
     own.epoch = link->epoch;
     if (link->is_ahead(parent)) own.history = &own;
   }
-  family.add(view_object);
+  link->family->add(view_object);
 }
 
 void unlink_view(handle view) {
@@ -248,101 +183,45 @@ void unlink_view(handle view) {
   tensor.set_autograd_meta(own_record(tensor));
 }
 
-bool base_needs_gradient(const Tensor& view) {
-  const Link* const link = member(view);
-  if (!link || link->is_base) return false;
-  Base base(link->family, view);
-  return !base.has_left() && autograd->needs_gradient(base.tensor()) &&
-         !autograd->is_leaf(base.tensor());
+Base::Base(const std::shared_ptr<Family>& family, const Tensor& any_member)
+    : object_(follow(family->base)) {
+  if (!object_.is_none()) {
+    tensor_ = &tensor_in(object_, "the base");
+    const Link* const link = member(*tensor_);
+    if (!link || link->family != family) tensor_ = nullptr;
+    return;
+  }
+  const Description& layout = family->base_layout;
+  stand_in_ = snapshot(any_member);
+  narrow_snapshot(stand_in_, layout.view.layout(),
+                  layout.placement.offset - placement_of(any_member).offset);
+  stand_in_.set_autograd_meta(family->base_record);
+  tensor_ = &stand_in_;
 }
 
-TrackedWrite::TrackedWrite(handle target_object, const Layout& region, handle value)
-    : target_(target_object), value_(value) {
-  const Tensor& target = tensor_in(target_, "x");
-  const Link* const link = member(target);
-  if (!link) return;
-  const std::shared_ptr<Family> family = link->family;
-  Base base(family, target);
-  if (base.has_left()) return;
-  family->notice_changes(base.tensor());
-
-  const Layout whole = layout_in_storage(target), base_layout = layout_in_storage(base.tensor());
-  if (!link->is_base && base.is_alive() && autograd->needs_gradient(base.tensor()) &&
-      autograd->is_leaf(base.tensor())) {
-    const bool is_all = whole.shape == base_layout.shape && whole.strides == base_layout.strides;
-    fail(is_all || value ? ErrorKind::kValue : ErrorKind::kLeafView,
-         "x must not be a view of a leaf that needs a gradient; write under paddle.no_grad()");
-  }
-
-  const Layout written{region.shape, region.strides, whole.offset + region.offset};
-  const auto require_known_order = [&](const Tensor& view, const Link& own) {
-    if (!own.is_ahead(view)) return;
-    require_writable(layout_in_storage(view), base_layout);
-    if (!own.is_stale()) return;
-    fail(ErrorKind::kDevice,
-         "in-place ops of Paddle's have changed both a tensor and its view, in ",
-         "an order that autograd cannot know; clone one of them first");
-  };
-  bool has_siblings = false;
-  for (handle reference : family->views) {
-    py::object object = follow(reference);
-    if (object.is_none() || object.is(target_)) continue;
-    has_siblings = true;
-    const Tensor& view = tensor_in(object, "a view");
-    const Link* const own = member(view);
-    if (!own || own->family != family || !may_overlap(written, layout_in_storage(view))) continue;
-    require_known_order(view, *own);
-    touched_.push_back(std::move(object));
-  }
-  if (!link->is_base || !touched_.empty()) require_writable(whole, base_layout);
-  if (!link->is_base) require_known_order(target, *link);
-  if (base.is_alive() || has_siblings || link->is_stale()) family_ = family;
+Layout layout_in_storage(const Tensor& tensor) {
+  const View view = view_of(tensor, "a view");
+  return {view.shape, view.strides, placement_of(tensor).offset / view.width()};
 }
 
-void TrackedWrite::record(const std::shared_ptr<const SavedCall>& write) {
-  Tensor& target = tensor_in(target_, "x");
-  const Tensor* const value = value_ ? &tensor_in(value_, "value") : nullptr;
-  const auto record_on_target = [&] {
-    auto edges = write_edges(write, target, value);
-    if (!edges.empty()) autograd->record(target, std::move(edges));
-  };
-  // Other threads have run since the write was checked.
-  const Link* const link = member(target);
-  std::optional<Base> base;
-  if (link && link->family == family_) base.emplace(family_, target);
-  if (!base || base->has_left()) {
-    unlink_view(target_);
-    return record_on_target();
+void adopt(const Tensor& tensor, const std::shared_ptr<Family>& family, bool is_base) {
+  (is_base ? family->is_base_adopted : link_on(tensor)->is_adopted) = true;
+  if (std::exchange(family->has_adopted, true)) return;
+  if (families_with_adopted.size() == families_with_adopted.capacity()) {
+    erase_if(families_with_adopted, [](const auto& each) { return each.expired(); });
+    families_with_adopted.reserve(2 * families_with_adopted.size());
   }
+  families_with_adopted.push_back(family);
+}
 
-  // First the base learns all that its views know, so that they can be recorded anew from it.
-  const bool is_base = link->is_base;
-  Tensor& base_tensor = is_base ? target : base->tensor();
-  bool is_behind = !is_base && link->is_stale();
-  if (!is_base && link->is_ahead(target)) fold_into_base(target, base_tensor, family_);
-  for (handle object : touched_) {
-    Tensor& view = tensor_in(object, "a view");
-    if (const Link* own = member(view); own && own->is_ahead(view)) {
-      fold_into_base(view, base_tensor, family_);
-      is_behind = !is_base;
+void forget_spent_histories() {
+  has_freed_nodes.store(false, std::memory_order_relaxed);
+  // Taken out first, since freeing a history can run Python code that comes back here.
+  for (const std::weak_ptr<Family>& watched : std::exchange(families_with_adopted, {})) {
+    const std::shared_ptr<Family> family = watched.lock();
+    if (family && (family->has_adopted = !forget_if_spent(family))) {
+      families_with_adopted.push_back(watched);
     }
-  }
-  if (is_behind) rebase(target, base_tensor, family_);
-
-  if (is_base) {
-    record_on_target();
-  } else if (value == &base_tensor) {
-    // The value must still have its old history when the second of the two nodes is made.
-    record_on_target();
-    record_through(target, *write, value, base_tensor, family_);
-  } else {
-    record_through(target, *write, value, base_tensor, family_);
-    record_on_target();
-  }
-  attach(target, family_, is_base);
-  for (handle object : touched_) {
-    if (Tensor& view = tensor_in(object, "a view"); member(view))
-      rebase(view, base_tensor, family_);
   }
 }
 

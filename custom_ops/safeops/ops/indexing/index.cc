@@ -65,6 +65,7 @@ Selection select(const Layout& x, const Index& index) {
   Layout& rest = selection.rest;
   rest.offset = x.offset;
   int axis = 0;
+  Dims new_axes;
   const auto keep = [&](int64_t size, int64_t stride) {
     rest.shape.push_back(size);
     rest.strides.push_back(stride);
@@ -98,6 +99,7 @@ Selection select(const Layout& x, const Index& index) {
         }
         break;
       case Kind::kNewAxis:
+        new_axes.push_back(rest.rank());
         keep(1, 1);
         break;
       case Kind::kEllipsis:
@@ -118,6 +120,11 @@ Selection select(const Layout& x, const Index& index) {
     }
   }
   keep_whole(x.rank());
+  // A new axis gets the stride that leaves a row-major layout row-major.
+  for (int i = new_axes.size() - 1; i >= 0; --i) {
+    const int next = static_cast<int>(new_axes[i]) + 1;
+    if (next < rest.rank()) rest.strides[next - 1] = rest.shape[next] * rest.strides[next];
+  }
   if (x.shape.contains(0) || rest.shape.contains(0)) rest.offset = x.offset;
   return selection;
 }

@@ -54,6 +54,13 @@ void setitem(Device& device, const View& x, const Index& index, const View& valu
   advanced.move(Direction::kScatter, prepared(device, value, advanced.shape(), x));
 }
 
+void add_at(Device& device, const View& x, const Index& index, const View& value) {
+  const Selection selection = select(x.layout(), index);
+  require(!selection.is_view(), "index must hold an array");
+  AdvancedIndex advanced(device, x, selection);
+  advanced.move(Direction::kAdd, prepared(device, device.aligned(value), advanced.shape(), x));
+}
+
 void require_mask(DType dtype) {
   if (dtype != DType::kBool) fail(ErrorKind::kType, "mask must be bool, got ", dtype);
 }

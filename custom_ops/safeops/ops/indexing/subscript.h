@@ -14,6 +14,13 @@ void getitem(Device& device, const View& x, const Index& index);
 // x[index] = value, in place. `value` is broadcast and cast, and may overlap x.
 void setitem(Device& device, const View& x, const Index& index, const View& value);
 
+// Adds `value` to x[index], in place, and once for each time that the index names a place. The
+// index has at least one array, and x is aligned and has a dtype that can_add_at accepts.
+void add_at(Device& device, const View& x, const Index& index, const View& value);
+inline bool can_add_at(DType dtype) {
+  return is_float(part_of(dtype)) && width_of(part_of(dtype)) >= 4;
+}
+
 void masked_select(Device& device, const View& x, const View& mask);
 
 void require_mask(DType dtype);

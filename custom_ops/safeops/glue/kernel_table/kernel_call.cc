@@ -1,0 +1,78 @@
+#include "safeops/glue/kernel_table/kernel_call.h"
+
+#include "safeops/glue/onednn.h"
+
+namespace safeops::glue::kernel_table {
+namespace {
+
+Dims without_ones(const Dims& shape) {
+  Dims sizes;
+  for (const int64_t size : shape) {
+    if (size != 1) sizes.push_back(size);
+  }
+  return sizes;
+}
+
+}  // namespace
+
+Dims shape_of(Input tensor) { return glue::shape_of(borrowed(tensor)); }
+
+Dims as_inferred(const Dims& shape, Output output) {
+  const Dims inferred = output ? shape_of(*output) : shape;
+  return without_ones(inferred) == without_ones(shape) ? inferred : shape;
+}
+
+View KernelCall::input(Input given, const char* argument) {
+  Tensor tensor = borrowed(given);
+  if (tensor.numel() == 0) return row_major_view_of(tensor, argument);
+  if (!tensor.initialized()) throw LeaveToStock{};
+  if (form == Form::kOneDnn && is_blocked(tensor)) tensor = hold(unblocked(tensor, argument));
+  if (!has_plain_layout(tensor)) throw LeaveToStock{};
+
+  const View view = (form == Form::kStrided ? view_of : row_major_view_of)(tensor, argument);
+  const phi::Place home = compute_place(tensor);
+  if (home == place()) return view;
+  if (home.GetType() != phi::AllocationType::CPU) throw LeaveToStock{};
+  return upload(view);
+}
+
+View KernelCall::gradient(Input tensor, const Dims& shape) {
+  return reshaped(input(tensor, "the gradient"), shape, "the gradient");
+}
+
+Device& KernelCall::into(const Output* outputs, size_t count) {
+  outputs_.assign(outputs, outputs + count);
+  results_.clear();
+  return device();
+}
+
+void* KernelCall::result(DType dtype, const Dims& shape, int64_t) {
+  const Output output = results_.size() < outputs_.size() ? outputs_[results_.size()] : nullptr;
+  if (!output) return results_.emplace_back(device().scratch(dtype, shape)).data;
+  const Tensor tensor = borrowed(*output);
+  if (is_blocked(tensor)) set_data_format(tensor, phi::DataLayout::NCHW);
+  void* const data = allocate_output(tensor, dtype, shape, context);
+  return results_.emplace_back(View::dense(data, dtype, shape)).data;
+}
+
+View KernelCall::copy_into(Output output, const View& x) {
+  const Tensor tensor = borrowed(*output);
+  if (!x.empty() && tensor.initialized() && tensor.data() == x.data) return x;
+  const View copy = into(output).result(x.dtype, x.shape);
+  device().copy(x, copy);
+  return copy;
+}
+
+void KernelCall::select_into(Output output, Input x, const View& whole, const Layout& layout) {
+  const Dims shape = as_inferred(layout.shape, output);
+  if (form != Form::kStrided || shape.contains(0)) {
+    const View result = into(output).result(whole.dtype, shape);
+    return device().copy(whole.at(layout), result.at(Layout::dense(layout.shape)));
+  }
+  const Tensor view = borrowed(*output);
+  make_alias(view, borrowed(x));
+  const bool is_one_element = element_count(shape) == 1;
+  narrow_snapshot(view, is_one_element ? Layout{shape, shape, layout.offset} : layout);
+}
+
+}  // namespace safeops::glue::kernel_table

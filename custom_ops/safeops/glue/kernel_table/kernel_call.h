@@ -1,0 +1,73 @@
+// One call of a replaced kernel: Paddle's inputs as views, and an op's results in Paddle's outputs.
+#pragma once
+
+#include "safeops/glue/call.h"
+
+namespace safeops::glue::kernel_table {
+
+// A kernel's tensors. A missing input, and an output that nobody wants, is null.
+using Input = const phi::DenseTensor&;
+using OptionalInput = const phi::DenseTensor*;
+using Inputs = std::vector<const phi::DenseTensor*>;
+using Output = phi::DenseTensor*;
+using Outputs = std::vector<Output>;
+
+// Paddle may have a kernel in several forms, each with its own entries in the table.
+enum class Form {
+  kRowMajor,  // the usual one
+  kStrided,   // in eager mode, takes and gives views
+  kOneDnn,    // takes and gives oneDNN's layouts
+};
+
+// A kernel throws this, before it has written anything, for arguments that only stock's can take.
+struct LeaveToStock {};
+
+class KernelCall : private Call {
+ public:
+  KernelCall(const char* name, Form form, const phi::DeviceContext& context, bool is_paddle_2)
+      : Call(name, context), form(form), context(context), is_paddle_2(is_paddle_2) {}
+
+  using Call::device;
+
+  View input(Input tensor, const char* argument);
+  View upload(const View& host) { return Call::input(host); }
+
+  View zero(DType dtype) { return device().zeroed(device().scratch(dtype, {})); }
+
+  // A gradient, which Paddle may give in any shape that has the right number of elements.
+  View gradient(Input tensor, const Dims& shape);
+
+  // The device, whose next results go to these outputs. One that is null gets scratch memory.
+  Device& into(Output output) { return into(&output, 1); }
+  Device& into(const Outputs& outputs) { return into(outputs.data(), outputs.size()); }
+
+  // The results since the last `into`.
+  const std::vector<View>& results() const { return results_; }
+
+  // The output, holding a copy of `x` unless the op runs in place and it is x already.
+  View copy_into(Output output, const View& x);
+
+  // Gives the elements of `x` that `layout` selects: as a view in the strided form, else as a copy.
+  void select_into(Output output, Input x, const View& whole, const Layout& layout);
+
+  const Form form;
+  const phi::DeviceContext& context;
+  const bool is_paddle_2;
+  void* stock_function = nullptr;  // takes `context` and then the kernel's own arguments
+
+ private:
+  Device& into(const Output* outputs, size_t count);
+  void* result(DType dtype, const Dims& shape, int64_t bytes) override;
+
+  Outputs outputs_;
+  std::vector<View> results_;
+};
+
+// What shape inference has made of an output, or the shape of an input that may have no data.
+Dims shape_of(Input tensor);
+
+// `shape`, or the inferred one if that only has other axes of size 1. Whether a single element has
+// shape [] or [1] depends on Paddle's version and flags.
+Dims as_inferred(const Dims& shape, Output output);
+
+}  // namespace safeops::glue::kernel_table

@@ -1,0 +1,170 @@
+// The kernels that graphs use for advanced indexing, and those of their gradients: nonzero,
+// masked_select, the gathers and index_put. Each is x[index] or x[index] = value for some index.
+#include "safeops/glue/kernel_table/replacement.h"
+#include "safeops/ops/indexing/subscript_grad.h"
+#include "safeops/ops/nonzero/nonzero.h"
+
+namespace safeops::glue::kernel_table {
+namespace {
+
+void nonzero_kernel(KernelCall& call, Input x, Output out) {
+  const View condition = call.input(x, "x");
+  nonzero(call.into(out), condition);
+}
+
+void masked_select_kernel(KernelCall& call, Input x, Input mask, Output out) {
+  const View values = call.input(x, "x"), flags = call.input(mask, "mask");
+  masked_select(call.into(out), values, flags);
+}
+
+void masked_select_grad_kernel(KernelCall& call, Input, Input mask, Input out_grad, Output x_grad) {
+  const View flags = call.input(mask, "mask"), grad = call.input(out_grad, "the gradient");
+  masked_select_grad(call.into(x_grad), grad, flags, shape_of(*x_grad));
+}
+
+View positions_in(KernelCall& call, Input index) {
+  const View positions = call.input(index, "index");
+  if (!is_integer(positions.dtype) && !positions.empty()) {
+    fail(ErrorKind::kType, "index must hold integers, got ", positions.dtype);
+  }
+  return positions;
+}
+
+// x[:, ..., index], for an index of shape [], [n] or [n, 1].
+Index along_axis(KernelCall& call, Input index, int64_t axis, const Dims& x_shape) {
+  View positions = positions_in(call, index);
+  if (positions.rank() == 2 && positions.shape[1] == 1) positions = positions.axes(0, 1);
+  if (positions.rank() > 1 || x_shape.size() == 0) throw LeaveToStock{};
+  Index result;
+  for (int64_t i = normalize_axes({axis}, x_shape.size(), "axis")[0]; i > 0; --i) {
+    result.add_slice({}, {}, {});
+  }
+  result.add_array(positions);
+  return result;
+}
+
+// x[index[..., 0], index[..., 1], ...]
+Index by_coordinates(KernelCall& call, Input index) {
+  const View rows = positions_in(call, index);
+  const int last = rows.rank() - 1;
+  if (last < 0 || rows.shape[last] == 0) throw LeaveToStock{};  // which repeats all of x
+  Index result;
+  for (int64_t i = 0; i < rows.shape[last]; ++i) {
+    View column = rows.axes(0, last);
+    if (!rows.empty()) column.data += i * rows.byte_stride(last);
+    result.add_array(column);
+  }
+  return result;
+}
+
+// Stock takes any position in an empty x, and detectors rely on that for an image without objects.
+// It leaves the result uninitialised or zero, depending on the version.
+void read(KernelCall& call, const View& x, const Index& index, Output out) {
+  const Dims shape = inferred_shape(x.shape, index), shown = as_inferred(shape, out);
+  Device& device = call.into(out);
+  if (x.empty()) return void(device.zeroed(device.result(x.dtype, shown)));
+  getitem(device, x, index);
+  if (shown != shape) narrow_snapshot(borrowed(*out), Layout::dense(shown));
+}
+
+void read_gradient(KernelCall& call, Input out_grad, const Index& index, Output x_grad) {
+  const Dims shape = shape_of(*x_grad);
+  const View grad = call.gradient(out_grad, inferred_shape(shape, index));
+  Device& device = call.into(x_grad);
+  if (shape.contains(0)) return void(device.result(grad.dtype, shape));
+  getitem_grad(device, grad, index, shape);
+}
+
+void index_select(KernelCall& call, Input x, Input index, int axis, Output out) {
+  const View source = call.input(x, "x");
+  read(call, source, along_axis(call, index, axis, source.shape), out);
+}
+
+void index_select_grad(KernelCall& call, Input, Input index, Input out_grad, int axis,
+                       Output x_grad) {
+  read_gradient(call, out_grad, along_axis(call, index, axis, shape_of(*x_grad)), x_grad);
+}
+
+void gather(KernelCall& call, Input x, Input index, const phi::Scalar& axis, Output out) {
+  index_select(call, x, index, axis.to<int>(), out);
+}
+
+void gather_grad(KernelCall& call, Input x, Input index, Input out_grad, const phi::Scalar& axis,
+                 Output x_grad) {
+  index_select_grad(call, x, index, out_grad, axis.to<int>(), x_grad);
+}
+
+void gather_nd(KernelCall& call, Input x, Input index, Output out) {
+  const View source = call.input(x, "x");
+  read(call, source, by_coordinates(call, index), out);
+}
+
+void gather_nd_grad(KernelCall& call, Input, Input index, Input out_grad, Output x_grad) {
+  read_gradient(call, out_grad, by_coordinates(call, index), x_grad);
+}
+
+Index of_arrays(KernelCall& call, const Inputs& arrays) {
+  Index index;
+  for (const phi::DenseTensor* array : arrays) index.add_array(call.input(*array, "indices"));
+  return index;
+}
+
+// As in stock, the value need not fit if x or an array of the index is empty.
+bool writes_nothing(const View& x, const Index& index) {
+  const auto is_empty = [](const View& array) { return array.empty(); };
+  return x.empty() || std::any_of(index.arrays.begin(), index.arrays.end(), is_empty);
+}
+
+void index_put(KernelCall& call, Input x, const Inputs& indices, Input value, bool accumulate,
+               Output out) {
+  const View source = call.input(x, "x"), values = call.input(value, "value");
+  const Index index = of_arrays(call, indices);
+  if (writes_nothing(source, index)) return void(call.copy_into(out, source));
+  if (accumulate && !can_add_at(source.dtype)) {
+    getitem(call.into(nullptr), source, index);  // which checks the positions, as stock does not
+    throw LeaveToStock{};
+  }
+  (accumulate ? add_at : setitem)(call.device(), call.copy_into(out, source), index, values);
+}
+
+void index_put_grad(KernelCall& call, Input, const Inputs& indices, Input value, Input out_grad,
+                    bool accumulate, Output x_grad, Output value_grad) {
+  const View grad = call.input(out_grad, "the gradient");
+  const Index index = of_arrays(call, indices);
+  const Dims value_shape = shape_of(value);
+  const bool is_idle = writes_nothing(grad, index);
+  // The value's comes first, since that of x may take the place of `grad`.
+  if (value_grad && is_idle) {
+    call.device().zeroed(call.into(value_grad).result(grad.dtype, value_shape));
+  } else if (value_grad && accumulate) {
+    getitem(call.into(nullptr), grad, index);
+    const View reached = call.results()[0];
+    setitem_value_grad(call.into(value_grad), reached, Index(), grad.dtype, value_shape);
+  } else if (value_grad) {
+    setitem_value_grad(call.into(value_grad), grad, index, grad.dtype, value_shape);
+  }
+  if (!x_grad) return;
+  const View result = call.copy_into(x_grad, grad);
+  if (!accumulate && !is_idle) setitem(call.device(), result, index, call.zero(grad.dtype));
+}
+
+}  // namespace
+
+std::vector<Replacement*> indexing_replacements() {
+  constexpr DTypes kFloats = DTypes::kWithGradients;
+  return {
+      replace<nonzero_kernel>("nonzero", kNonzero | kIndexing),
+      replace<masked_select_kernel>("masked_select", kIndexing),
+      replace<masked_select_grad_kernel>("masked_select_grad", kIndexing, kFloats),
+      replace<gather>("gather", kIndexing),
+      replace<gather_grad>("gather_grad", kIndexing, kFloats),
+      replace<gather_nd>("gather_nd", kIndexing),
+      replace<gather_nd_grad>("gather_nd_grad", kIndexing, kFloats),
+      replace<index_select>("index_select", kIndexing),
+      replace<index_select_grad>("index_select_grad", kIndexing, kFloats),
+      replace<index_put>("index_put", kIndexing),
+      replace<index_put_grad>("index_put_grad", kIndexing, kFloats),
+  };
+}
+
+}  // namespace safeops::glue::kernel_table

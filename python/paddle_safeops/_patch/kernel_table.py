@@ -1,0 +1,37 @@
+"""Our kernels in Paddle's kernel table, which reaches graphs, exported models and the Predictor.
+
+The work is done in glue/kernel_table.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from .._runtime.library import is_loaded, native
+from .._runtime.requirements import paddle_is_before
+
+#: In the order of their bits in glue/kernel_table/kernel_table.h.
+_FAMILIES = ("nonzero", "slices", "indexing", "proposals")
+
+
+def switch_on(families: Iterable[str]) -> None:
+    """Switch on the kernels of these families, and switch off all others."""
+    bits = sum(1 << _FAMILIES.index(family) for family in set(families))
+    if bits or is_loaded():
+        native.use_kernel_table(bits, paddle_is_before(3, 0))
+
+
+def calls(reset: bool) -> tuple[Counter[str], Counter[str]]:
+    """By kernel, the calls that ours served and those that it left to stock's."""
+    served: Counter[str] = Counter()
+    passed: Counter[str] = Counter()
+    for name, _, ours, stocks in native.kernel_statuses(reset) if is_loaded() else []:
+        served[name] += ours
+        passed[name] += stocks
+    return +served, +passed
+
+
+def left_alone() -> dict[str, str]:
+    """The kernels that cannot be replaced in this Paddle, each with the reason."""
+    return {name: obstacle for name, obstacle, *_ in native.kernel_statuses(False) if obstacle}
