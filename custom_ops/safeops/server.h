@@ -15,8 +15,8 @@ __attribute__((visibility("default"))) const char* safeops_patch(void);
 // Gives stock ops their own kernels back, also in Predictors that exist already.
 __attribute__((visibility("default"))) void safeops_unpatch(void);
 
-// A line for each kernel that has run, with the number of runs, and one for each that had to be left
-// to stock, with the reason. The text stays valid until the thread's next call.
+// A line for each kernel that has run, with the number of runs, and one for each that had to be
+// left to stock, with the reason. The text stays valid until the thread's next call.
 __attribute__((visibility("default"))) const char* safeops_report(void);
 
 #ifdef __cplusplus

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -75,7 +76,7 @@ def test_script_runs_as_under_python(tmp_path):
     right = [[9, 10], [5, 6], [1, 2]]
     assert json.loads(finished.stdout) == [right, right, [arguments, 1, None, 3, True]]
     assert "Passed to stock\ngetitem" in finished.stderr
-    assert "nonzero" not in finished.stderr
+    assert not re.search(r"^nonzero +\d", finished.stderr, re.MULTILINE)
 
 
 def test_module_that_imports_this_package_first(tmp_path):

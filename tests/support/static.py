@@ -12,16 +12,31 @@ def assert_all_same(results, expected):
         assert_same(result if isinstance(result, np.ndarray) else result.numpy(), wanted)
 
 
-def infer(prefix, *batches):
+def model_files(prefix):
     suffix = ".json" if prefix.with_suffix(".json").exists() else ".pdmodel"
-    config = paddle.inference.Config(f"{prefix}{suffix}", f"{prefix}.pdiparams")
+    return f"{prefix}{suffix}", f"{prefix}.pdiparams"
+
+
+def predictor_for(prefix, onednn=False):
+    """From Paddle 3 on, oneDNN is on anyway."""
+    config = paddle.inference.Config(*model_files(prefix))
     config.disable_glog_info()
-    predictor = paddle.inference.create_predictor(config)
+    if onednn:
+        config.enable_mkldnn()
+    return paddle.inference.create_predictor(config)
+
+
+def run_predictor(predictor, inputs):
+    for name, array in zip(predictor.get_input_names(), inputs):
+        predictor.get_input_handle(name).copy_from_cpu(np.asarray(array))
+    predictor.run()
+    return [predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()]
+
+
+def infer(prefix, *batches):
+    predictor = predictor_for(prefix)
     for inputs in batches:
-        for name, array in zip(predictor.get_input_names(), inputs):
-            predictor.get_input_handle(name).copy_from_cpu(np.asarray(array))
-        predictor.run()
-        yield [predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()]
+        yield run_predictor(predictor, inputs)
 
 
 class Model(paddle.nn.Layer):

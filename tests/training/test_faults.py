@@ -144,11 +144,14 @@ def test_setitem_refuses_part_of_a_leaf(view, index):
 
 
 @each_partial_view
-def test_tracked_value_is_refused_in_part_of_a_leaf(view, index):
-    w = W(2, 2)
-    with pytest.raises(ValueError, match=r"(?i)leaf"):
-        view(w)[index] = W() * 2
-    assert w.tolist() == [[1, 1], [1, 1]]
+def test_tracked_value_is_written_to_part_of_a_leaf_with_a_warning(view, index):
+    w, value = W(2, 2), W()
+    part = view(w)
+    with pytest.warns(UserWarning, match=r"(?i)leaf"):
+        part[index] = value * 2
+    part[index].sum().backward()
+    assert (w.is_leaf, w.tolist()) == (True, [[1, 2], [1, 1]])
+    assert (value.grad.item(), w.grad.tolist()) == (2, [[0, 0], [0, 0]])
 
 
 @each_partial_view

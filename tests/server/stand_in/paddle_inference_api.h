@@ -1,5 +1,5 @@
-// As much of Paddle's inference API as examples/server/serve.cc uses. The real header comes only with
-// Paddle's C++ package, but a wheel's libpaddle.so exports the same classes.
+// As much of Paddle's inference API as examples/server/serve.cc uses. The real header comes only
+// with Paddle's C++ package, but a wheel's libpaddle.so exports the same classes.
 #pragma once
 
 #include <memory>

@@ -181,7 +181,13 @@ void TrackedWrite::spread(const SavedCall& write, FunctionRef<void()> record_on_
   }
   if (is_behind) rebase(target, base_tensor, family_);
 
-  std::vector<Tensor*> extended{&target}, replaced;
+  // Each of these either has the write added to its own history, or is recorded anew from the base.
+  // The second keeps it derived from the base for paddle.grad, but costs a gradient of the base's
+  // size. So the target gets it only if it is as large.
+  std::vector<Tensor*> extended, replaced;
+  const bool follows_base = !is_base && base->is_alive() && !link->is_observed &&
+                            !value_.is(target_) && target.numel() == base_tensor.numel();
+  (follows_base ? replaced : extended).push_back(&target);
   if (!is_base) extended.push_back(&base_tensor);
   for (handle object : touched_) {
     Tensor& view = tensor_in(object, "a view");

@@ -16,7 +16,7 @@ Dims to_dims(const List& list) {
 }
 
 // A basic index as Paddle's ops spell it. An integer is a slice of length 1 on one of the `dropped`
-// axes, and None comes before each of the `new_axes` of x.
+// axes. `new_axes` has the place of each None among all entries of the index.
 struct BasicIndex {
   Slices slices;
   Dims dropped, new_axes;
@@ -47,10 +47,9 @@ struct BasicIndex {
       result.shape.push_back(size);
       result.strides.push_back(stride);
     };
-    for (int axis = 0; axis <= x.rank(); ++axis) {
-      for (const int64_t place : new_axes) {
-        if (lesser<int64_t>(place, x.rank()) == axis) keep(1, 1);
-      }
+    int place = 0;
+    for (int axis = 0;; ++axis, ++place) {
+      for (; new_axes.contains(place); ++place) keep(1, 1);
       if (axis == x.rank()) break;
       if (!integers.contains(axis)) {
         keep(sliced.shape[axis], sliced.strides[axis]);

@@ -1,6 +1,6 @@
 // What the two libraries for servers know of each other. The one that a server loads (loader.cc)
-// needs nothing of Paddle. It opens the other (kernels.cc), with the kernels and the registered ops,
-// only once it has found the Paddle that those were built for.
+// needs nothing of Paddle. It opens the other (kernels.cc), with the kernels and the registered
+// ops, only once it has found the Paddle that those were built for.
 #pragma once
 
 #include <string>

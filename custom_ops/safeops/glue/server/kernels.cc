@@ -9,6 +9,11 @@
 #include "safeops/glue/kernel_table/kernel_table.h"
 #include "safeops/glue/server/entry_points.h"
 
+// Weak, since only Paddle 3 has it with this parameter.
+namespace paddle::inference {
+__attribute__((weak, visibility("default"))) void RegisterAllCustomOperator(bool for_pir);
+}
+
 namespace safeops::glue::server {
 namespace {
 
@@ -30,6 +35,10 @@ std::string switch_kernels(bool on, bool is_paddle_2) {
     if (on) {
       settings = settings_from_environment(kAllFamilies, is_paddle_2);
       cpu::set_num_threads(threads_from_environment());
+      // The first Predictor registers custom ops itself, but only for the older kind of graph
+      // unless its Config says otherwise.
+      using paddle::inference::RegisterAllCustomOperator;
+      if (RegisterAllCustomOperator) RegisterAllCustomOperator(true);
     }
     apply(settings);
     return "";
@@ -43,7 +52,8 @@ std::string report() {
   std::string text;
   for (const kernel_table::Status& kernel : kernel_table::statuses(false)) {
     if (kernel.served) runs[kernel.name] += kernel.served;
-    if (!kernel.obstacle.empty()) text += kernel.name + ": left to stock, since " + kernel.obstacle + "\n";
+    if (!kernel.obstacle.empty())
+      text += kernel.name + ": left to stock, since " + kernel.obstacle + "\n";
   }
   for (const auto& [name, count] : runs) text += name + ": " + std::to_string(count) + "\n";
   return text;
@@ -51,7 +61,7 @@ std::string report() {
 
 }  // namespace
 
-extern "C" __attribute__((visibility("default"))) const EntryPoints safeops_entry_points{
-    switch_kernels, report};
+extern "C" __attribute__((visibility("default")))
+const EntryPoints safeops_entry_points{switch_kernels, report};
 
 }  // namespace safeops::glue::server

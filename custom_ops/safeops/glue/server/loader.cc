@@ -1,6 +1,6 @@
-// The library that a server links or preloads. It depends on no Paddle of its own, so it is harmless
-// in the shells and tools that inherit LD_PRELOAD, and it refuses a Paddle of another version before
-// any code that assumes an ABI has run.
+// The library that a server links or preloads. It depends on no Paddle of its own, so it is
+// harmless in the shells and tools that inherit LD_PRELOAD, and it refuses a Paddle of another
+// version before any code that assumes an ABI has run.
 //
 // The build defines SAFEOPS_PADDLE_VERSION and SAFEOPS_PADDLE_COMMIT.
 #include <dlfcn.h>
@@ -24,7 +24,8 @@ const EntryPoints* kernels = nullptr;  // never unloaded, since executors hold o
 // paddle_infer::GetVersion, which gives a few lines with the version and the commit.
 using GetVersion = std::string();
 GetVersion* find_paddle() {
-  return reinterpret_cast<GetVersion*>(dlsym(RTLD_DEFAULT, "_ZN12paddle_infer10GetVersionB5cxx11Ev"));
+  return reinterpret_cast<GetVersion*>(
+      dlsym(RTLD_DEFAULT, "_ZN12paddle_infer10GetVersionB5cxx11Ev"));
 }
 
 std::string own_path() {
@@ -40,7 +41,8 @@ std::string open_kernels() {
   const std::string version = get_version();
   if (version.find(SAFEOPS_PADDLE_COMMIT) == version.npos) {
     return "it was built for Paddle " SAFEOPS_PADDLE_VERSION ", commit " SAFEOPS_PADDLE_COMMIT
-           ", and this program has another:\n" + version;
+           ", and this program has another:\n" +
+           version;
   }
   const std::string path = own_path();
   void* const library =

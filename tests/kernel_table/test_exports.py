@@ -1,0 +1,174 @@
+"""Models that stock Paddle has exported, run unchanged under the patch."""
+
+import numpy as np
+import paddle
+import pytest
+from paddle.static import InputSpec
+
+import paddle_safeops as so
+from paddle_safeops._patch import kernel_table
+from support import rpn
+from support.arrays import arange, assert_same, values
+from support.processes import run_python
+from support.static import infer, predictor_for, run_predictor
+
+
+class Function(paddle.nn.Layer):
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.layers = function, paddle.nn.LayerList(layers)
+        self.one = self.create_parameter([1], default_initializer=paddle.nn.initializer.Constant(1))
+
+    def forward(self, inputs):
+        return self.function(*self.layers, inputs[0] * self.one, *inputs[1:])
+
+
+def export(model, prefix, *specs):
+    so.unpatch()
+    specs = [InputSpec(shape, dtype, f"x{i}") for i, (shape, dtype) in enumerate(specs)]
+    paddle.jit.save(paddle.jit.to_static(model, [specs], full_graph=True), str(prefix))
+    return prefix
+
+
+def through_jit_load(prefix, inputs):
+    results = paddle.jit.load(str(prefix))(*map(paddle.to_tensor, inputs))
+    return [x.numpy() for x in (results if isinstance(results, (list, tuple)) else [results])]
+
+
+def through_predictor(prefix, inputs):
+    return next(infer(prefix, inputs))
+
+
+each_way = pytest.mark.parametrize("run", [through_jit_load, through_predictor])
+
+
+@pytest.fixture(scope="module")
+def gatherer(tmp_path_factory):
+    model = Function(lambda x, rows: paddle.index_put(x, (rows,), x[:1])[::-1])
+    prefix = tmp_path_factory.mktemp("gatherer") / "model"
+    return export(model, prefix, ([None, 2], "float32"), ([None], "int64"))
+
+
+@each_way
+def test_a_write_out_of_bounds_becomes_an_error(run, gatherer):
+    so.patch()
+    assert run(gatherer, [arange(3, 2), np.array([2])])[0].tolist() == [[0, 1], [2, 3], [0, 1]]
+    assert so.patch_report().kernels["index_put"] == 1
+    assert "index_put kernel" in str(so.patch_report())
+    with pytest.raises(IndexError, match="index 1000000000 is out of range"):
+        run(gatherer, [arange(3, 2), np.array([10**9])])
+
+
+@each_way
+def test_proposals_from_an_empty_feature_map(run, tmp_path):
+    def propose(*inputs):
+        return paddle.vision.ops.generate_proposals(*inputs, return_rois_num=True)[2]
+
+    inputs = rpn.level(2, 3, 0, 5)
+    specs = [([None] * x.ndim, "float32") for x in inputs]
+    prefix = export(Function(propose), tmp_path / "model", *specs)
+    so.patch()
+    assert run(prefix, inputs)[0].tolist() == [0, 0]
+
+
+def test_a_predictor_follows_patch_and_unpatch(gatherer):
+    so.patch()
+    predictor = predictor_for(gatherer)
+
+    def is_served():
+        so.patch_report(reset=True)
+        assert run_predictor(predictor, [arange(2, 2), np.array([1])])[0].tolist() == [[0, 1]] * 2
+        return "index_put" in so.patch_report().kernels
+
+    assert is_served()
+    so.unpatch()
+    assert not is_served()
+    with so.patch("proposals"):
+        assert not is_served()
+        with so.patch("indexing"):
+            assert is_served()
+        assert not is_served()
+
+
+def test_an_added_dtype_is_refused_again_after_unpatch():
+    x = paddle.to_tensor(np.int8([0, 1]))
+    with so.patch():
+        assert paddle._C_ops.nonzero(x).tolist() == [[1]]
+    with pytest.raises(RuntimeError, match="NotFound"):
+        paddle._C_ops.nonzero(x)
+
+
+def test_the_variable_that_chooses_devices(monkeypatch):
+    monkeypatch.setenv("PADDLE_SAFEOPS_KERNEL_TABLE", "gpu")
+    with pytest.raises(ValueError, match="must be 'cpu', 'all' or 'off'"):
+        so.patch()
+    paddle.nonzero(paddle.ones([1]))
+    assert not so.patch_report().served
+    for devices, runs in ("off", {}), ("all", {"nonzero": 1}):
+        monkeypatch.setenv("PADDLE_SAFEOPS_KERNEL_TABLE", devices)
+        with so.patch():
+            paddle._C_ops.nonzero(paddle.ones([1]).cpu())
+        assert so.patch_report(reset=True).kernels == runs
+
+
+def test_what_is_left_alone():
+    is_2_6 = paddle.__version__.startswith("2.")
+    assert set(kernel_table.left_alone()) == ({"collect_fpn_proposals"} if is_2_6 else set())
+
+
+def test_importing_changes_no_kernel():
+    run_python("""
+        import paddle
+        def kernels(): return paddle.base.core._get_all_register_op_kernels("phi")["gather"]
+        before = kernels()
+        import paddle_safeops as so
+        so.load(), so.patch_report(), so.unpatch()
+        assert kernels() == before
+        so.patch()
+        assert len(kernels()) > len(before)
+    """)
+
+
+SLICES = {
+    "channels": lambda y: y[:, 8:24],
+    "crop": lambda y: y[:, :, 1:-1, 2:],
+    "far bounds": lambda y: paddle.slice(y, [1, 2], [-99, 1], [5, 99]),
+    "an image": lambda y: y[-1],
+    "an element": lambda y: y[1, 2, 3, 4],
+    "steps": lambda y: y[:, ::-2],
+}
+
+
+@pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
+def test_slices_of_convolutions_in_onednn_layouts(data_format, tmp_path):
+    def convolution():
+        return paddle.nn.Conv2D(32, 32, 3, padding=1, data_format=data_format)
+
+    def forward(first, second, x):
+        y = first(x)
+        between = second(y[:, :, 1:])
+        return [between, *(select(y) for select in SLICES.values())]
+
+    model = Function(forward, convolution(), convolution())
+    x = values([2, 32, 32, 32], "float32") / 60
+    prefix = export(model, tmp_path / "model", ([None, 32, 32, 32], "float32"))
+    so.patch()
+    expected = forward(*model.layers, paddle.to_tensor(x))
+    results = run_predictor(predictor_for(prefix, onednn=True), [x])
+    assert len(results) == len(expected)
+    for result, wanted in zip(results, expected):
+        assert result.size == wanted.size
+        assert wanted.ndim == 0 or list(result.shape) == wanted.shape
+        np.testing.assert_allclose(result.reshape(wanted.shape), wanted.numpy(), atol=1e-4)
+    assert so.patch_report().kernels["slice"] >= 5
+
+
+def test_to_static_trains_through_the_table():
+    def loss(x, rows):
+        return (paddle.gather(x, rows)[:, 1:] ** 2).sum()
+
+    so.patch()
+    x = paddle.to_tensor(arange(3, 2), stop_gradient=False)
+    paddle.jit.to_static(loss, full_graph=True)(x, paddle.to_tensor([-1, 0, 2])).backward()
+    assert_same(x.grad.numpy(), np.float32([[0, 2], [0, 0], [0, 20]]))
+    assert {"gather", "gather_grad", "slice", "slice_grad"} <= set(so.patch_report().kernels)
