@@ -57,9 +57,10 @@ TARGETS = {
     "nms": Target(None, each=5),
     "tiny": Target(None, each=1 / 1.2),
     "training": Target(1.5, each=1),
+    "graphs": Target(None, each=0.95),
 }
-#: Families that are mostly the cost of calls: timed beside Paddle alone, in the default setting.
-CALL_COSTS = {"tiny", "training"}
+#: Families that stand for what the patch costs a script: timed beside Paddle alone, in the default setting.
+CALL_COSTS = {"tiny", "training", "graphs"}
 #: For the copies, the most that ours may take, as a multiple of a plain copy's time.
 COPY_TARGET = 1.25
 

@@ -41,6 +41,7 @@ FAMILIES = {
     "nms": "detection",
     "tiny": "tiny",
     "training": "training",
+    "graphs": "graphs",
 }
 SCALING = "scaling"
 ATTEMPTS = 3  # at a case, while other processes take CPU time

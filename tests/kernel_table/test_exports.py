@@ -60,11 +60,12 @@ def test_a_write_out_of_bounds_becomes_an_error(run, gatherer):
 
 
 @each_way
-def test_proposals_from_an_empty_feature_map(run, tmp_path):
+def test_proposals_with_an_empty_input(run, tmp_path):
     def propose(*inputs):
         return paddle.vision.ops.generate_proposals(*inputs, return_rois_num=True)[2]
 
-    inputs = rpn.level(2, 3, 0, 5)
+    inputs = rpn.level(2, 3, 4, 5)
+    inputs[1] = inputs[1][:0]  # on which stock segfaults
     specs = [([None] * x.ndim, "float32") for x in inputs]
     prefix = export(Function(propose), tmp_path / "model", *specs)
     so.patch()
@@ -142,7 +143,7 @@ SLICES = {
 @pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
 def test_slices_of_convolutions_in_onednn_layouts(data_format, tmp_path):
     def convolution():
-        return paddle.nn.Conv2D(32, 32, 3, padding=1, data_format=data_format)
+        return paddle.nn.Conv2D(32, 32, 3, padding=1, bias_attr=False, data_format=data_format)
 
     def forward(first, second, x):
         y = first(x)

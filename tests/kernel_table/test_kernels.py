@@ -227,6 +227,7 @@ def test_random_slices():
             assert IS_2_6
             assert expected.size == 0
         else:
+            assert result.shape == list(expected.shape), (axes, starts, ends, steps)
             assert_same(result.contiguous().numpy(), expected)
 
 

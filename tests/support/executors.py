@@ -48,8 +48,8 @@ def in_a_graph(function, arrays, upstream=None):
         results = function(*inputs)
         if upstream is not None:
             feed["upstream"] = upstream
-            weights = paddle.static.data("upstream", upstream.shape, upstream.dtype.name)
-            results = paddle.static.gradients((results * weights).sum(), wanted)
+            weights = paddle.static.data("upstream", results.shape, upstream.dtype.name)
+            results = paddle.static.gradients([results], wanted, [weights])
         fetched = paddle.static.Executor(paddle.CPUPlace()).run(
             feed=feed, fetch_list=_listed(results), scope=paddle.static.Scope(), return_numpy=False
         )

@@ -19,7 +19,9 @@ Dims shape_of(Input tensor) { return glue::shape_of(borrowed(tensor)); }
 
 Dims as_inferred(const Dims& shape, Output output) {
   const Dims inferred = output ? shape_of(*output) : shape;
-  return without_ones(inferred) == without_ones(shape) ? inferred : shape;
+  const bool has_other_ones =
+      inferred.size() != shape.size() && without_ones(inferred) == without_ones(shape);
+  return has_other_ones ? inferred : shape;
 }
 
 View KernelCall::input(Input given, const char* argument) {

@@ -66,8 +66,8 @@ class KernelCall : private Call {
 // What shape inference has made of an output, or the shape of an input that may have no data.
 Dims shape_of(Input tensor);
 
-// `shape`, or the inferred one if that only has other axes of size 1. Whether a single element has
-// shape [] or [1] depends on Paddle's version and flags.
+// `shape`, or the inferred one if that only has more or fewer axes of size 1. Whether a single
+// element has shape [] or [1] depends on Paddle's version and flags.
 Dims as_inferred(const Dims& shape, Output output);
 
 }  // namespace safeops::glue::kernel_table
