@@ -83,7 +83,7 @@ def test_ahead_of_time_wheel_needs_no_compiler(checkout, tmp_path):
     (wheel,) = tmp_path.glob("*-linux_*.whl")
     with zipfile.ZipFile(wheel) as archive:
         built = [name for name in archive.namelist() if "_prebuilt" in name or name.endswith(".o")]
-    assert [name.rpartition(".")[2] for name in built] == ["so"]
+    assert sorted(name.rpartition(".")[2] for name in built) == ["autograd", "so"]
 
     bare = {"CC": "no-compiler", "CXX": "no-compiler", "PADDLE_SAFEOPS_CACHE": tmp_path / "cache"}
     install_and_use(wheel, tmp_path, **bare)
