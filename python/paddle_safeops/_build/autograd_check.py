@@ -1,8 +1,8 @@
 """Finds out whether the native grad node works with this Paddle.
 
 The node rests on classes whose headers Paddle does not ship, and a wrong guess about them would
-crash. So a child process tries it first. A library is built for one build of Paddle, and the verdict
-is kept beside it.
+crash. So a child process tries it first. A library is built for one build of Paddle, and the
+verdict is kept beside it.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from .compiler import child_environment
 _SECONDS = 120
 #: What the trial prints once it has loaded the library, and when it has passed.
 _STARTED, _PASSED = "started", "passed"
+#: Signals that come from outside, and so say nothing about the node.
+_INTERRUPTIONS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 
 
 def problem(library: Path) -> str | None:
@@ -54,4 +56,4 @@ def _try(library: Path) -> tuple[str, bool]:
         return _PASSED, True
     last_words = finished.stderr.strip().rpartition("\n")[2]
     cause = signal.strsignal(-status) if status < 0 else last_words
-    return f"its check failed ({cause})", _STARTED in printed and status != -signal.SIGKILL
+    return f"its check failed ({cause})", _STARTED in printed and -status not in _INTERRUPTIONS

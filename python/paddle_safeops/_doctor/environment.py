@@ -38,7 +38,7 @@ def describe(built: bool) -> dict[str, Any]:
 
 
 def _autograd_route() -> str:
-    problem = library.native_autograd_problem(store.ensure_library())
+    problem = library.reason_for_hooks
     return f"hooks, which are slower than the native node, since {problem}" if problem else "native"
 
 

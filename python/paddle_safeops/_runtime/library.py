@@ -33,6 +33,8 @@ class _Native:
 
 native = _Native()
 _loading = threading.Lock()
+#: Why the loaded library records gradients through hooks, if it does.
+reason_for_hooks: str | None = None
 
 
 def load() -> None:
@@ -85,8 +87,10 @@ def native_autograd_problem(library: Path) -> str | None:
 def _connect(bindings: Any, library: Path) -> None:
     from . import hook_autograd, index_forms  # which import this module
 
+    global reason_for_hooks
     bindings.connect(errors.BY_KIND, index_forms)
-    if native_autograd_problem(library):
+    reason_for_hooks = native_autograd_problem(library)
+    if reason_for_hooks:
         bindings.use_hook_autograd(hook_autograd)
     else:
         bindings.use_native_autograd()
