@@ -1,5 +1,6 @@
 """The CUDA branches of the glue, against the headers of a Paddle whose GPU wheel is not at hand."""
 
+import re
 import sysconfig
 from pathlib import Path
 from unittest import mock
@@ -10,10 +11,15 @@ import pytest
 from paddle_safeops._build import cuda
 from support.processes import ROOT, run
 
-GLUE = ROOT / "custom_ops/safeops/glue"
+#: The others see Paddle only through glue/tensors.h, as most of these do too.
+SOURCES = [
+    path
+    for path in sorted((ROOT / "custom_ops/safeops/glue").rglob("*.cc"))
+    if re.search(r'#include "paddle/|PADDLE_WITH_CUDA|PD_BUILD_OP\(safeops_nonzero', path.read_text())
+]
 
 
-@pytest.mark.parametrize("source", sorted(GLUE.rglob("*.cc")), ids=lambda path: path.name)
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name)
 def test_compiles_with_cuda_on(source):
     with mock.patch.object(paddle, "is_compiled_with_cuda", return_value=True):
         toolkit = cuda.find_toolkit()

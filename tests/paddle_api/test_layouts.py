@@ -152,6 +152,15 @@ def write_to_a_leaf():
     assert_same(shown(x), X)
 
 
+def gradient_of_a_leaf():
+    x, expected = tuned(X), np.zeros_like(X)
+    x.stop_gradient = False
+    so.getitem(x, np.s_[:, 1]).sum().backward()
+    expected[:, 1] = 1
+    assert x.grad.shape == x.shape
+    assert_same(shown(x.grad), expected)
+
+
 def patched_operators():
     x, expected = tuned(X), X.copy()
     expected[:, 1, 2:] = expected[:, 2, :2]
@@ -177,6 +186,7 @@ CASES = {
         tuned_value,
         write_through_a_view,
         write_to_a_leaf,
+        gradient_of_a_leaf,
         patched_operators,
     )
 }

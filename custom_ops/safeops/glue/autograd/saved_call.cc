@@ -95,7 +95,7 @@ Tensor zeros_like(const Description& like) {
 Description Description::of(const Tensor& tensor) {
   View view = view_of(tensor, "a tensor");
   view.data = nullptr;
-  return {view, placement_of(tensor), compute_place(tensor)};
+  return {view, placement_of(tensor), compute_place(tensor), tensor.layout()};
 }
 
 const SavedCall::Value* SavedCall::find(const char* name) const {
@@ -160,8 +160,10 @@ Tensor LinearMap::operator()(const Tensor& incoming, bool may_overwrite) const {
   if (incoming.dtype() != to_paddle(from.view.dtype) && incoming.is_dense_tensor()) {
     return (*this)(copy_of(incoming, from.view.dtype, call->result.place), true);
   }
-  const Tensor result = Replay(*call).run(*this, from.view.shape, incoming, may_overwrite);
-  return to.place == call->result.place ? result : copy_of(result, to.view.dtype, to.place);
+  Tensor result = Replay(*call).run(*this, from.view.shape, incoming, may_overwrite);
+  if (to.place != call->result.place) result = copy_of(result, to.view.dtype, to.place);
+  if (to.format == phi::DataLayout::NHWC) set_data_format(result, to.format);
+  return result;
 }
 
 Tensor LinearMap::zero_input() const { return zeros_like(ends_of(*this).first); }

@@ -17,6 +17,7 @@ class SavedCall {
     View view;
     Placement placement;
     phi::Place place;
+    phi::DataLayout format;  // NCHW or NHWC, by which layout autotuning shows its axes
 
     static Description of(const Tensor& tensor);
   };
