@@ -15,7 +15,9 @@ from support.processes import ROOT, run
 SOURCES = [
     path
     for path in sorted((ROOT / "custom_ops/safeops/glue").rglob("*.cc"))
-    if re.search(r'#include "paddle/|PADDLE_WITH_CUDA|PD_BUILD_OP\(safeops_nonzero', path.read_text())
+    if re.search(
+        r'#include "paddle/|PADDLE_WITH_CUDA|PD_BUILD_OP\(safeops_nonzero', path.read_text()
+    )
 ]
 
 

@@ -148,6 +148,8 @@ Link& attach(Tensor& tensor, const std::shared_ptr<Family>& family, bool is_base
 }
 
 void link_view(handle parent_object, handle view_object, bool is_subscript) {
+  // A view taken under no_grad is cut off on purpose, as by detach.
+  if (!autograd->is_recording()) return;
   Tensor& parent = tensor_in(parent_object, "x");
   Tensor& view = tensor_in(view_object, "a view");
   const void* const storage = storage_of(parent).identity;
@@ -155,7 +157,6 @@ void link_view(handle parent_object, handle view_object, bool is_subscript) {
       parent_object.is(view_object) || !has_gradients(from_paddle(parent.dtype(), "x"))) {
     return;
   }
-  // A view taken under no_grad is cut off on purpose, as by detach.
   if (autograd->needs_gradient(parent) && !autograd->needs_gradient(view)) return;
 
   const Link* link = member(parent);

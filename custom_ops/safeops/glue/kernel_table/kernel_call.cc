@@ -17,8 +17,7 @@ Dims without_ones(const Dims& shape) {
 
 Dims shape_of(Input tensor) { return glue::shape_of(borrowed(tensor)); }
 
-Dims as_inferred(const Dims& shape, Output output) {
-  const Dims inferred = output ? shape_of(*output) : shape;
+Dims as_inferred(const Dims& shape, const Dims& inferred) {
   const bool has_other_ones =
       inferred.size() != shape.size() && without_ones(inferred) == without_ones(shape);
   return has_other_ones ? inferred : shape;
@@ -66,7 +65,7 @@ View KernelCall::copy_into(Output output, const View& x) {
 }
 
 void KernelCall::select_into(Output output, Input x, const View& whole, const Layout& layout) {
-  const Dims shape = as_inferred(layout.shape, output);
+  const Dims shape = as_inferred(layout.shape, shape_of(*output));
   if (form != Form::kStrided || shape.contains(0)) {
     const View result = into(output).result(whole.dtype, shape);
     return device().copy(whole.at(layout), result.at(Layout::dense(layout.shape)));

@@ -3,6 +3,8 @@
 
 #include "safeops/glue/call.h"
 
+#include "paddle/utils/small_vector.h"
+
 namespace safeops::glue::kernel_table {
 
 // A kernel's tensors. A missing input, and an output that nobody wants, is null.
@@ -42,7 +44,7 @@ class KernelCall : private Call {
   Device& into(const Outputs& outputs) { return into(outputs.data(), outputs.size()); }
 
   // The results since the last `into`.
-  const std::vector<View>& results() const { return results_; }
+  const auto& results() const { return results_; }
 
   // The output, holding a copy of `x` unless the op runs in place and it is x already.
   View copy_into(Output output, const View& x);
@@ -59,8 +61,8 @@ class KernelCall : private Call {
   Device& into(const Output* outputs, size_t count);
   void* result(DType dtype, const Dims& shape, int64_t bytes) override;
 
-  Outputs outputs_;
-  std::vector<View> results_;
+  paddle::small_vector<Output, 4> outputs_;
+  paddle::small_vector<View, 4> results_;
 };
 
 // What shape inference has made of an output, or the shape of an input that may have no data.
@@ -68,6 +70,6 @@ Dims shape_of(Input tensor);
 
 // `shape`, or the inferred one if that only has more or fewer axes of size 1. Whether a single
 // element has shape [] or [1] depends on Paddle's version and flags.
-Dims as_inferred(const Dims& shape, Output output);
+Dims as_inferred(const Dims& shape, const Dims& inferred);
 
 }  // namespace safeops::glue::kernel_table

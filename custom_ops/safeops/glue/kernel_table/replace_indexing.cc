@@ -60,11 +60,16 @@ Index by_coordinates(KernelCall& call, Input index) {
 // Stock takes any position in an empty x, and detectors rely on that for an image without objects.
 // It leaves the result uninitialised or zero, depending on the version.
 void read(KernelCall& call, const View& x, const Index& index, Output out) {
-  const Dims shape = inferred_shape(x.shape, index), shown = as_inferred(shape, out);
   Device& device = call.into(out);
-  if (x.empty()) return void(device.zeroed(device.result(x.dtype, shown)));
-  getitem(device, x, index);
-  if (shown != shape) narrow_snapshot(borrowed(*out), Layout::dense(shown));
+  const Dims inferred = shape_of(*out);
+  if (x.empty()) {
+    device.zeroed(device.result(x.dtype, inferred_shape(x.shape, index)));
+  } else {
+    getitem(device, x, index);
+  }
+  const Dims& shape = call.results()[0].shape;
+  if (shape.size() == inferred.size()) return;
+  narrow_snapshot(borrowed(*out), Layout::dense(as_inferred(shape, inferred)));
 }
 
 void read_gradient(KernelCall& call, Input out_grad, const Index& index, Output x_grad) {

@@ -143,8 +143,7 @@ CopyPlan block_copy(const GatherScatterPlan& plan) {
 
 GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scattered)
     : outer_(plan.outer_walk()),
-      job_{plan.indexed.data, plan.values.data, plan.values_step, 0, {}, {}, &block_copy_, 1},
-      block_copy_(block_copy(plan)) {
+      job_{plan.indexed.data, plan.values.data, plan.values_step, 0, {}, {}, nullptr, 1} {
   const int width = plan.indexed.width();
   const bool gathers = plan.direction == Direction::kGather;
   Walk<2> inner = plan.inner_walk();
@@ -156,10 +155,11 @@ GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scatter
   if (plan.direction != Direction::kAdd && block_bytes_ >= kCopiedBlockBytes &&
       (!dense || inner.rank > 0 || copy_workers > 1)) {
     kernel_ = gathers ? move_batch<true, CopiedBlock> : move_batch<false, CopiedBlock>;
+    job_.copy = &block_copy_.emplace(block_copy(plan));
     job_.copy_workers = copy_workers;
     // The plan may start each reversed axis from its other end.
-    job_.indexed = gathers ? const_cast<char*>(block_copy_.source) : block_copy_.target;
-    job_.values = gathers ? block_copy_.target : const_cast<char*>(block_copy_.source);
+    job_.indexed = gathers ? const_cast<char*>(job_.copy->source) : job_.copy->target;
+    job_.values = gathers ? job_.copy->target : const_cast<char*>(job_.copy->source);
   } else {
     // The kernels move one row, so a block's other axes join the outer ones.
     for (int i = 0; i < inner.rank; ++i) outer_.append(inner.axes[i]);

@@ -2,6 +2,8 @@
 // offsets and shares out the work, and these loops move the elements at those offsets.
 #pragma once
 
+#include <optional>
+
 #include "safeops/device/copy_plan.h"
 #include "safeops/device/gather_scatter_plan.h"
 
@@ -44,7 +46,7 @@ class GatherScatterLoop {
   Walk<2> outer_;
   Job job_;
   void (*kernel_)(Job, OffsetBatch);
-  CopyPlan block_copy_;
+  std::optional<CopyPlan> block_copy_;  // for large blocks
   int64_t block_bytes_;
 };
 
