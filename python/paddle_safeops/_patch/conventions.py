@@ -17,7 +17,7 @@ from .._runtime.errors import LeafViewError
 from .._runtime.library import native
 from .._runtime.requirements import paddle_is_before
 
-_TUPLES_HOLD_COLUMNS = paddle_is_before(3, 1)
+TUPLES_HOLD_COLUMNS = paddle_is_before(3, 1)
 _IS_2_6 = paddle_is_before(3, 0)
 _BEFORE_THE_START = -(2**63)
 
@@ -28,7 +28,7 @@ class StockOnly(Exception):
 
 def nonzero(x: Tensor, as_tuple: bool = False, **options: Any) -> Any:
     result = _nonzero.nonzero(x, as_tuple, **options)
-    if as_tuple and _TUPLES_HOLD_COLUMNS:
+    if as_tuple and TUPLES_HOLD_COLUMNS:
         return tuple(native.getitem(indices, (..., None)) for indices in result)
     return result
 

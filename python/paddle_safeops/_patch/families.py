@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import paddle
 from paddle import Tensor
+from paddle.base import variable_index
 from paddle.vision import ops as vision
 
 from .._ops import indexing, strided
 from . import conventions
+from .graphs import functions, nms, subscripts
 
 
 class Op(NamedTuple):
@@ -21,25 +23,54 @@ class Op(NamedTuple):
     ours: Callable[..., Any] | None
     #: Whether it changes its first argument, which must then stay on its device.
     in_place: bool = False
+    #: What builds its part of a static graph, if not always stock.
+    in_graph: Callable[..., Any] | None = None
+    #: For a function that only builds graphs, its name in ``owner``.
+    builder: str | None = None
 
 
 FAMILIES = {
     # Paddle's where(condition) and argwhere call its nonzero.
-    "nonzero": [Op(paddle.tensor.search, "nonzero", conventions.nonzero)],
+    "nonzero": [
+        Op(paddle.tensor.search, "nonzero", conventions.nonzero, in_graph=functions.nonzero)
+    ],
     "slices": [
-        Op(paddle.tensor.manipulation, "slice", conventions.slice_),
-        Op(paddle.tensor.manipulation, "strided_slice", conventions.strided_slice),
+        Op(paddle.tensor.manipulation, "slice", conventions.slice_, in_graph=functions.slice_),
+        Op(
+            paddle.tensor.manipulation,
+            "strided_slice",
+            conventions.strided_slice,
+            in_graph=functions.strided_slice,
+        ),
         Op(paddle.tensor.manipulation, "as_strided", strided.as_strided),
         Op(Tensor, "contiguous", conventions.contiguous, in_place=True),
     ],
     "indexing": [
         Op(Tensor, "getitem", conventions.getitem),
         Op(Tensor, "setitem", conventions.setitem, in_place=True),
-        Op(paddle.tensor.search, "masked_select", indexing.masked_select),
+        Op(
+            paddle.tensor.search,
+            "masked_select",
+            indexing.masked_select,
+            in_graph=functions.masked_select,
+        ),
+        # Variable, pir.Value and paddle.static.setitem all end in these two.
+        Op(variable_index, "getitem", None, in_graph=subscripts.getitem, builder="_getitem_static"),
+        Op(variable_index, "setitem", None, in_graph=subscripts.setitem, builder="_setitem_static"),
     ],
     "proposals": [
-        Op(vision, "generate_proposals", conventions.generate_proposals),
-        Op(vision, "distribute_fpn_proposals", conventions.distribute_fpn_proposals),
-        Op(vision, "nms", conventions.nms),
+        Op(
+            vision,
+            "generate_proposals",
+            conventions.generate_proposals,
+            in_graph=functions.generate_proposals,
+        ),
+        Op(
+            vision,
+            "distribute_fpn_proposals",
+            conventions.distribute_fpn_proposals,
+            in_graph=functions.distribute_fpn_proposals,
+        ),
+        Op(vision, "nms", conventions.nms, in_graph=nms.nms),
     ],
 }

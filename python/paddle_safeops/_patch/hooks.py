@@ -21,17 +21,27 @@ def install(op: Op, undo: ExitStack) -> None:
     if op.owner is paddle.Tensor:
         return _replace_method(op, undo)
     # Paddle's decorators stay in front, and go on translating keyword aliases.
-    function = inspect.unwrap(getattr(op.owner, op.name))
-    if _is_paddles(function) and not function.__closure__:
+    name = op.builder or op.name
+    function: Any = inspect.unwrap(getattr(op.owner, name, _forward))
+    if _is_paddles(function) and not function.__closure__ and _takes_our_arguments(op, function):
         _replace_body(op, function, undo)
     else:
-        message = f"patch: {op.owner.__name__}.{op.name} is not Paddle's own, so it stays as it is"
+        message = f"patch: {op.owner.__name__}.{name} is not Paddle's own, so it stays as it is"
         warnings.warn(message, stacklevel=3)
 
 
 def _is_paddles(function: object) -> bool:
     return isinstance(function, FunctionType) and (
         function.__globals__.get("__name__", "").startswith("paddle.")
+    )
+
+
+def _takes_our_arguments(op: Op, function: FunctionType) -> bool:
+    """A builder is private to Paddle, which may change it in any release."""
+    if not (op.builder and op.in_graph):
+        return True
+    return list(inspect.signature(function).parameters) == list(
+        inspect.signature(op.in_graph).parameters
     )
 
 

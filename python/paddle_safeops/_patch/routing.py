@@ -17,13 +17,18 @@ from .families import Op
 
 def route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
     """A function that counts each call, and serves it or passes it on."""
+    build = _graph_route(op, stock)
+    if op.builder:
+        return build
     ours = op.ours or getattr(native, op.name)
     counts, is_eager = report.counts[op.name], paddle.in_dynamic_mode
     survey = native.survey if devices.has_accelerators() else None
 
     def routed(*arguments: Any, **options: Any) -> Any:
-        reason = None if is_eager() else "static graph"
-        if survey and not reason:
+        if not is_eager():
+            return build(*arguments, **options)
+        reason = None
+        if survey:
             everything = (*arguments, *options.values()) if options else arguments
             traits = survey(everything)
             reason = devices.reason_to_pass(traits, everything)
@@ -44,6 +49,24 @@ def route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
         return stock(*arguments, **options)
 
     return routed
+
+
+def _graph_route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
+    counts = report.counts[op.name]
+
+    def build(*arguments: Any, **options: Any) -> Any:
+        if op.in_graph:
+            try:
+                result = op.in_graph(*arguments, **options)
+            except StockOnly:
+                pass
+            else:
+                counts.served += 1
+                return result
+        counts.passed["static graph"] += 1
+        return stock(*arguments, **options)
+
+    return build
 
 
 def _with_first(

@@ -89,7 +89,7 @@ def _suppress(
     categories: Integers | None,
 ) -> Any:
     """The results of either form, whose ``top_k`` or ``size`` is ``limit``."""
-    listed = None if categories is None else _as_list(op, categories)
+    listed = None if categories is None else category_list(op, categories)
     if graph.is_eager():
         return getattr(native, op)(boxes, scores, category_idxs, iou_threshold, limit, listed)
     inputs = (
@@ -108,7 +108,7 @@ def _suppress(
     return graph.call(op, *inputs, integer_option(op, "size", limit), *options, *flags)
 
 
-def _as_list(op: str, categories: Any) -> list[Any]:
+def category_list(op: str, categories: Any) -> list[Any]:
     graph.known_now(op, "categories", categories)
     try:
         labels = list(categories.tolist() if hasattr(categories, "tolist") else categories)

@@ -1,0 +1,108 @@
+"""Reads and writes through arrays and masks.
+
+Both rest on gather and gather_nd, whose stock kernels check positions. Stock's index_put does not,
+and its gradient is wrong for a place that is written twice.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ..._runtime.graph import is_tensor
+from . import stock, tensors
+from .selection import Selection, Term
+
+
+def read(window: Any, selection: Selection) -> Any:
+    """The result, without its new axes."""
+    terms, order = selection.terms, _picked_first(selection)
+    moved = tensors.transpose(window, order)
+    if len(terms) == 1 and terms[0].axes:
+        picked = paddle.gather_nd(moved, _coordinates(window, terms[0]))
+    else:
+        rows = _rows(window, terms)
+        table = tensors.merge_leading(moved, _taken(selection))
+        picked = paddle.gather_nd(table, tensors.insert_axes(rows, [rows.ndim]))
+    return tensors.transpose(picked, np.argsort(_result_order(selection, picked.ndim)).tolist())
+
+
+def write(window: Any, selection: Selection, value: Any) -> Any:
+    """A changed copy of the window. ``value`` has the rank of what ``read`` gives."""
+    order, taken, rank = _picked_first(selection), _taken(selection), len(selection.picked_shape)
+    moved = tensors.transpose(window, order)
+    rows = _rows(window, selection.terms)
+
+    value = tensors.transpose(value, _result_order(selection, value.ndim))
+    # The value's rows are repeated by number, since 2.6 cannot expand a tensor to no rows.
+    sources = paddle.zeros_like(rows)
+    if any(size != 1 for size in value.shape[:rank]):
+        sources = sources + tensors.numbered(tensors.sizes(value, range(rank)))
+    row_shape = tensors.sizes(moved, range(taken, moved.ndim))
+    value = tensors.broadcast(tensors.merge_leading(value, rank), [None, *row_shape])
+
+    rows, sources = (tensors.merge_leading(each, rank) for each in (rows, sources))
+    table = replace(tensors.merge_leading(moved, taken), 0, rows, value, sources)
+    if taken != 1:
+        table = tensors.reshape(table, tensors.sizes(moved))
+    return tensors.transpose(table, np.argsort(order).tolist())
+
+
+def replace(x: Any, axis: int, positions: Any, value: Any, sources: Any) -> Any:
+    """Along the axis, puts ``value[sources[i]]`` at ``positions[i]``. The last write wins."""
+    (size,) = tensors.sizes(x, [axis])
+    if list(sources.shape) != list(positions.shape):  # 2.6 minds if just one size is unknown
+        positions, sources = (tensors.forget_length(each) for each in (positions, sources))
+    origins = paddle.scatter(tensors.numbered([size]), positions, sources + tensors.scalar(size))
+    origins.stop_gradient = True
+    result = paddle.gather(paddle.concat([x, value], axis), origins, axis)
+    is_inferred = list(result.shape) == list(x.shape)
+    return result if is_inferred else paddle.reshape(result, tensors.sizes(x))
+
+
+def _taken(selection: Selection) -> int:
+    return sum(len(term.axes) for term in selection.terms)
+
+
+def _picked_first(selection: Selection) -> list[int]:
+    """An order for the axes of the window."""
+    picked = [axis for term in selection.terms for axis in term.axes]
+    return picked + [axis for axis in selection.kept if axis is not None]
+
+
+def _result_order(selection: Selection, rank: int) -> list[int]:
+    """Likewise for those of the result."""
+    start, end = selection.picked_at, selection.picked_at + len(selection.picked_shape)
+    return [*range(start, end), *range(start), *range(end, rank)]
+
+
+def _rows(window: Any, terms: list[Term]) -> Any:
+    """Each pick's row-major position among the axes that the terms take."""
+    rows = None
+    for term in terms:
+        shape = tensors.sizes(window, term.axes) or [1]
+        # Looking the number up, rather than computing it, checks each axis on its own.
+        own = paddle.gather_nd(tensors.numbered(shape), _coordinates(window, term))
+        rows = own if rows is None else rows * tensors.scalar(tensors.product(shape)) + own
+    assert rows is not None
+    rows.stop_gradient = True
+    return rows
+
+
+def _coordinates(window: Any, term: Term) -> Any:
+    """An index for gather_nd."""
+    array = term.array
+    if term.is_mask:
+        if is_tensor(array):
+            coordinates = stock.nonzero(array if array.ndim else tensors.insert_axes(array, [0]))
+        else:
+            coordinates = tensors.constant(np.argwhere(np.atleast_1d(array)))
+    else:
+        positions = array if is_tensor(array) else tensors.constant(array.astype("int64"))
+        if is_tensor(array) or (array < 0).any():
+            positions = tensors.from_the_start(positions, *tensors.sizes(window, term.axes))
+        coordinates = tensors.insert_axes(positions, [positions.ndim])
+    coordinates.stop_gradient = True
+    return coordinates

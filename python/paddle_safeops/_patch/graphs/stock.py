@@ -1,0 +1,54 @@
+"""Stock's graph builders as they are without the patch, and what they can be trusted with."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+from paddle.base import variable_index
+
+from ..._runtime.requirements import paddle_is_before
+from ..conventions import StockOnly
+
+#: The highest rank that the slice and set_value kernels take.
+MAX_RANK = 6
+#: Stock keeps slice bounds in int32.
+MAX_BOUND = 2**31 - 1
+IS_2_6 = paddle_is_before(3, 0)
+#: Whether strided_slice follows Python for all bounds, and gather_nd takes negative positions.
+TAKES_ANY_BOUNDS = not paddle_is_before(3, 3)
+
+
+def is_right() -> StockOnly:
+    return StockOnly("static graph")
+
+
+def unpatched(function: Callable[..., Any]) -> Callable[..., Any]:
+    stock: Callable[..., Any] = inspect.unwrap(function)
+    return stock
+
+
+def read(x: Any, index: Any) -> Any:
+    return unpatched(variable_index._getitem_static)(x, index)
+
+
+def write(x: Any, index: Any, value: Any) -> Any:
+    """Returns the new ``x``, which also stands for the old one in the rest of a to_static graph."""
+    return unpatched(variable_index._setitem_static)(x, index, value)
+
+
+def nonzero(x: Any) -> Any:
+    return unpatched(paddle.nonzero)(x)
+
+
+def is_dense(x: Any) -> bool:
+    """Whether it is a graph's ordinary tensor, and so no TensorArray, sparse or sharded tensor."""
+    if isinstance(x, paddle.Tensor):
+        return False
+    if isinstance(x, paddle.static.Variable):
+        return x.type.name in ("LOD_TENSOR", "DENSE_TENSOR")
+    if IS_2_6 or not isinstance(x, paddle.pir.Value):  # PIR was a preview in 2.6
+        return False
+    return bool(x.is_dense_tensor_type() and not x.is_dist_dense_tensor_type())

@@ -1,0 +1,159 @@
+"""``x[index]`` and ``x[index] = value``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ..._runtime import index_forms, lost_writes, rebinding
+from ..._runtime.graph import is_tensor
+from ..._runtime.index_forms import dtype_name
+from . import picks, plain, stock, tensors, windows
+from .selection import Selection, is_whole, select, spelled_out
+
+#: Those that set_value has no kernel for.
+_UNWRITABLE = ("int8", "uint8", "int16")
+
+
+def getitem(x: Any, indices: Any) -> Any:
+    if not stock.is_dense(x):
+        raise stock.is_right()
+    selection = select("getitem", list(x.shape), indices)
+    if not plain.is_plain_read(x, indices, selection):
+        return read(x, selection)
+    if plain.trips_over_ellipsis(indices):
+        return stock.read(x, spelled_out("getitem", x.ndim, indices))
+    raise stock.is_right()
+
+
+def setitem(x: Any, indices: Any, values: Any) -> Any:
+    if not stock.is_dense(x):
+        raise stock.is_right()
+    selection = select("setitem", list(x.shape), indices)
+    lost_writes.warn_if_view(x)
+    value = index_forms.to_value("setitem", values, dtype_name(x))
+    value = value if is_tensor(value) else np.asarray(value)
+    if _lines_up_with_x(x, selection, value):
+        mask = selection.terms[0].array
+        mask = mask if is_tensor(mask) else tensors.constant(mask)
+        spread = tensors.broadcast(_fitted(_as_tensor(value, x), x.ndim), tensors.sizes(x))
+        return _commit(x, paddle.where(mask, spread, tensors.widened(x)))
+    _check_value(value, selection.shape)
+    if 0 in value.shape or not plain.is_plain_write(x, indices, selection, value):
+        return _write(x, selection, value)
+    if plain.trips_over_ellipsis(indices):
+        indices = spelled_out("setitem", x.ndim, indices)
+    elif _is_plain_value(values, x, selection):
+        raise stock.is_right()
+    return stock.write(x, indices, tensors.cast(_as_tensor(value, x), dtype_name(x)))
+
+
+def read(x: Any, selection: Selection) -> Any:
+    if 0 in selection.shape and min(selection.shape) >= 0:  # 2.6 refuses most ways to nothing
+        empty = tensors.zeros(selection.shape, dtype_name(x))
+        empty.stop_gradient = x.stop_gradient
+        return empty
+    result = windows.read(tensors.widened(x), selection.cuts)
+    if selection.terms:
+        result = picks.read(result, selection)
+    return tensors.cast(tensors.insert_axes(result, selection.new_axes), dtype_name(x))
+
+
+def _write(x: Any, selection: Selection, value: Any) -> Any:
+    if 0 in selection.shape or 0 in value.shape:
+        return x
+    wide, cuts, value = tensors.widened(x), selection.cuts, _as_tensor(value, x)
+    rank = len(selection.shape)
+    needs_fitting = selection.terms or selection.new_axes or value.ndim > rank
+    if needs_fitting or x.ndim > stock.MAX_RANK:
+        value = tensors.drop_axes(_fitted(value, rank), selection.new_axes)
+    if selection.terms:
+        value = picks.write(windows.read(wide, cuts), selection, value)
+        if all(map(is_whole, cuts)):
+            return _commit(x, value)
+    elif plain.has_faulty_gradient(value, selection.window_shape):
+        shape = _window_sizes(wide, selection)
+        value = tensors.broadcast(_fitted(value, len(shape)), shape)
+    if x.ndim == 0:
+        return _commit(x, value)
+    result = windows.write(wide, cuts, value)
+    return result if wide is x and x.ndim <= stock.MAX_RANK else _commit(x, result)
+
+
+def _window_sizes(x: Any, selection: Selection) -> list[Any]:
+    known = selection.window_shape
+    return known if -1 not in known else tensors.sizes(windows.read(x, selection.cuts))
+
+
+def _commit(x: Any, result: Any) -> Any:
+    """Makes ``result`` the new ``x``."""
+    result = tensors.cast(result, dtype_name(x))
+    if 0 < x.ndim <= stock.MAX_RANK and dtype_name(x) not in _UNWRITABLE:
+        return stock.write(x, ..., result)
+    if not rebinding.rebind(x, result) and paddle.base.dygraph.base.in_to_static_mode():
+        raise RuntimeError(
+            f"setitem: in to_static, this Paddle offers no way to write to a tensor of rank "
+            f"{x.ndim} and dtype {dtype_name(x)}"
+        )
+    return result
+
+
+def _as_tensor(value: Any, x: Any) -> Any:
+    """Cast as a write to ``x`` does, and then widened."""
+    dtype = dtype_name(x)
+    if not is_tensor(value):
+        if value.dtype.kind == "c" and not dtype.startswith(("complex", "bool")):
+            value = value.real
+        with np.errstate(all="ignore"):
+            value = tensors.constant(value.astype("float32" if dtype == "bfloat16" else dtype))
+    elif value is x:  # which set_value would read while it writes
+        value = paddle.assign(value)
+    return tensors.widened(tensors.cast(value, dtype))
+
+
+def _fitted(value: Any, rank: int) -> Any:
+    if value.ndim > rank:
+        return tensors.drop_axes(value, range(value.ndim - rank))
+    return tensors.insert_axes(value, range(rank - value.ndim))
+
+
+def _check_value(value: Any, target: list[int]) -> None:
+    shape = list(value.shape)
+    padded = [1] * (len(shape) - len(target)) + target
+    if any(
+        size not in (1, -1, full) and full >= 0 for size, full in zip(shape[::-1], padded[::-1])
+    ):
+        raise ValueError(f"setitem: value must broadcast to {target}, got {shape}")
+
+
+def _is_plain_value(value: Any, x: Any, selection: Selection) -> bool:
+    if is_tensor(value):
+        return True
+    if not isinstance(value, (bool, int, float, complex, np.ndarray)):
+        return False
+    array, dtype = np.asarray(value), dtype_name(x)
+    if array.dtype.kind == "O" or tensors.exceeds_doubles(array):
+        return False
+    if not selection.terms:
+        # In PIR, the op that writes constants passes the gradient on to what it overwrote.
+        if not (x.stop_gradient or isinstance(x, paddle.static.Variable)):
+            return False
+        return not isinstance(value, np.ndarray) or array.dtype.name == dtype
+    # Beside arrays, the value may pass through 32 bits.
+    with np.errstate(all="ignore"):
+        narrow = array.astype({"i": "int32", "f": "float32"}.get(array.dtype.kind, array.dtype))
+    return dtype in ("float16", "bfloat16", "float32") or np.array_equal(narrow, array)
+
+
+def _lines_up_with_x(x: Any, selection: Selection, value: Any) -> bool:
+    """The convention of 2.6 for a mask of the shape of x, as far as the known sizes decide it."""
+    terms, shape = selection.terms, list(value.shape)
+    if not (stock.IS_2_6 and len(terms) == 1 and terms[0].is_mask and not selection.kept):
+        return False
+    if len(terms[0].axes) != x.ndim or len(shape) > x.ndim or all(size == 1 for size in shape):
+        return False
+    if all(size == 1 for size in shape[:-1]):  # so it might also be one number for each pick
+        return bool(shape[-1] == x.shape[-1] >= 0)
+    return all(n in (1, -1, full) or full < 0 for n, full in zip(shape[::-1], x.shape[::-1]))

@@ -1,0 +1,143 @@
+"""Small pieces of graph that hold for any rank, dtype and unknown size."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ..._runtime.graph import is_tensor
+from ..._runtime.index_forms import dtype_name
+from . import stock
+
+#: For dtypes that some kernel lacks, one that all have and that holds the same values.
+_WIDER = dict.fromkeys(("bool", "int8", "uint8", "int16"), "int32")
+_WIDER |= dict.fromkeys(("float16", "bfloat16"), "float32")
+
+
+def cast(x: Any, dtype: str) -> Any:
+    return x if dtype_name(x) == dtype else paddle.cast(x, dtype)
+
+
+def widened(x: Any) -> Any:
+    return cast(x, _WIDER.get(dtype_name(x), dtype_name(x)))
+
+
+def sizes(x: Any, axes: Iterable[int] | None = None) -> list[Any]:
+    """Integers where they are known, and otherwise 0-D int64 tensors."""
+    axes = list(range(x.ndim) if axes is None else axes)
+    if all(x.shape[axis] >= 0 for axis in axes):
+        return [x.shape[axis] for axis in axes]
+    shape = cast(paddle.shape(x), "int64")
+    shape.stop_gradient = True
+    return [x.shape[axis] if x.shape[axis] >= 0 else stock.read(shape, axis) for axis in axes]
+
+
+def product(factors: Sequence[Any]) -> Any:
+    return functools.reduce(operator.mul, factors) if factors else 1
+
+
+def scalar(value: Any) -> Any:
+    return value if is_tensor(value) else paddle.full([], value, "int64")
+
+
+def from_the_start(positions: Any, size: Any) -> Any:
+    """Those that are out of range stay so, even for an op that counts from the end itself."""
+    positions = cast(positions, "int64")
+    moved = positions + scalar(size)
+    return paddle.where(paddle.logical_and(positions < 0, moved >= 0), moved, positions)
+
+
+def numbered(shape: Sequence[Any]) -> Any:
+    """Each element's row-major position."""
+    return reshape(paddle.arange(0, product(shape), dtype="int64"), shape)
+
+
+def reshape(x: Any, shape: Sequence[Any]) -> Any:
+    return x if x.ndim == len(shape) == 1 else paddle.reshape(x, _shape_argument(shape))
+
+
+def forget_length(x: Any) -> Any:
+    """The same 1-D tensor, with a length that shape inference does not know."""
+    return paddle.reshape(x, paddle.shape(x))
+
+
+def zeros(shape: Sequence[Any], dtype: str) -> Any:
+    return cast(paddle.zeros(_shape_argument(shape), _WIDER.get(dtype, dtype)), dtype)
+
+
+def insert_axes(x: Any, axes: Sequence[int]) -> Any:
+    """``axes`` rise, and count in the result."""
+    if not axes:
+        return x
+    if x.ndim + len(axes) <= stock.MAX_RANK:
+        return paddle.unsqueeze(x, list(axes))
+    shape = sizes(x)
+    for axis in axes:
+        shape.insert(axis, 1)
+    return reshape(x, shape)
+
+
+def drop_axes(x: Any, axes: Sequence[int]) -> Any:
+    """They must have size 1 by the time that the graph runs."""
+    if not axes:
+        return x
+    if x.ndim <= stock.MAX_RANK and all(x.shape[axis] == 1 for axis in axes):
+        return paddle.squeeze(x, list(axes))
+    return paddle.reshape(x, _shape_argument(sizes(x, sorted(set(range(x.ndim)) - set(axes)))))
+
+
+def merge_leading(x: Any, count: int) -> Any:
+    """Makes one axis of the first ``count``."""
+    if count == 0:
+        return insert_axes(x, [0])
+    return x if count == 1 else paddle.flatten(x, 0, count - 1)
+
+
+def transpose(x: Any, order: Sequence[int]) -> Any:
+    return x if list(order) == sorted(order) else paddle.transpose(x, list(order))
+
+
+def broadcast(x: Any, shape: Sequence[Any]) -> Any:
+    """To a shape of the same rank, in which None keeps a size."""
+    if all(n is None or (not is_tensor(n) and n == have) for n, have in zip(shape, x.shape)):
+        return x
+    if x.ndim > stock.MAX_RANK:  # which expand refuses on 2.6
+        ones = [1 if size is None else size for size in shape]
+        return x * paddle.ones(_shape_argument(ones), x.dtype)
+    full = [sizes(x, [axis])[0] if size is None else size for axis, size in enumerate(shape)]
+    return paddle.expand(x, _shape_argument(full))
+
+
+def constant(array: np.ndarray[Any, Any]) -> Any:
+    """Exact, which stock's constants are not for all 64-bit numbers."""
+    if array.size == 0:
+        return zeros(array.shape, array.dtype.name)
+    if array.ndim == 0:
+        return paddle.reshape(constant(array.reshape(1)), [])
+    if array.dtype.kind == "c":
+        return paddle.complex(constant(array.real), constant(array.imag))
+    if array.dtype == np.int64 and exceeds_doubles(array):
+        high = constant(array >> 32) * scalar(2**32)
+        return high + constant(array & (2**32 - 1))
+    if array.dtype == np.float64 and stock.IS_2_6:  # whose assign rounds to float32
+        flat = stock.write(paddle.zeros([array.size], "float64"), slice(0, None), array.ravel())
+        result = reshape(flat, array.shape)
+    else:
+        wide = array.astype(_WIDER.get(array.dtype.name, array.dtype.name), order="C")
+        result = cast(paddle.assign(wide), array.dtype.name)
+    result.stop_gradient = True
+    return result
+
+
+def exceeds_doubles(array: np.ndarray[Any, Any]) -> bool:
+    return array.dtype.kind in "iu" and bool(((array > 2**53) | (array < -(2**53))).any())
+
+
+def _shape_argument(shape: Sequence[Any]) -> list[Any]:
+    # 2.6 turns the integers among tensors into int32, and wants one dtype.
+    return [cast(n, "int32") if stock.IS_2_6 and is_tensor(n) else n for n in shape]
