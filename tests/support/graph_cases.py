@@ -23,7 +23,7 @@ class Input:
 
 
 class Case:
-    """``x[index]``, or with a value ``x[index] = value``. The first inputs are x and the value."""
+    """``x[index] * 2``, or ``(x * 2)[index] = value``. The first inputs are x and the value."""
 
     def __init__(self, shape, index, rng, writes, dynamic, dtype="float32"):
         self.inputs = [rng.integers(1, 99, shape).astype(dtype)]
@@ -81,13 +81,14 @@ class Case:
 
     def expected(self):
         if self.value is None:
-            return reference.getitem(self.inputs[0], self.reference)
-        return reference.setitem(self.inputs[0], self.reference, self.array)
+            return reference.getitem(self.inputs[0], self.reference) * 2
+        return reference.setitem(self.inputs[0] * 2, self.reference, self.array)
 
     def gradients(self):
         if self.value is None:
-            return [reference.getitem_grad(self.inputs[0], self.reference, self.weights)]
-        return reference.setitem_grads(self.reference, self.array, self.weights)[: self.tracked]
+            return [reference.getitem_grad(self.inputs[0], self.reference, self.weights) * 2]
+        of_x, of_value = reference.setitem_grads(self.reference, self.array, self.weights)
+        return [of_x * 2, of_value][: self.tracked]
 
     def meets_a_faulty_kernel(self):
         """Whether stock's kernels may fail it in a graph that is right, or as cheap as it gets."""
@@ -167,9 +168,9 @@ def source(cases):
     for number, case in enumerate(cases):
         index = ", ".join(map(spell, case.index)) or "()"
         if case.value is None:
-            lines.append(f"y{number} = a{first}[{index}].clone()")
+            lines.append(f"y{number} = a{first}[{index}] * 2")
         else:
-            lines += [f"y{number} = a{first}.clone()", f"y{number}[{index}] = {spell(case.value)}"]
+            lines += [f"y{number} = a{first} * 2", f"y{number}[{index}] = {spell(case.value)}"]
         first += len(case.inputs)
     lines.append(f"return [{', '.join(f'y{number}' for number in range(len(cases)))}]")
     header = f"def forward({', '.join(f'a{number}' for number in range(first))}):"

@@ -12,9 +12,13 @@ def assert_all_same(results, expected):
         assert_same(result if isinstance(result, np.ndarray) else result.numpy(), wanted)
 
 
-def infer(prefix, *batches):
+def infer(prefix, *batches, onednn=True):
     suffix = ".json" if prefix.with_suffix(".json").exists() else ".pdmodel"
-    config = paddle.inference.Config(f"{prefix}{suffix}", f"{prefix}.pdiparams")
+    # Paddle 2.6 refuses the name of a parameter file for a model that has no parameters.
+    has_parameters = suffix == ".json" or prefix.with_suffix(".pdiparams").exists()
+    config = paddle.inference.Config(f"{prefix}{suffix}", f"{prefix}.pdiparams" * has_parameters)
+    if not onednn and hasattr(config, "disable_mkldnn"):
+        config.disable_mkldnn()
     config.disable_glog_info()
     predictor = paddle.inference.create_predictor(config)
     for inputs in batches:

@@ -14,28 +14,43 @@ from . import graph, producers, source_lines
 _warned: set[tuple[str, int]] = set()
 
 
-def warn_if_view(x: Any) -> None:
-    bases = list(producers.bases(x))
-    if not bases:
+def warn_if_lost(x: Any, reaches_caller: bool) -> None:
+    """``reaches_caller`` is whether this write, if to an input or a buffer, outlasts the graph."""
+    # Without to_static there is no eager mode to compare with.
+    if not paddle.base.dygraph.base.in_to_static_mode():
+        return
+    bases, is_outside = list(producers.bases(x)), producers.comes_from_outside(x)
+    if not (bases or (is_outside and not reaches_caller)):
         return
     place = source_lines.current()
-    # Writing to a reshaped temporary is common and harmless, since nothing else can see it.
-    if place.variables is None:
-        is_seen = producers.is_sliced(x)
-    else:
-        held = [each for each in _flattened(place.variables) if _is_static(each)]
-        is_seen = any(producers.is_same(base, each) for base in bases for each in held)
-    if is_seen or producers.comes_from_outside(bases[-1]):
-        warn(
+    if bases and _is_base_in_use(x, bases, place):
+        _warn(
+            place,
             "this writes through a view. In eager mode that also changes the tensor that the view "
             "was taken from, but in a static graph it does not. If that matters, index that tensor "
-            "once, as in x[0, 1] = v for x[0][1] = v"
+            "once, as in x[0, 1] = v for x[0][1] = v",
+        )
+    elif is_outside and not place.is_traced:  # the bytecode tracer copies such writes back
+        _warn(
+            place,
+            "this writes to an input, a parameter or a buffer. In a static graph the write lasts "
+            "only for the rest of the call. If that matters, return the tensor",
         )
 
 
-def warn(message: str) -> None:
+def _is_base_in_use(x: Any, bases: list[Any], place: source_lines.Place) -> bool:
+    """Writing to a reshaped temporary is common and harmless, since nothing else can see it."""
+    if producers.comes_from_outside(bases[-1]):
+        return True
+    if place.is_traced:
+        return producers.is_sliced(x)
+    held = [each for each in _flattened(place.variables) if _is_static(each)]
+    return any(producers.is_same(base, each) for base in bases for each in held)
+
+
+def _warn(place: source_lines.Place, message: str) -> None:
     """Once for each line, since to_static builds a graph several times and resets filters."""
-    file, line, _ = source_lines.current()
+    file, line = place.file, place.line
     if (file, line) not in _warned:
         warnings.warn_explicit(f"setitem: {message}", UserWarning, file, line)
         _warned.add((file, line))

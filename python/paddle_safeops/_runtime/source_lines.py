@@ -15,24 +15,30 @@ _TRACEBACK_LINE = re.compile(r'File "(.*)", line (\d+)')
 class Place(NamedTuple):
     file: str
     line: int
-    #: The local variables of the user's frames, or None where those are not running.
-    variables: list[Any] | None
+    #: Whether the bytecode tracer builds the graph, in which case the user's code is not running.
+    is_traced: bool
+    #: The local variables of the user's frames.
+    variables: list[Any]
 
 
 def current() -> Place:
     """Where Paddle's records are not as expected, this gives the nearest line on the stack."""
     users: list[FrameType] = []
+    is_traced = False
     frame = inspect.currentframe()
     while frame:
         if not _is_library(frame):
             users.append(frame)
-        elif not users and (replayed := _replayed_statement(frame)):
-            return replayed
+        elif not users:
+            if replayed := _replayed_statement(frame):
+                return replayed
+            is_traced |= frame.f_globals["__name__"].startswith("paddle.jit.sot")
         frame = frame.f_back
     if not users:
-        return Place("<unknown>", 0, None)
+        return Place("<unknown>", 0, is_traced, [])
+    file, line = _before_rewriting(users[0].f_code.co_filename, users[0].f_lineno)
     variables = [v for f in users if f.f_locals is not f.f_globals for v in f.f_locals.values()]
-    return Place(*_before_rewriting(users[0].f_code.co_filename, users[0].f_lineno), variables)
+    return Place(file, line, is_traced, variables)
 
 
 def _is_library(frame: FrameType) -> bool:
@@ -44,7 +50,7 @@ def _replayed_statement(frame: FrameType) -> Place | None:
     if frame.f_code.co_name != "run_sir":
         return None
     found = _TRACEBACK_LINE.search(str(getattr(frame.f_locals.get("stmt"), "stmt_stack", "")))
-    return Place(found[1], int(found[2]), None) if found else None
+    return Place(found[1], int(found[2]), True, []) if found else None
 
 
 def _before_rewriting(file: str, line: int) -> tuple[str, int]:

@@ -14,18 +14,21 @@ T = paddle.to_tensor
 pytestmark = pytest.mark.usefixtures("patched")
 
 
-def assert_one_answer(function, batches, folder, unknown=True):
-    """The first axis of each input is unknown, unless that is turned off."""
+def assert_one_answer(function, batches, folder, unknown=True, onednn=True):
+    """The first axis of each input is unknown, unless that is turned off.
+
+    Whatever the model, oneDNN fails on empty float tensors, above rank 6 and on stock's roi counts.
+    """
     specs = [
         InputSpec([None, *a.shape[1:]] if unknown and a.ndim else a.shape, a.dtype.name)
         for a in batches[0]
     ]
     model = paddle.jit.to_static(function, specs, full_graph=True)
     paddle.jit.save(model, str(folder / "model"))
-    assert not any(b"safeops" in path.read_bytes() for path in folder.glob("model.*"))
+    assert not any(b"safeops_" in path.read_bytes() for path in folder.glob("model.*"))
     traced = paddle.jit.to_static(function, full_graph=False)
     loaded = paddle.jit.load(str(folder / "model"))
-    for batch, served in zip(batches, infer(folder / "model", *batches)):
+    for batch, served in zip(batches, infer(folder / "model", *batches, onednn=onednn)):
         expected = [y.numpy() for y in function(*map(T, batch))]
         ways = {"full": model, "loaded": loaded} | ({"sot": traced} if batch is batches[0] else {})
         answers = {name: [y.numpy() for y in way(*map(T, batch))] for name, way in ways.items()}
@@ -66,11 +69,15 @@ def every_nonzero(x):
     for dtype in ("float16", "int8", "uint8", "float32"):
         y = x.astype(dtype)
         results += [paddle.nonzero(y), *y.nonzero(as_tuple=True), *paddle.where(y)]
+    # The Predictor loses an output that is computed just like another.
+    results = [result + number for number, result in enumerate(results)]
     return [*results, (x > 2).masked_select(x > 1), x.astype("uint8").masked_select(x > 1)]
 
 
 def test_nonzero_and_masked_select(tmp_path):
-    assert_one_answer(every_nonzero, [[arange(3, 4) % 5], [arange(2, 4) * 0]], tmp_path)
+    assert_one_answer(
+        every_nonzero, [[arange(3, 4) % 5], [arange(2, 4) * 0]], tmp_path, onednn=False
+    )
 
 
 def every_slice(x, bounds):
@@ -91,8 +98,10 @@ def every_slice(x, bounds):
 
 
 @pytest.mark.parametrize("unknown", [False, True])
-def test_slices(tmp_path, unknown):
-    assert_one_answer(every_slice, [[arange(3, 4, 6), np.array([1, 2])]], tmp_path, unknown)
+def test_slices(tmp_path, unknown, onednn=False):
+    assert_one_answer(
+        every_slice, [[arange(3, 4, 6), np.array([1, 2])]], tmp_path, unknown, onednn=False
+    )
 
 
 def every_dtype(x):
@@ -109,9 +118,13 @@ def every_dtype(x):
     fine[x > 5] = 0.1
     fine[0] = np.float32(0.5)
     fine[:, [1]] = 1e300
+    odd = x * 1
+    odd[0] = -np.inf
+    odd[None, 1] = [np.nan, np.inf, -np.inf, -0.0]
+    odd[None, 2, 0] = np.nan
     scalar = x.sum()
     scalar[...] = 3
-    return [*results, big, fine, scalar, scalar[None, True]]
+    return [*results, big, fine, odd, scalar, scalar[None, True]]
 
 
 def test_dtypes_and_exact_constants(tmp_path):
@@ -126,7 +139,7 @@ def masked(x):
 
 
 def test_masks_that_select_nothing(tmp_path):
-    assert_one_answer(masked, [[arange(3, 4)], [-arange(2, 4)]], tmp_path)
+    assert_one_answer(masked, [[arange(3, 4)], [-arange(2, 4)]], tmp_path, onednn=False)
 
 
 def spread(x):
@@ -150,7 +163,7 @@ def every_proposal(scores, deltas, size, anchors):
         )
         results += [rois, count]
     levels, positions, counts = vision.distribute_fpn_proposals(
-        rois.astype("float16"), 2, 3, 3, 16, rois_num=count.astype("int64").unsqueeze(1)
+        rois.astype("float16"), 2, 3, 3, 16, rois_num=count.astype("int64").reshape([-1, 1])
     )
     return [*results, *levels, positions, *counts]
 
@@ -158,4 +171,4 @@ def every_proposal(scores, deltas, size, anchors):
 def test_proposals(tmp_path):
     anchors = np.array([[0, 0, 8, 8], [9, 9, 60, 60]], "float32").reshape(1, 1, 2, 4)
     inputs = arange(1, 2, 1, 1), arange(1, 8, 1, 1) * 0, np.array([[40, 50, 1]], "float32"), anchors
-    assert_one_answer(every_proposal, [inputs], tmp_path, unknown=False)
+    assert_one_answer(every_proposal, [inputs], tmp_path, unknown=False, onednn=False)

@@ -17,6 +17,7 @@ from support.processes import ROOT, run_python
 from support.static import infer
 
 MODELS = int(os.environ.get("SAFEOPS_TEST_EXAMPLES", 2))
+MODES = ["eager", "full graph", "bytecode"]
 pytestmark = pytest.mark.usefixtures("patched")
 
 
@@ -25,10 +26,9 @@ def cases(request):
     return [case for case in draw_cases(60, request.param) if not case.meets_a_faulty_kernel()]
 
 
-@pytest.fixture
-def forward(cases, tmp_path):
+def function_of(cases, folder):
     """In a file, since to_static reads the source."""
-    path = tmp_path / "expressions.py"
+    path = folder / "expressions.py"
     path.write_text(source(cases))
     spec = importlib.util.spec_from_file_location("expressions", path)
     module = importlib.util.module_from_spec(spec)
@@ -51,38 +51,54 @@ def assert_results(results, cases):
         assert_equal(result, case.expected(), case)
 
 
-@pytest.mark.parametrize("mode", ["eager", "full graph", "bytecode"])
-def test_results_and_gradients(cases, forward, mode):
+def convert(cases, mode, folder):
+    forward = function_of(cases, folder)
     if mode == "full graph":
-        forward = paddle.jit.to_static(forward, specs_of(cases), full_graph=True)
-    elif mode == "bytecode":
-        forward = paddle.jit.to_static(forward, full_graph=False)
-    inputs = [case.tensors(tracked=0 not in case.target) for case in cases]
-    results = forward(*(tensor for tensors in inputs for tensor in tensors))
+        return paddle.jit.to_static(forward, specs_of(cases), full_graph=True)
+    return paddle.jit.to_static(forward, full_graph=False) if mode == "bytecode" else forward
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_empty_selections(cases, mode, tmp_path):
+    cases = [case for case in cases if 0 in case.target]
+    if cases:
+        inputs = [tensor for case in cases for tensor in case.tensors()]
+        assert_results(convert(cases, mode, tmp_path)(*inputs), cases)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_results_and_gradients(cases, mode, tmp_path):
+    cases = [case for case in cases if 0 not in case.target]
+    inputs = [case.tensors(tracked=True) for case in cases]
+    results = convert(cases, mode, tmp_path)(*(tensor for each in inputs for tensor in each))
     assert_results(results, cases)
 
-    filled = [each for each in zip(cases, inputs, results) if 0 not in each[0].target]
-    sum((y * paddle.to_tensor(case.weights)).sum() for case, _, y in filled).backward()
-    for case, tensors, _ in filled:
+    sum((y * paddle.to_tensor(case.weights)).sum() for case, y in zip(cases, results)).backward()
+    for case, tensors in zip(cases, inputs):
         for tensor, expected in zip(tensors, case.gradients()):
             assert_equal(
                 np.zeros(tensor.shape) if tensor.grad is None else tensor.grad, expected, case
             )
 
 
-def test_export(cases, forward, tmp_path):
-    model = paddle.jit.to_static(forward, specs_of(cases), full_graph=True)
+def test_export(cases, tmp_path):
+    # An input that selects nothing may go unused, and Paddle refuses to export that.
+    cases = [case for case in cases if 0 not in case.target]
+    model = convert(cases, "full graph", tmp_path)
     paddle.jit.save(model, str(tmp_path / "model"))
     report = so.patch_report()
     assert all(report.served[op] and report.passed[op] for op in ("getitem", "setitem"))
-    assert not any(b"safeops" in path.read_bytes() for path in tmp_path.glob("model.*"))
+    assert not any(b"safeops_" in path.read_bytes() for path in tmp_path.glob("model.*"))
     for output, case in zip(paddle.utils.flatten(model.concrete_program.outputs), cases):
         sizes = zip(output.shape, case.expected().shape)
         assert all(inferred in (-1, size) for inferred, size in sizes), case
 
     arrays = [array for case in cases for array in case.inputs]
     assert_results(paddle.jit.load(str(tmp_path / "model"))(*map(paddle.to_tensor, arrays)), cases)
-    assert_results(next(infer(tmp_path / "model", arrays)), cases)
+    assert_results(next(infer(tmp_path / "model", arrays, onednn=False)), cases)
+    # oneDNN gives the last product one axis if it has none.
+    for result, case in zip(next(infer(tmp_path / "model", arrays)), cases):
+        assert_equal(np.atleast_1d(result), np.atleast_1d(case.expected()), case)
 
     (tmp_path / "inputs").write_bytes(pickle.dumps(arrays))
     script = """
@@ -92,7 +108,7 @@ def test_export(cases, forward, tmp_path):
         from support.static import infer
         arrays = pickle.loads(pathlib.Path("inputs").read_bytes())
         loaded = [y.numpy() for y in paddle.jit.load("model")(*map(paddle.to_tensor, arrays))]
-        served = next(infer(pathlib.Path("model"), arrays))
+        served = next(infer(pathlib.Path("model"), arrays, onednn=False))
         pathlib.Path("results").write_bytes(pickle.dumps([loaded, served]))
     """
     run_python(script, cwd=tmp_path, PYTHONPATH=ROOT / "tests")

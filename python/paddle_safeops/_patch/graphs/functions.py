@@ -100,7 +100,7 @@ def _has_kernel(x: Any, *others: str) -> bool:
 def _is_not_zero(x: Any) -> Any:
     if dtype_name(x).startswith("complex"):
         return paddle.logical_or(_is_not_zero(paddle.real(x)), _is_not_zero(paddle.imag(x)))
-    return paddle.cast(x, "bool")  # not `!= 0`, which allows floats a tolerance
+    return tensors.cast(x, "bool")  # not `!= 0`, which allows floats a tolerance
 
 
 def _slice(op: str, x: Any, axes: Any, **lists: Any) -> Any:

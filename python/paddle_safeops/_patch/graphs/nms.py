@@ -41,14 +41,14 @@ def nms(
     if scores is None:
         order = tensors.numbered([count + 1])
     else:
-        order = _best_first(_padded(_column("scores", scores, boxes), float("nan")))
-    boxes = paddle.gather(_padded(boxes, 0), order)
+        order = _best_first(_padded(_column("scores", scores, boxes), with_nan=True))
+    ranked = paddle.gather(_padded(boxes), order)
 
     if category_idxs is None:
-        kept = paddle.gather(order, _suppress(boxes, threshold))
+        kept = paddle.gather(order, _suppress(ranked, threshold))
     else:
-        labels = paddle.gather(_padded(_column("category_idxs", category_idxs, boxes), 0), order)
-        flags = _keep_by_category(boxes, threshold, labels, categories, order == end)
+        labels = paddle.gather(_padded(_column("category_idxs", category_idxs, boxes)), order)
+        flags = _keep_by_category(ranked, threshold, labels, categories, order == end)
         kept = paddle.gather(order, _set_positions(flags))
     kept = paddle.gather(kept, _set_positions(kept != end))
     if top_k is not None:
@@ -68,9 +68,11 @@ def _column(argument: str, x: Any, boxes: Any) -> Any:
     return tensors.merge_leading(x, x.ndim)
 
 
-def _padded(x: Any, filler: float) -> Any:
+def _padded(x: Any, with_nan: bool = False) -> Any:
     x = tensors.widened(x).detach()
-    return paddle.concat([x, paddle.full([1, *[4] * (x.ndim - 1)], filler, x.dtype)])
+    zero = paddle.zeros([1, *[4] * (x.ndim - 1)], x.dtype)
+    # Computed, since Paddle 3 cannot load a model that has NaN as a constant.
+    return paddle.concat([x, zero / zero if with_nan else zero])
 
 
 def _best_first(scores: Any) -> Any:

@@ -17,7 +17,6 @@ from .selection import Selection, Term
 
 
 def read(window: Any, selection: Selection) -> Any:
-    """The result, without its new axes."""
     terms, order = selection.terms, _picked_first(selection)
     moved = tensors.transpose(window, order)
     if len(terms) == 1 and terms[0].axes:
@@ -26,7 +25,8 @@ def read(window: Any, selection: Selection) -> Any:
         rows = _rows(window, terms)
         table = tensors.merge_leading(moved, _taken(selection))
         picked = paddle.gather_nd(table, tensors.insert_axes(rows, [rows.ndim]))
-    return tensors.transpose(picked, np.argsort(_result_order(selection, picked.ndim)).tolist())
+    picked = tensors.insert_axes(picked, _new_axes(selection))
+    return tensors.transpose(picked, np.argsort(_result_order(selection)).tolist())
 
 
 def write(window: Any, selection: Selection, value: Any) -> Any:
@@ -35,7 +35,8 @@ def write(window: Any, selection: Selection, value: Any) -> Any:
     moved = tensors.transpose(window, order)
     rows = _rows(window, selection.terms)
 
-    value = tensors.transpose(value, _result_order(selection, value.ndim))
+    value = tensors.transpose(value, _result_order(selection))
+    value = tensors.drop_axes(value, _new_axes(selection))
     # The value's rows are repeated by number, since 2.6 cannot expand a tensor to no rows.
     sources = paddle.zeros_like(rows)
     if any(size != 1 for size in value.shape[:rank]):
@@ -72,10 +73,20 @@ def _picked_first(selection: Selection) -> list[int]:
     return picked + [axis for axis in selection.kept if axis is not None]
 
 
-def _result_order(selection: Selection, rank: int) -> list[int]:
+def _result_order(selection: Selection) -> list[int]:
     """Likewise for those of the result."""
-    start, end = selection.picked_at, selection.picked_at + len(selection.picked_shape)
-    return [*range(start, end), *range(start), *range(end, rank)]
+    start, end = selection.outer_rank, selection.outer_rank + len(selection.picked_shape)
+    return [*range(start, end), *range(start), *range(end, len(selection.shape))]
+
+
+def _new_axes(selection: Selection) -> list[int]:
+    """Their places while the picked axes are first.
+
+    They are added before the transpose and dropped after it. The other way round, the Predictor
+    fuses the two into a oneDNN op that fails for any dtype but float32.
+    """
+    first = len(selection.picked_shape)
+    return [first + place for place, axis in enumerate(selection.kept) if axis is None]
 
 
 def _rows(window: Any, terms: list[Term]) -> Any:

@@ -29,7 +29,7 @@ def is_plain_write(x: Any, index: Any, selection: Selection, value: Any) -> bool
     """``value`` is a tensor or an array."""
     if not _is_plain(x, index, selection) or selection.new_axes or x.ndim == 0:
         return False
-    if value.ndim > len(selection.shape):
+    if value.ndim > len(selection.shape) or dtype_name(x) in stock.UNWRITABLE:
         return False
     if any(map(is_tensor, selection.cuts)):  # for -1 it writes -1:0, which is nothing
         return False
@@ -95,7 +95,7 @@ def _is_plain(x: Any, index: Any, selection: Selection) -> bool:
         return False
     if max(len(selection.shape), len(selection.kept)) > stock.MAX_RANK:
         return False
-    if 0 in selection.shape and not stock.TAKES_ANY_BOUNDS:
+    if selection.terms and 0 in selection.shape and not stock.TAKES_ANY_BOUNDS:
         return False
     return _places_axes(entries, selection)
 
@@ -154,6 +154,9 @@ def _is_plain_slice(cut: slice, size: int) -> bool:
     start, stop, step = bounds(cut)
     if is_tensor(step):  # whose sign stock needs for a missing bound
         return stock.TAKES_ANY_BOUNDS and start is not None and stop is not None
+    if not (stock.TAKES_ANY_BOUNDS or size < 0 or holds_tensor(cut) or range(size)[cut]):
+        first, end, _ = cut.indices(size)
+        return _has_unit_step(cut) and first == end  # the one empty slice that older ones take
     if step is None or step > 0 or stock.TAKES_ANY_BOUNDS or (start is None and stop is None):
         return True
     # Going backwards, older kernels stop short for bounds that lie outside the axis.

@@ -52,11 +52,6 @@ class Selection:
         places = (place for place, axis in enumerate(self.kept) if axis is None)
         return [place + shift * (place >= self.outer_rank) for place in places]
 
-    @property
-    def picked_at(self) -> int:
-        """Where the picked axes start in the result without its new axes."""
-        return sum(axis is not None for axis in self.kept[: self.outer_rank])
-
 
 def select(op: str, shape: list[int], index: Any) -> Selection:
     entries = [_unwrapped(op, entry) for entry in index_forms.normalize(op, index)]

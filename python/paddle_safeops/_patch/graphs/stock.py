@@ -16,6 +16,8 @@ from ..conventions import StockOnly
 MAX_RANK = 6
 #: Stock keeps slice bounds in int32.
 MAX_BOUND = 2**31 - 1
+#: The dtypes that set_value refuses.
+UNWRITABLE = ("int8", "uint8", "int16")
 IS_2_6 = paddle_is_before(3, 0)
 #: Whether strided_slice follows Python for all bounds, and gather_nd takes negative positions.
 TAKES_ANY_BOUNDS = not paddle_is_before(3, 3)

@@ -13,9 +13,6 @@ from ..._runtime.index_forms import dtype_name
 from . import picks, plain, stock, tensors, windows
 from .selection import Selection, is_whole, select, spelled_out
 
-#: Those that set_value has no kernel for.
-_UNWRITABLE = ("int8", "uint8", "int16")
-
 
 def getitem(x: Any, indices: Any) -> Any:
     if not stock.is_dense(x):
@@ -32,7 +29,8 @@ def setitem(x: Any, indices: Any, values: Any) -> Any:
     if not stock.is_dense(x):
         raise stock.is_right()
     selection = select("setitem", list(x.shape), indices)
-    lost_writes.warn_if_view(x)
+    writes_in_place = not stock.IS_2_6 and _set_value_takes(x)
+    lost_writes.warn_if_lost(x, reaches_caller=writes_in_place)
     value = index_forms.to_value("setitem", values, dtype_name(x))
     value = value if is_tensor(value) else np.asarray(value)
     if _lines_up_with_x(x, selection, value):
@@ -51,14 +49,16 @@ def setitem(x: Any, indices: Any, values: Any) -> Any:
 
 
 def read(x: Any, selection: Selection) -> Any:
-    if 0 in selection.shape and min(selection.shape) >= 0:  # 2.6 refuses most ways to nothing
-        empty = tensors.zeros(selection.shape, dtype_name(x))
-        empty.stop_gradient = x.stop_gradient
-        return empty
+    shape = selection.shape
+    # Older versions refuse most ops on empty tensors.
+    if not stock.TAKES_ANY_BOUNDS and 0 in shape and min(shape) >= 0:
+        return tensors.zeros(shape, dtype_name(x))
     result = windows.read(tensors.widened(x), selection.cuts)
     if selection.terms:
         result = picks.read(result, selection)
-    return tensors.cast(tensors.insert_axes(result, selection.new_axes), dtype_name(x))
+    else:
+        result = tensors.insert_axes(result, selection.new_axes)
+    return tensors.cast(result, dtype_name(x))
 
 
 def _write(x: Any, selection: Selection, value: Any) -> Any:
@@ -66,31 +66,36 @@ def _write(x: Any, selection: Selection, value: Any) -> Any:
         return x
     wide, cuts, value = tensors.widened(x), selection.cuts, _as_tensor(value, x)
     rank = len(selection.shape)
-    needs_fitting = selection.terms or selection.new_axes or value.ndim > rank
-    if needs_fitting or x.ndim > stock.MAX_RANK:
-        value = tensors.drop_axes(_fitted(value, rank), selection.new_axes)
     if selection.terms:
-        value = picks.write(windows.read(wide, cuts), selection, value)
+        value = picks.write(windows.read(wide, cuts), selection, _fitted(value, rank))
         if all(map(is_whole, cuts)):
             return _commit(x, value)
-    elif plain.has_faulty_gradient(value, selection.window_shape):
-        shape = _window_sizes(wide, selection)
-        value = tensors.broadcast(_fitted(value, len(shape)), shape)
+    else:
+        value = _for_window(value, wide, selection)
     if x.ndim == 0:
         return _commit(x, value)
     result = windows.write(wide, cuts, value)
     return result if wide is x and x.ndim <= stock.MAX_RANK else _commit(x, result)
 
 
-def _window_sizes(x: Any, selection: Selection) -> list[Any]:
-    known = selection.window_shape
-    return known if -1 not in known else tensors.sizes(windows.read(x, selection.cuts))
+def _for_window(value: Any, x: Any, selection: Selection) -> Any:
+    rank, shape = len(selection.shape), selection.window_shape
+    if selection.new_axes or value.ndim > rank or x.ndim > stock.MAX_RANK:
+        value = tensors.drop_axes(_fitted(value, rank), selection.new_axes)
+    if not plain.has_faulty_gradient(value, shape):
+        return value
+    full = tensors.sizes(windows.read(x, selection.cuts)) if -1 in shape else shape
+    return tensors.broadcast(_fitted(value, len(shape)), full)
+
+
+def _set_value_takes(x: Any) -> bool:
+    return 0 < x.ndim <= stock.MAX_RANK and dtype_name(x) not in stock.UNWRITABLE
 
 
 def _commit(x: Any, result: Any) -> Any:
     """Makes ``result`` the new ``x``."""
     result = tensors.cast(result, dtype_name(x))
-    if 0 < x.ndim <= stock.MAX_RANK and dtype_name(x) not in _UNWRITABLE:
+    if _set_value_takes(x):
         return stock.write(x, ..., result)
     if not rebinding.rebind(x, result) and paddle.base.dygraph.base.in_to_static_mode():
         raise RuntimeError(
@@ -134,7 +139,11 @@ def _is_plain_value(value: Any, x: Any, selection: Selection) -> bool:
     if not isinstance(value, (bool, int, float, complex, np.ndarray)):
         return False
     array, dtype = np.asarray(value), dtype_name(x)
-    if array.dtype.kind == "O" or tensors.exceeds_doubles(array):
+    if (
+        array.dtype.kind == "O"
+        or tensors.exceeds_doubles(array)
+        or tensors.has_unloadable_nan(array)
+    ):
         return False
     if not selection.terms:
         # In PIR, the op that writes constants passes the gradient on to what it overwrote.

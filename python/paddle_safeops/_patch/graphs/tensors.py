@@ -20,7 +20,8 @@ _WIDER |= dict.fromkeys(("float16", "bfloat16"), "float32")
 
 
 def cast(x: Any, dtype: str) -> Any:
-    return x if dtype_name(x) == dtype else paddle.cast(x, dtype)
+    # The method, since 2.6's paddle.cast refuses int8.
+    return x if dtype_name(x) == dtype else x.astype(dtype)
 
 
 def widened(x: Any) -> Any:
@@ -86,7 +87,7 @@ def drop_axes(x: Any, axes: Sequence[int]) -> Any:
     """They must have size 1 by the time that the graph runs."""
     if not axes:
         return x
-    if x.ndim <= stock.MAX_RANK and all(x.shape[axis] == 1 for axis in axes):
+    if x.ndim <= stock.MAX_RANK:
         return paddle.squeeze(x, list(axes))
     return paddle.reshape(x, _shape_argument(sizes(x, sorted(set(range(x.ndim)) - set(axes)))))
 
@@ -121,6 +122,12 @@ def constant(array: np.ndarray[Any, Any]) -> Any:
         return paddle.reshape(constant(array.reshape(1)), [])
     if array.dtype.kind == "c":
         return paddle.complex(constant(array.real), constant(array.imag))
+    if array.dtype.name in _WIDER:
+        return cast(constant(array.astype(_WIDER[array.dtype.name])), array.dtype.name)
+    if has_unloadable_nan(array):
+        is_nan = np.isnan(array)
+        zero_for_nan = (np.where(is_nan, 0, each).astype(array.dtype) for each in (array, 1))
+        return operator.truediv(*map(constant, zero_for_nan))
     if array.dtype == np.int64 and exceeds_doubles(array):
         high = constant(array >> 32) * scalar(2**32)
         return high + constant(array & (2**32 - 1))
@@ -128,10 +135,14 @@ def constant(array: np.ndarray[Any, Any]) -> Any:
         flat = stock.write(paddle.zeros([array.size], "float64"), slice(0, None), array.ravel())
         result = reshape(flat, array.shape)
     else:
-        wide = array.astype(_WIDER.get(array.dtype.name, array.dtype.name), order="C")
-        result = cast(paddle.assign(wide), array.dtype.name)
+        result = paddle.assign(np.ascontiguousarray(array))
     result.stop_gradient = True
     return result
+
+
+def has_unloadable_nan(array: np.ndarray[Any, Any]) -> bool:
+    """Paddle 3 saves a model with NaN among its constants, and then cannot load it."""
+    return not stock.IS_2_6 and array.dtype.kind == "f" and bool(np.isnan(array).any())
 
 
 def exceeds_doubles(array: np.ndarray[Any, Any]) -> bool:

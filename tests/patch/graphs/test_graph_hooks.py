@@ -1,0 +1,197 @@
+"""What the patch leaves alone in a graph, what it warns of, and how it comes off."""
+
+import inspect
+import warnings
+
+import numpy as np
+import paddle
+import pytest
+from paddle.base import variable_index
+from paddle.static import InputSpec
+
+import paddle_safeops as so
+from paddle_safeops._runtime import lost_writes, rebinding
+from support.arrays import arange
+
+T = paddle.to_tensor
+IS_2_6 = paddle.__version__.startswith("2.")
+
+
+@pytest.fixture(autouse=True)
+def _nothing_warned_yet():
+    lost_writes._warned.clear()
+
+
+@pytest.fixture
+def data():
+    paddle.enable_static()
+    with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
+        yield paddle.static.data
+    paddle.disable_static()
+
+
+def full(function, *specs):
+    return paddle.jit.to_static(function, list(specs) or None, full_graph=True)
+
+
+def usual(x, rows):
+    y = x * 2
+    y[:, 0] = 1.0
+    y[:, 1:3] = x[:, :2]
+    y[y > 9] = 0.0
+    y[rows] = x[:1]
+    count = paddle.shape(x)[0]
+    reads = [x[0], x[-1, 1:], x[:, None], x[..., ::2], x[::-1], x[:count], x[rows], x[:, [0, 2]]]
+    others = [paddle.slice(x, [1], [0], [2]), paddle.nonzero(x), paddle.vision.ops.nms(x)]
+    return y, reads, x[x > 0], x[rows, rows], x[rows[0]], others
+
+
+def test_usual_indices_keep_their_graph():
+    def ops():
+        model = full(usual, InputSpec([None, 4], stop_gradient=True), InputSpec([None], "int64"))
+        program = model.concrete_program.main_program
+        return [op.type if IS_2_6 else op.name() for op in program.global_block().ops]
+
+    stock = ops()
+    with so.patch():
+        assert ops() == stock
+    report = so.patch_report()
+    assert report.served == {}
+    assert report.passed["setitem"] == {"static graph": 4}
+    assert report.passed["getitem"]["static graph"] >= 13
+
+
+def test_counts_and_unpatch(data):
+    x, rows = data("x", [3, 4]), data("rows", [2], "int64")
+    stock = list(x[None, :, rows].shape)
+    with so.patch("indexing"):
+        assert list(x[None, :, rows].shape) == [1, 3, 2]
+        assert list(x[0].shape) == [4]
+    assert list(x[None, :, rows].shape) == stock
+    report = so.patch_report()
+    assert (report.served, report.passed) == ({"getitem": 1}, {"getitem": {"static graph": 1}})
+
+
+def test_a_builder_that_has_changed_is_left_alone(monkeypatch):
+    monkeypatch.setattr(variable_index, "_getitem_static", variable_index.replace_none)
+    monkeypatch.delattr(variable_index, "_setitem_static")
+    with pytest.warns(UserWarning, match="item_static is not Paddle's own") as caught:
+        so.patch("indexing")
+    assert len(caught) == 2
+    assert T([1, 2])[::-1].tolist() == [2, 1]
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize(
+    ("function", "error"),
+    [
+        (lambda x: x[0, 4], IndexError),
+        (lambda x: x[:, [-5]], IndexError),
+        (lambda x: x[0, 0, 0], IndexError),
+        (lambda x: x[[True, False]], IndexError),
+        (lambda x: x[[0, 1], [0, 1, 2]], IndexError),
+        (lambda x: x[x], TypeError),
+        (lambda x: x[1.5], TypeError),
+        (lambda x: x[::0], ValueError),
+        (lambda x: x[..., ...], ValueError),
+        (lambda x: paddle.static.setitem(x, 0, [1, 2]), ValueError),
+        (lambda x: paddle.slice(x, [1, -1], [0, 0], [1, 1]), ValueError),
+        (lambda x: paddle.strided_slice(x, [2], [0], [1], [1]), ValueError),
+        (lambda x: paddle.vision.ops.nms(x, 0.5, x), ValueError),
+    ],
+)
+def test_bad_input(data, function, error):
+    with pytest.raises(error, match=r"^(.etitem|.*slice|nms): "):
+        function(data("x", [3, 4]))
+
+
+def with_control_flow(x, count):
+    y, rows = x * 1, []
+    if count > 1:
+        y[None, 0, [1, 2]] = -1
+    for number in range(count):
+        y[number, ::-2] = y[number, :2] + 1
+        rows.append(y[number, None, [3, 0]])
+    first, second, _ = y
+    return y, rows[0], first + second
+
+
+@pytest.mark.usefixtures("patched")
+def test_control_flow_and_tensor_arrays():
+    model = full(with_control_flow)
+    for count in (1, 3):
+        inputs = T(arange(3, 4)), T(count)
+        assert [y.tolist() for y in model(*inputs)] == [
+            y.tolist() for y in with_control_flow(*inputs)
+        ]
+
+
+@pytest.mark.usefixtures("patched")
+def test_a_write_that_cannot_be_made_visible_is_refused(monkeypatch):
+    def write(x):
+        y = x.astype("uint8")
+        y[0] = 1
+        return y
+
+    monkeypatch.setattr(paddle.jit.api, "ProgramTranslator", None)
+    monkeypatch.setattr(rebinding, "_pir_map", lambda: None)
+    with pytest.raises(RuntimeError, match="no way to write"):
+        full(write)(T(arange(3)))
+
+
+def through_a_view(x):
+    y = x * 2 + 1 - 3
+    y[0][1] = 77.0  # warns
+    return (y + 1) * 2 - x
+
+
+def through_a_reshape(x):
+    y = x * 2
+    y.reshape([-1])[1] = 77.0  # warns
+    return y
+
+
+def to_a_temporary(x):
+    y = (x * 2).reshape([-1])
+    y[1] = 77.0
+    return y
+
+
+def to_the_input(x):
+    x[0] = 77.0  # warns
+    return x * 2
+
+
+def warnings_of(function, full_graph=True):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for rows in (2, 3):
+            paddle.jit.to_static(function, full_graph=full_graph)(T(arange(rows, 4)))
+    return [(w.filename, w.lineno) for w in caught if str(w.message).startswith("setitem: ")]
+
+
+def marked_lines(function):
+    lines, first = inspect.getsourcelines(function)
+    return [(__file__, first + n) for n, line in enumerate(lines) if "# warns" in line]
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("function", [through_a_view, through_a_reshape, to_a_temporary])
+def test_a_lost_write_warns_once(function):
+    assert warnings_of(function) == marked_lines(function)
+
+
+@pytest.mark.usefixtures("patched")
+def test_a_lost_write_warns_in_the_bytecode_tracer():
+    x = T(arange(2, 4))
+    found = warnings_of(through_a_view, full_graph=False)
+    traced = paddle.jit.to_static(through_a_view, full_graph=False)
+    assert found == marked_lines(through_a_view) or np.array_equal(traced(x), through_a_view(x))
+
+
+@pytest.mark.usefixtures("patched")
+def test_a_write_to_an_input_arrives_or_warns():
+    assert warnings_of(to_the_input) == (marked_lines(to_the_input) if IS_2_6 else [])
+    x = T(arange(2, 4))
+    full(to_the_input)(x)
+    assert IS_2_6 or x[0, 0] == 77
