@@ -107,6 +107,11 @@ class Case:
         has_hidden_one = is_tracked and (self.unknown[1] & (np.array(self.array.shape) == 1)).any()
         return has_hidden_one and not IS_2_6
 
+    def trips_onednn(self):
+        """Its slice kernel fails for a position of -1 that is in a tensor."""
+        given = [self.inputs[e.number] for e in self.index if isinstance(e, Input)]
+        return self.value is None and any(array.ndim == 0 and array == -1 for array in given)
+
     def __repr__(self):
         inputs = [
             (spec.shape, array.shape if number < self.tracked else array.tolist())
@@ -149,8 +154,12 @@ def draw_cases(count, start):
     return cases[::-3][:count]
 
 
-def source(cases):
-    """A module whose ``forward`` holds the expressions as a user would write them."""
+def source(cases, with_loss=False):
+    """A module whose ``forward`` holds the expressions as a user would write them.
+
+    For a loss it also takes each case's weights. That is computed inside, since to_static on 2.6
+    drops the gradients of some outputs if there are several.
+    """
     lines, constants, first = [], [], 0
 
     def spell(entry):
@@ -172,6 +181,12 @@ def source(cases):
         else:
             lines += [f"y{number} = a{first} * 2", f"y{number}[{index}] = {spell(case.value)}"]
         first += len(case.inputs)
-    lines.append(f"return [{', '.join(f'y{number}' for number in range(len(cases)))}]")
-    header = f"def forward({', '.join(f'a{number}' for number in range(first))}):"
+    results = [f"y{number}" for number in range(len(cases))]
+    arguments = [f"a{number}" for number in range(first)]
+    if with_loss:
+        arguments += [f"w{y}" for y in results]
+        lines.append(f"terms = [{', '.join(f'({y} * w{y}).sum()' for y in results)}]")
+        results.append("paddle.add_n(terms)")
+    lines.append(f"return [{', '.join(results)}]")
+    header = f"import paddle\ndef forward({', '.join(arguments)}):"
     return "\n".join(["import numpy as np", *constants, header, *(f"    {s}" for s in lines), ""])

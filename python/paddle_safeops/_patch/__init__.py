@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 
+from .._runtime import source_lines
 from .._runtime.library import load
 from . import hooks, views
 from .families import FAMILIES
@@ -34,6 +35,7 @@ def patch(families: str | Iterable[str] | None = None) -> AbstractContextManager
                     hooks.install(op, undo)
                 if family == "indexing":
                     views.install(undo)
+                    source_lines.mark_traced_writes(undo)
                 _patched[family] = undo.pop_all()
     return _Scope(added)
 

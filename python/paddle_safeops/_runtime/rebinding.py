@@ -17,14 +17,17 @@ def rebind(x: Any, result: Any) -> bool:
         return False
     try:
         if isinstance(x, paddle.static.Variable):
-            table = paddle.jit.api.ProgramTranslator.get_instance()._inplace_map
-            key = x.desc.id()
+            table, key = _legacy_map(), x.desc.id()
         else:
             table, key = _pir_map(), x
         table.add(paddle.static.default_main_program(), key, result)
     except (AttributeError, ImportError, TypeError):
         return False
     return True
+
+
+def _legacy_map() -> Any:
+    return paddle.jit.api.ProgramTranslator.get_instance()._inplace_map
 
 
 def _pir_map() -> Any:

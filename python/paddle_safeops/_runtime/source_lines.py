@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import inspect
-import re
 import sys
+from contextlib import ExitStack, suppress
 from types import FrameType
 from typing import Any, NamedTuple
 
-_LIBRARIES = ("paddle", "paddle_safeops")
-_TRACEBACK_LINE = re.compile(r'File "(.*)", line (\d+)')
+_LIBRARIES = ("paddle", "paddle_safeops", "decorator", "contextlib")
 
 
 class Place(NamedTuple):
@@ -41,16 +40,39 @@ def current() -> Place:
     return Place(file, line, is_traced, variables)
 
 
+def mark_traced_writes(undo: ExitStack) -> None:
+    """The bytecode tracer records statements and builds the graph later, without their lines."""
+    module = sys.modules.get("paddle.jit.sot.symbolic.statement_ir")
+    statement: Any = getattr(module, "Statement", None)
+    if statement is None:
+        return
+    initialise = statement.__init__
+
+    def with_place(self: Any, *arguments: Any, **options: Any) -> None:
+        initialise(self, *arguments, **options)
+        with suppress(AttributeError, LookupError):
+            if "setitem" in self.name:
+                self._safeops_place = _traced_place()
+
+    statement.__init__ = with_place
+    undo.callback(setattr, statement, "__init__", initialise)
+
+
+def _traced_place() -> Place:
+    module = sys.modules["paddle.jit.sot.opcode_translator.executor.opcode_executor"]
+    executor = module.OpcodeExecutorBase.call_stack[-1]
+    code = executor.vframe.code if hasattr(executor, "vframe") else executor._code
+    return Place(code.co_filename, executor._current_line, True, [])
+
+
 def _is_library(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES
 
 
 def _replayed_statement(frame: FrameType) -> Place | None:
-    """The bytecode tracer records each statement with its line, and builds the graph later."""
     if frame.f_code.co_name != "run_sir":
         return None
-    found = _TRACEBACK_LINE.search(str(getattr(frame.f_locals.get("stmt"), "stmt_stack", "")))
-    return Place(found[1], int(found[2]), True, []) if found else None
+    return getattr(frame.f_locals.get("stmt"), "_safeops_place", None)
 
 
 def _before_rewriting(file: str, line: int) -> tuple[str, int]:

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("patched")
 def assert_one_answer(function, batches, folder, unknown=True, onednn=True):
     """The first axis of each input is unknown, unless that is turned off.
 
-    Whatever the model, oneDNN fails on empty float tensors, above rank 6 and on stock's roi counts.
+    Whatever the model, oneDNN fails on empty float tensors and above rank 6.
     """
     specs = [
         InputSpec([None, *a.shape[1:]] if unknown and a.ndim else a.shape, a.dtype.name)
@@ -71,7 +71,8 @@ def every_nonzero(x):
         results += [paddle.nonzero(y), *y.nonzero(as_tuple=True), *paddle.where(y)]
     # The Predictor loses an output that is computed just like another.
     results = [result + number for number, result in enumerate(results)]
-    return [*results, (x > 2).masked_select(x > 1), x.astype("uint8").masked_select(x > 1)]
+    flags = (x > 2).masked_select(x > 1).astype("int32")  # 2.6 loads bool outputs out of order
+    return [*results, flags, x.astype("uint8").masked_select(x > 1)]
 
 
 def test_nonzero_and_masked_select(tmp_path):
@@ -111,7 +112,7 @@ def every_dtype(x):
         z = y.clone()
         z[None, :, [0, 2]] = y[None, ::-1, [1, 3]]
         z[0, :2] = [1, 0]
-        results.append(z)
+        results.append(z.astype("int32") if dtype == "bool" else z)
     big, fine = x.astype("int64"), x.astype("float64")
     big[0] = 2**53 + 1
     big[[1], 1:3] = np.array([-(2**63), 2**63 - 1])
@@ -135,7 +136,8 @@ def masked(x):
     rows, y, z = x[:, 0] > 3, x * 1, x * 1
     y[None, rows] = -1
     z[:, x[0] > 1] = x[:, :1]
-    return [x[None, rows], x[None, x > 3], x[rows, ::-1], y, z]
+    kept = paddle.nonzero(rows).flatten()
+    return [x[None, :, kept], x[None, rows], x[None, x > 3], x[rows, ::-1], y, z]
 
 
 def test_masks_that_select_nothing(tmp_path):
@@ -155,20 +157,23 @@ def test_a_value_lines_up_with_x(tmp_path):
     assert_one_answer(spread, [[arange(3, 4)]], tmp_path)
 
 
-def every_proposal(scores, deltas, size, anchors):
-    results = []
-    for form in (size[0, :2], size[0], size, size[:, :2].astype("int64")):
-        rois, _, count = vision.generate_proposals(
-            scores, deltas, form, anchors, paddle.ones_like(anchors), return_rois_num=True
-        )
-        results += [rois, count]
+def every_proposal(scores, deltas, size, anchors, rois, counts):
+    def propose(form):
+        variances = paddle.ones_like(anchors)
+        return vision.generate_proposals(
+            scores, deltas, form, anchors, variances, return_rois_num=True
+        )[0]
+
     levels, positions, counts = vision.distribute_fpn_proposals(
-        rois.astype("float16"), 2, 3, 3, 16, rois_num=count.astype("int64").reshape([-1, 1])
+        rois.astype("float16"), 2, 3, 3, 16, rois_num=counts
     )
-    return [*results, *levels, positions, *counts]
+    forms = size[0, :2], size[0] - 1, size - 2, size[:, :2].astype("int64") - 3
+    return [*(propose(form) for form in forms), *levels, positions, *counts]
 
 
 def test_proposals(tmp_path):
     anchors = np.array([[0, 0, 8, 8], [9, 9, 60, 60]], "float32").reshape(1, 1, 2, 4)
     inputs = arange(1, 2, 1, 1), arange(1, 8, 1, 1) * 0, np.array([[40, 50, 1]], "float32"), anchors
-    assert_one_answer(every_proposal, [inputs], tmp_path, unknown=False, onednn=False)
+    assert_one_answer(
+        every_proposal, [(*inputs, anchors[0, 0], np.array([[2]]))], tmp_path, unknown=False
+    )

@@ -1,9 +1,9 @@
 """What the patch leaves alone in a graph, what it warns of, and how it comes off."""
 
 import inspect
+import sys
 import warnings
 
-import numpy as np
 import paddle
 import pytest
 from paddle.base import variable_index
@@ -133,7 +133,7 @@ def test_a_write_that_cannot_be_made_visible_is_refused(monkeypatch):
         y[0] = 1
         return y
 
-    monkeypatch.setattr(paddle.jit.api, "ProgramTranslator", None)
+    monkeypatch.setattr(rebinding, "_legacy_map", lambda: None)
     monkeypatch.setattr(rebinding, "_pir_map", lambda: None)
     with pytest.raises(RuntimeError, match="no way to write"):
         full(write)(T(arange(3)))
@@ -159,7 +159,7 @@ def to_a_temporary(x):
 
 def to_the_input(x):
     x[0] = 77.0  # warns
-    return x * 2
+    return paddle.concat([x, x])
 
 
 def warnings_of(function, full_graph=True):
@@ -182,11 +182,9 @@ def test_a_lost_write_warns_once(function):
 
 
 @pytest.mark.usefixtures("patched")
+@pytest.mark.skipif(IS_2_6 and sys.version_info >= (3, 12), reason="it has no such tracer")
 def test_a_lost_write_warns_in_the_bytecode_tracer():
-    x = T(arange(2, 4))
-    found = warnings_of(through_a_view, full_graph=False)
-    traced = paddle.jit.to_static(through_a_view, full_graph=False)
-    assert found == marked_lines(through_a_view) or np.array_equal(traced(x), through_a_view(x))
+    assert warnings_of(through_a_view, full_graph=False) == marked_lines(through_a_view)
 
 
 @pytest.mark.usefixtures("patched")

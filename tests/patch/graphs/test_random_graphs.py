@@ -26,18 +26,14 @@ def cases(request):
     return [case for case in draw_cases(60, request.param) if not case.meets_a_faulty_kernel()]
 
 
-def function_of(cases, folder):
+def function_of(cases, folder, with_loss):
     """In a file, since to_static reads the source."""
     path = folder / "expressions.py"
-    path.write_text(source(cases))
+    path.write_text(source(cases, with_loss))
     spec = importlib.util.spec_from_file_location("expressions", path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module.forward
-
-
-def specs_of(cases):
-    return [spec for case in cases for spec in case.specs()]
 
 
 def assert_equal(actual, expected, case):
@@ -51,10 +47,12 @@ def assert_results(results, cases):
         assert_equal(result, case.expected(), case)
 
 
-def convert(cases, mode, folder):
-    forward = function_of(cases, folder)
+def convert(cases, mode, folder, with_loss=False):
+    forward = function_of(cases, folder, with_loss)
     if mode == "full graph":
-        return paddle.jit.to_static(forward, specs_of(cases), full_graph=True)
+        specs = [spec for case in cases for spec in case.specs()]
+        specs += [paddle.static.InputSpec(case.weights.shape) for case in cases if with_loss]
+        return paddle.jit.to_static(forward, specs, full_graph=True)
     return paddle.jit.to_static(forward, full_graph=False) if mode == "bytecode" else forward
 
 
@@ -70,10 +68,12 @@ def test_empty_selections(cases, mode, tmp_path):
 def test_results_and_gradients(cases, mode, tmp_path):
     cases = [case for case in cases if 0 not in case.target]
     inputs = [case.tensors(tracked=True) for case in cases]
-    results = convert(cases, mode, tmp_path)(*(tensor for each in inputs for tensor in each))
+    weights = [paddle.to_tensor(case.weights) for case in cases]
+    model = convert(cases, mode, tmp_path, with_loss=True)
+    *results, loss = model(*(tensor for each in inputs for tensor in each), *weights)
     assert_results(results, cases)
 
-    sum((y * paddle.to_tensor(case.weights)).sum() for case, y in zip(cases, results)).backward()
+    loss.backward()
     for case, tensors in zip(cases, inputs):
         for tensor, expected in zip(tensors, case.gradients()):
             assert_equal(
@@ -83,7 +83,7 @@ def test_results_and_gradients(cases, mode, tmp_path):
 
 def test_export(cases, tmp_path):
     # An input that selects nothing may go unused, and Paddle refuses to export that.
-    cases = [case for case in cases if 0 not in case.target]
+    cases = [case for case in cases if 0 not in case.target and not case.trips_onednn()]
     model = convert(cases, "full graph", tmp_path)
     paddle.jit.save(model, str(tmp_path / "model"))
     report = so.patch_report()

@@ -41,13 +41,13 @@ def nms(
     if scores is None:
         order = tensors.numbered([count + 1])
     else:
-        order = _best_first(_padded(_column("scores", scores, boxes), with_nan=True))
-    ranked = paddle.gather(_padded(boxes), order)
+        order = _best_first(_padded_column("scores", scores, boxes))
+    ranked = paddle.gather(_padded(boxes, [1, 4]), order)
 
     if category_idxs is None:
         kept = paddle.gather(order, _suppress(ranked, threshold))
     else:
-        labels = paddle.gather(_padded(_column("category_idxs", category_idxs, boxes)), order)
+        labels = paddle.gather(_padded_column("category_idxs", category_idxs, boxes), order)
         flags = _keep_by_category(ranked, threshold, labels, categories, order == end)
         kept = paddle.gather(order, _set_positions(flags))
     kept = paddle.gather(kept, _set_positions(kept != end))
@@ -57,7 +57,7 @@ def nms(
     return kept
 
 
-def _column(argument: str, x: Any, boxes: Any) -> Any:
+def _padded_column(argument: str, x: Any, boxes: Any) -> Any:
     if not is_tensor(x):
         raise TypeError(f"nms: {argument} must be a Tensor, got {type(x).__name__}")
     counts = {boxes.shape[0], *x.shape[:1]} - {-1}
@@ -65,12 +65,13 @@ def _column(argument: str, x: Any, boxes: Any) -> Any:
         raise ValueError(f"nms: {argument} must have one entry for each box, got {list(x.shape)}")
     if argument == "scores" and "float" not in dtype_name(x):
         x = tensors.cast(x, "float64")
-    return tensors.merge_leading(x, x.ndim)
+    padded = _padded(x, [1] * x.ndim, with_nan=argument == "scores")
+    return tensors.merge_leading(padded, x.ndim)
 
 
-def _padded(x: Any, with_nan: bool = False) -> Any:
+def _padded(x: Any, shape: list[int], with_nan: bool = False) -> Any:
     x = tensors.widened(x).detach()
-    zero = paddle.zeros([1, *[4] * (x.ndim - 1)], x.dtype)
+    zero = paddle.zeros(shape, x.dtype)
     # Computed, since Paddle 3 cannot load a model that has NaN as a constant.
     return paddle.concat([x, zero / zero if with_nan else zero])
 

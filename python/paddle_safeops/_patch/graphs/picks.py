@@ -53,12 +53,12 @@ def write(window: Any, selection: Selection, value: Any) -> Any:
 
 def replace(x: Any, axis: int, positions: Any, value: Any, sources: Any) -> Any:
     """Along the axis, puts ``value[sources[i]]`` at ``positions[i]``. The last write wins."""
-    (size,) = tensors.sizes(x, [axis])
+    own = tensors.numbered(tensors.sizes(x, [axis])) + tensors.scalar(*tensors.sizes(value, [axis]))
     if list(sources.shape) != list(positions.shape):  # 2.6 minds if just one size is unknown
         positions, sources = (tensors.forget_length(each) for each in (positions, sources))
-    origins = paddle.scatter(tensors.numbered([size]), positions, sources + tensors.scalar(size))
+    origins = paddle.scatter(own, positions, sources)
     origins.stop_gradient = True
-    result = paddle.gather(paddle.concat([x, value], axis), origins, axis)
+    result = paddle.gather(paddle.concat([value, x], axis), origins, axis)
     is_inferred = list(result.shape) == list(x.shape)
     return result if is_inferred else paddle.reshape(result, tensors.sizes(x))
 

@@ -49,8 +49,13 @@ def scalar(value: Any) -> Any:
 def from_the_start(positions: Any, size: Any) -> Any:
     """Those that are out of range stay so, even for an op that counts from the end itself."""
     positions = cast(positions, "int64")
+    # 2.6 cannot add a number to an empty tensor.
+    is_padded = stock.IS_2_6 and list(positions.shape) == [-1]
+    if is_padded:
+        positions = paddle.concat([positions, paddle.zeros([1], "int64")])
     moved = positions + scalar(size)
-    return paddle.where(paddle.logical_and(positions < 0, moved >= 0), moved, positions)
+    result = paddle.where(paddle.logical_and(positions < 0, moved >= 0), moved, positions)
+    return stock.read(result, slice(0, -1)) if is_padded else result
 
 
 def numbered(shape: Sequence[Any]) -> Any:
@@ -75,7 +80,8 @@ def insert_axes(x: Any, axes: Sequence[int]) -> Any:
     """``axes`` rise, and count in the result."""
     if not axes:
         return x
-    if x.ndim + len(axes) <= stock.MAX_RANK:
+    # Not for a 0-D tensor, to which oneDNN may have given an axis by the time that this runs.
+    if x.ndim and x.ndim + len(axes) <= stock.MAX_RANK:
         return paddle.unsqueeze(x, list(axes))
     shape = sizes(x)
     for axis in axes:
