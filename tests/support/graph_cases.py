@@ -107,6 +107,9 @@ class Case:
         has_hidden_one = is_tracked and (self.unknown[1] & (np.array(self.array.shape) == 1)).any()
         return has_hidden_one and not IS_2_6
 
+    def holds_numpy(self):
+        return any(isinstance(each, np.ndarray) for each in (*self.index, self.value))
+
     def trips_onednn(self):
         """Its slice kernel fails for a position of -1 that is in a tensor."""
         given = [self.inputs[e.number] for e in self.index if isinstance(e, Input)]

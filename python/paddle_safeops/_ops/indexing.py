@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 import paddle
 from paddle import Tensor
 
-from .._runtime import graph, index_forms
-from .._runtime.graph import public_op
+from .._runtime import graph, graph_writes, index_forms
+from .._runtime.graph import in_place_op, public_op
 from .._runtime.library import native
 
 
@@ -61,7 +62,7 @@ def getitem(x: Tensor, index: Any) -> Tensor:
     return graph.call(op, x, *index_forms.encode(op, graph.tensor(op, "x", x), index))
 
 
-@public_op
+@in_place_op
 def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     """Do ``x[index] = value``, by NumPy's rules, and return ``x``.
 
@@ -75,7 +76,10 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     are stored exactly. Floats truncate to integers; NaN and values out of range give what stock
     Paddle gives on x86. A real ``x`` drops the imaginary part of an array or tensor.
 
-    In a static graph ``x`` stays as it was, and only the returned tensor has the write.
+    With ``to_static(full_graph=False)`` this is an eager call between two graphs. In a full graph,
+    later uses of ``x`` see the write, but the caller's own tensor and the base of a view do not. In
+    a plain static graph, in a branch or loop on a tensor that ``x`` was made before, and for a leaf
+    that needs a gradient, ``x`` stays as it was: use the returned tensor.
 
     Args:
         x: A tensor of any shape and dtype. The write runs on its device.
@@ -85,7 +89,7 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
             acts as if copied first.
 
     Returns:
-        ``x``.
+        ``x``, or in a static graph the tensor that has the write.
 
     Raises:
         TypeError: As for ``getitem``; or ``value`` holds no numbers, or is a Python complex for a
@@ -93,7 +97,8 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
         IndexError: As for ``getitem``.
         ValueError: As for ``getitem``; or ``value`` does not broadcast. Outside ``no_grad`` also if
             ``x`` is a leaf that needs a gradient or a view of one, or if the write changes a
-            gradient and ``x`` is a view that overlaps itself.
+            gradient and ``x`` is a view that overlaps itself. In a static graph also if ``x``
+            cannot change and the call is a statement of its own, so that the write would be lost.
         RuntimeError: Paddle's in-place ops have changed both a base and its view, in an order that
             cannot be known. Or a CUDA graph is being captured and ``getitem`` would refuse the
             index, except that one value can be written through a lone mask.
@@ -110,7 +115,10 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     """
     if graph.is_eager():
         return native.setitem(x, value, index)
-    return _registered_setitem(graph.tensor("setitem", "x", x), index, value)
+    result = _registered_setitem(graph.tensor("setitem", "x", x), index, value)
+    if not paddle.in_dynamic_mode():
+        graph_writes.settle(x, result, caller=sys._getframe(1))
+    return result
 
 
 @public_op

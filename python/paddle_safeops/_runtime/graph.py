@@ -40,6 +40,16 @@ def public_op(function: _Function) -> _Function:
     return marked
 
 
+def in_place_op(function: _Function) -> _Function:
+    """As public_op, except that the bytecode tracer ends its graph and makes an eager call.
+
+    It would otherwise go on using the argument as it was before the call.
+    """
+    marker = getattr(paddle.jit, "marker", None)
+    marked: _Function = marker.unified(function, for_sot=False) if marker else public_op(function)
+    return marked
+
+
 def is_tensor(value: object) -> bool:
     return isinstance(value, _TENSOR_TYPES)
 

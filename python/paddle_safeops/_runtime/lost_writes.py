@@ -10,7 +10,6 @@ import paddle
 
 from . import graph, producers, source_lines
 
-
 _warned: set[tuple[str, int]] = set()
 
 

@@ -41,7 +41,10 @@ def current() -> Place:
 
 
 def mark_traced_writes(undo: ExitStack) -> None:
-    """The bytecode tracer records statements and builds the graph later, without their lines."""
+    """The bytecode tracer records statements and builds the graph later, without their lines.
+
+    Where it is not loaded yet, as on 2.6, a warning names the function's first line instead.
+    """
     module = sys.modules.get("paddle.jit.sot.symbolic.statement_ir")
     statement: Any = getattr(module, "Statement", None)
     if statement is None:

@@ -99,7 +99,7 @@ def every_slice(x, bounds):
 
 
 @pytest.mark.parametrize("unknown", [False, True])
-def test_slices(tmp_path, unknown, onednn=False):
+def test_slices(tmp_path, unknown):
     assert_one_answer(
         every_slice, [[arange(3, 4, 6), np.array([1, 2])]], tmp_path, unknown, onednn=False
     )
@@ -135,7 +135,7 @@ def test_dtypes_and_exact_constants(tmp_path):
 def masked(x):
     rows, y, z = x[:, 0] > 3, x * 1, x * 1
     y[None, rows] = -1
-    z[:, x[0] > 1] = x[:, :1]
+    z[None, :, x[0] > 1] = x[:, :1]
     kept = paddle.nonzero(rows).flatten()
     return [x[None, :, kept], x[None, rows], x[None, x > 3], x[rows, ::-1], y, z]
 

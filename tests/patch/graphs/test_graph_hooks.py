@@ -1,5 +1,6 @@
 """What the patch leaves alone in a graph, what it warns of, and how it comes off."""
 
+import importlib
 import inspect
 import sys
 import warnings
@@ -142,7 +143,7 @@ def test_a_write_that_cannot_be_made_visible_is_refused(monkeypatch):
 def through_a_view(x):
     y = x * 2 + 1 - 3
     y[0][1] = 77.0  # warns
-    return (y + 1) * 2 - x
+    return ((y + 1) * 2 - x + 3) * x - y + 1  # long enough for the tracer to make a graph
 
 
 def through_a_reshape(x):
@@ -181,9 +182,10 @@ def test_a_lost_write_warns_once(function):
     assert warnings_of(function) == marked_lines(function)
 
 
-@pytest.mark.usefixtures("patched")
 @pytest.mark.skipif(IS_2_6 and sys.version_info >= (3, 12), reason="it has no such tracer")
 def test_a_lost_write_warns_in_the_bytecode_tracer():
+    importlib.import_module("paddle.jit.sot")
+    so.patch()
     assert warnings_of(through_a_view, full_graph=False) == marked_lines(through_a_view)
 
 

@@ -12,18 +12,18 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from support.graph_cases import draw_cases, source
+from support.graph_cases import IS_2_6, draw_cases, source
 from support.processes import ROOT, run_python
 from support.static import infer
 
-MODELS = int(os.environ.get("SAFEOPS_TEST_EXAMPLES", 2))
+MODELS = int(os.environ.get("SAFEOPS_TEST_EXAMPLES", 1))
 MODES = ["eager", "full graph", "bytecode"]
 pytestmark = pytest.mark.usefixtures("patched")
 
 
 @pytest.fixture(scope="module", params=range(MODELS))
 def cases(request):
-    return [case for case in draw_cases(60, request.param) if not case.meets_a_faulty_kernel()]
+    return [case for case in draw_cases(80, request.param) if not case.meets_a_faulty_kernel()]
 
 
 def function_of(cases, folder, with_loss):
@@ -67,6 +67,9 @@ def test_empty_selections(cases, mode, tmp_path):
 @pytest.mark.parametrize("mode", MODES)
 def test_results_and_gradients(cases, mode, tmp_path):
     cases = [case for case in cases if 0 not in case.target]
+    # There, a break in the graph leaves it with several outputs. See `source` for the harm.
+    if IS_2_6 and mode == "bytecode":
+        cases = [case for case in cases if not case.holds_numpy()]
     inputs = [case.tensors(tracked=True) for case in cases]
     weights = [paddle.to_tensor(case.weights) for case in cases]
     model = convert(cases, mode, tmp_path, with_loss=True)

@@ -111,10 +111,8 @@ def _places_axes(entries: Sequence[Any], selection: Selection) -> bool:
             nones += entry is None
         return True
     # It forgets new axes when it places the arrays, and takes every mask for one axis.
-    nones = [place for place, entry in enumerate(entries) if entry is None]
-    if nones and not all(
-        e is None or e is ... or isinstance(e, slice) for e in entries[nones[0] :]
-    ):
+    after = entries[next((n for n, entry in enumerate(entries) if entry is None), len(entries)) :]
+    if not all(entry is None or entry is ... or isinstance(entry, slice) for entry in after):
         return False
     return all(_is_plain_term(term, entries, selection) for term in terms)
 

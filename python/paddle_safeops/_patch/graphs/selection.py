@@ -65,7 +65,7 @@ def select(op: str, shape: list[int], index: Any) -> Selection:
             selection.kept.append(len(selection.window_shape))
             selection.cuts.append(cut)
             selection.window_shape.append(_length(cut, shape[axis]))
-        elif _is_mask(entry) or getattr(entry, "ndim", 0):
+        elif _is_mask(entry) or (type(entry) is not int and entry.ndim):
             _add_term(op, selection, entry, shape)
         else:
             _check_positions(op, entry, axis, shape[axis])

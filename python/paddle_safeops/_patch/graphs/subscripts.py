@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..._runtime import index_forms, lost_writes, rebinding
+from ..._runtime import index_forms, lost_writes, rebinding, source_lines
 from ..._runtime.graph import is_tensor
 from ..._runtime.index_forms import dtype_name
 from . import picks, plain, stock, tensors, windows
@@ -146,14 +146,21 @@ def _is_plain_value(value: Any, x: Any, selection: Selection) -> bool:
     ):
         return False
     if not selection.terms:
-        # In PIR, the op that writes constants passes the gradient on to what it overwrote.
-        if not (x.stop_gradient or isinstance(x, paddle.static.Variable)):
+        if not x.stop_gradient and _constants_spoil_gradient(x):
             return False
         return not isinstance(value, np.ndarray) or array.dtype.name == dtype
     # Beside arrays, the value may pass through 32 bits.
     with np.errstate(all="ignore"):
         narrow = array.astype({"i": "int32", "f": "float32"}.get(array.dtype.kind, array.dtype))
     return dtype in ("float16", "bfloat16", "float32") or np.array_equal(narrow, array)
+
+
+def _constants_spoil_gradient(x: Any) -> bool:
+    """In PIR, the op that writes constants passes the gradient on to what it overwrote.
+
+    The bytecode tracer of 2.6 translates its graphs to PIR, and aborts on that gradient.
+    """
+    return not isinstance(x, paddle.static.Variable) or source_lines.current().is_traced
 
 
 def _lines_up_with_x(x: Any, selection: Selection, value: Any) -> bool:

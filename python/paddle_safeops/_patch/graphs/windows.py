@@ -30,7 +30,7 @@ def write(x: Any, cuts: Sequence[Any], value: Any) -> Any:
     cuts = [
         _from_the_start(cut, x, axis) if is_tensor(cut) else cut for axis, cut in enumerate(cuts)
     ]
-    return _write_in_steps(x, _steps(x, cuts) or [...], value)
+    return _write_in_steps(x, _steps(x, cuts) or [(...,)], value)
 
 
 def _from_the_start(position: Any, x: Any, axis: int) -> Any:
