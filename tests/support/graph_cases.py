@@ -111,9 +111,18 @@ class Case:
         return any(isinstance(each, np.ndarray) for each in (*self.index, self.value))
 
     def trips_onednn(self):
-        """Its slice kernel fails for a position of -1 that is in a tensor."""
+        """It fails above rank 6, and its slice for some negative bounds that stock passes on."""
+        entries = self.reference
+        if (
+            self.inputs[0].ndim + sum(entry is None for entry in entries) > 6
+            or len(self.target) > 6
+        ):
+            return True
         given = [self.inputs[e.number] for e in self.index if isinstance(e, Input)]
-        return self.value is None and any(array.ndim == 0 and array == -1 for array in given)
+        if self.value is None and any(array.ndim == 0 and array == -1 for array in given):
+            return True
+        starts = [e.start or 0 for e in entries if isinstance(e, slice) and e.step in (None, 1)]
+        return any(start < -min(self.inputs[0].shape) for start in starts)
 
     def __repr__(self):
         inputs = [

@@ -114,6 +114,10 @@ def _places_axes(entries: Sequence[Any], selection: Selection) -> bool:
     after = entries[next((n for n, entry in enumerate(entries) if entry is None), len(entries)) :]
     if not all(entry is None or entry is ... or isinstance(entry, slice) for entry in after):
         return False
+    # On 2.6, broadcast_tensors takes an unknown size for one that conflicts with a known size.
+    sizes = [size for term in terms for size in ([-1] if term.is_mask else term.array.shape)]
+    if stock.IS_2_6 and len(terms) > 1 and -1 in sizes and max(sizes) > 1:
+        return False
     return all(_is_plain_term(term, entries, selection) for term in terms)
 
 

@@ -27,15 +27,7 @@ def write(x: Any, cuts: Sequence[Any], value: Any) -> Any:
     if x.ndim > stock.MAX_RANK:
         value = tensors.insert_axes(value, _integer_axes(cuts))
         return _write_by_positions(x, cuts, _cut_axes(cuts), value)
-    cuts = [
-        _from_the_start(cut, x, axis) if is_tensor(cut) else cut for axis, cut in enumerate(cuts)
-    ]
     return _write_in_steps(x, _steps(x, cuts) or [(...,)], value)
-
-
-def _from_the_start(position: Any, x: Any, axis: int) -> Any:
-    """Stock writes nothing at a position of -1 that is in a tensor."""
-    return tensors.from_the_start(position, *tensors.sizes(x, [axis]))
 
 
 def _write_in_steps(x: Any, steps: Sequence[Any], value: Any) -> Any:
@@ -46,19 +38,39 @@ def _write_in_steps(x: Any, steps: Sequence[Any], value: Any) -> Any:
 
 def _steps(x: Any, cuts: Sequence[Any]) -> list[tuple[Any, ...]]:
     """First the range that each slice spans, and then its step over the whole of that."""
+    cuts = [_inside(cut, x, axis) for axis, cut in enumerate(cuts)]
     if plain.are_plain_cuts(x, cuts):
         steps = [tuple(cuts)]
     else:
         spans, strides = [], []
-        for cut, size in zip(cuts, x.shape):
+        for axis, cut in enumerate(cuts):
             if isinstance(cut, slice):
-                span, stride = _split(cut, size)
-                spans.append(span)
+                span, stride = _split(cut, x.shape[axis])
+                spans.append(span if is_whole(stride) else _starting_inside(span, x, axis))
                 strides.append(stride)
             else:
                 spans.append(_number(cut))
         steps = [*_constants_first(spans), tuple(strides)]
     return [index for index in steps if not all(map(is_whole, index))]
+
+
+def _inside(cut: Any, x: Any, axis: int) -> Any:
+    # At a position of -1 that is in a tensor, set_value writes nothing and oneDNN's slice fails.
+    if is_tensor(cut):
+        return tensors.from_the_start(cut, *tensors.sizes(x, [axis]))
+    has_no_step = isinstance(cut, slice) and cut.step is None
+    return _starting_inside(cut, x, axis) if has_no_step and x.shape[axis] >= 0 else cut
+
+
+def _starting_inside(span: slice, x: Any, axis: int) -> slice:
+    """oneDNN's slice, unlike strided_slice, fails for a start that lies before the axis."""
+    start = span.start
+    if start is None or (not is_tensor(start) and start >= 0):
+        return span
+    (size,) = tensors.sizes(x, [axis])
+    if not (is_tensor(start) or is_tensor(size)):
+        return slice(max(start, -size), span.stop)
+    return slice(paddle.maximum(tensors.scalar(_number(start)), -tensors.scalar(size)), span.stop)
 
 
 def _constants_first(spans: list[Any]) -> list[tuple[Any, ...]]:
