@@ -14,15 +14,19 @@ def assert_all_same(results, expected):
 
 def model_files(prefix):
     suffix = ".json" if prefix.with_suffix(".json").exists() else ".pdmodel"
-    return f"{prefix}{suffix}", f"{prefix}.pdiparams"
+    # Paddle 2.6 refuses the name of a parameter file for a model that has no parameters.
+    has_parameters = suffix == ".json" or prefix.with_suffix(".pdiparams").exists()
+    return f"{prefix}{suffix}", f"{prefix}.pdiparams" * has_parameters
 
 
-def predictor_for(prefix, onednn=False):
-    """From Paddle 3 on, oneDNN is on anyway."""
+def predictor_for(prefix, onednn=None):
+    """By default, oneDNN is on from Paddle 3."""
     config = paddle.inference.Config(*model_files(prefix))
     config.disable_glog_info()
     if onednn:
         config.enable_mkldnn()
+    elif onednn is False and hasattr(config, "disable_mkldnn"):
+        config.disable_mkldnn()
     return paddle.inference.create_predictor(config)
 
 
@@ -33,8 +37,8 @@ def run_predictor(predictor, inputs):
     return [predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()]
 
 
-def infer(prefix, *batches):
-    predictor = predictor_for(prefix)
+def infer(prefix, *batches, onednn=None):
+    predictor = predictor_for(prefix, onednn)
     for inputs in batches:
         yield run_predictor(predictor, inputs)
 

@@ -1,0 +1,175 @@
+"""``x[index]`` and ``x[index] = value``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ..._runtime import index_forms, lost_writes, rebinding, source_lines
+from ..._runtime.graph import is_tensor
+from ..._runtime.index_forms import dtype_name
+from . import picks, plain, stock, tensors, windows
+from .selection import Selection, is_whole, select, spelled_out
+
+
+def getitem(x: Any, indices: Any) -> Any:
+    if not stock.is_dense(x):
+        raise stock.is_right()
+    selection = select("getitem", list(x.shape), indices)
+    if not plain.is_plain_read(x, indices, selection):
+        return read(x, selection)
+    if plain.trips_over_ellipsis(indices):
+        return stock.read(x, spelled_out("getitem", x.ndim, indices))
+    raise stock.is_right()
+
+
+def setitem(x: Any, indices: Any, values: Any) -> Any:
+    if not stock.is_dense(x):
+        raise stock.is_right()
+    selection = select("setitem", list(x.shape), indices)
+    writes_in_place = not stock.IS_2_6 and _set_value_takes(x)
+    lost_writes.warn_if_lost(x, reaches_caller=writes_in_place)
+    value = index_forms.to_value("setitem", values, dtype_name(x))
+    value = value if is_tensor(value) else np.asarray(value)
+    if _lines_up_with_x(x, selection, value):
+        mask = selection.terms[0].array
+        mask = mask if is_tensor(mask) else tensors.constant(mask)
+        spread = tensors.broadcast(_fitted(_as_tensor(value, x), x.ndim), tensors.sizes(x))
+        return _commit(x, paddle.where(mask, spread, tensors.widened(x)))
+    _check_value(value, selection.shape)
+    if 0 in value.shape or not plain.is_plain_write(x, indices, selection, value):
+        return _write(x, selection, value)
+    if plain.trips_over_ellipsis(indices):
+        indices = spelled_out("setitem", x.ndim, indices)
+    elif _is_plain_value(values, x, selection):
+        raise stock.is_right()
+    return stock.write(x, indices, tensors.cast(_as_tensor(value, x), dtype_name(x)))
+
+
+def read(x: Any, selection: Selection) -> Any:
+    shape = selection.shape
+    # Older versions refuse most ops on empty tensors.
+    if not stock.TAKES_ANY_BOUNDS and 0 in shape and min(shape) >= 0:
+        return tensors.zeros(shape, dtype_name(x))
+    result = windows.read(tensors.widened(x), selection.cuts)
+    if selection.terms:
+        result = picks.read(result, selection)
+    else:
+        result = tensors.insert_axes(result, selection.new_axes)
+    return tensors.cast(result, dtype_name(x))
+
+
+def _write(x: Any, selection: Selection, value: Any) -> Any:
+    if 0 in selection.shape or 0 in value.shape:
+        return x
+    wide, cuts, value = tensors.widened(x), selection.cuts, _as_tensor(value, x)
+    rank = len(selection.shape)
+    if selection.terms:
+        value = picks.write(windows.read(wide, cuts), selection, _fitted(value, rank))
+        if all(map(is_whole, cuts)):
+            return _commit(x, value)
+    else:
+        value = _for_window(value, wide, selection)
+    if x.ndim == 0:
+        return _commit(x, value)
+    result = windows.write(wide, cuts, value)
+    return result if wide is x and x.ndim <= stock.MAX_RANK else _commit(x, result)
+
+
+def _for_window(value: Any, x: Any, selection: Selection) -> Any:
+    rank, shape = len(selection.shape), selection.window_shape
+    if selection.new_axes or value.ndim > rank or x.ndim > stock.MAX_RANK:
+        value = tensors.drop_axes(_fitted(value, rank), selection.new_axes)
+    if not plain.has_faulty_gradient(value, shape):
+        return value
+    full = tensors.sizes(windows.read(x, selection.cuts)) if -1 in shape else shape
+    return tensors.broadcast(_fitted(value, len(shape)), full)
+
+
+def _set_value_takes(x: Any) -> bool:
+    return 0 < x.ndim <= stock.MAX_RANK and dtype_name(x) not in stock.UNWRITABLE
+
+
+def _commit(x: Any, result: Any) -> Any:
+    """Makes ``result`` the new ``x``."""
+    result = tensors.cast(result, dtype_name(x))
+    if _set_value_takes(x):
+        return stock.write(x, ..., result)
+    if not rebinding.rebind(x, result) and paddle.base.dygraph.base.in_to_static_mode():
+        raise RuntimeError(
+            f"setitem: in to_static, this Paddle offers no way to write to a tensor of rank "
+            f"{x.ndim} and dtype {dtype_name(x)}"
+        )
+    return result
+
+
+def _as_tensor(value: Any, x: Any) -> Any:
+    """Cast as a write to ``x`` does, and then widened."""
+    dtype = dtype_name(x)
+    if not is_tensor(value):
+        if value.dtype.kind == "c" and not dtype.startswith(("complex", "bool")):
+            value = value.real
+        with np.errstate(all="ignore"):
+            value = tensors.constant(value.astype("float32" if dtype == "bfloat16" else dtype))
+    elif value is x:  # which set_value would read while it writes
+        value = paddle.assign(value)
+    return tensors.widened(tensors.cast(value, dtype))
+
+
+def _fitted(value: Any, rank: int) -> Any:
+    if value.ndim > rank:
+        return tensors.drop_axes(value, range(value.ndim - rank))
+    return tensors.insert_axes(value, range(rank - value.ndim))
+
+
+def _check_value(value: Any, target: list[int]) -> None:
+    shape = list(value.shape)
+    padded = [1] * (len(shape) - len(target)) + target
+    if any(
+        size not in (1, -1, full) and full >= 0 for size, full in zip(shape[::-1], padded[::-1])
+    ):
+        raise ValueError(f"setitem: value must broadcast to {target}, got {shape}")
+
+
+def _is_plain_value(value: Any, x: Any, selection: Selection) -> bool:
+    if is_tensor(value):
+        return True
+    if not isinstance(value, (bool, int, float, complex, np.ndarray)):
+        return False
+    array, dtype = np.asarray(value), dtype_name(x)
+    if (
+        array.dtype.kind == "O"
+        or tensors.exceeds_doubles(array)
+        or tensors.has_unloadable_nan(array)
+    ):
+        return False
+    if not selection.terms:
+        if not x.stop_gradient and _constants_spoil_gradient(x):
+            return False
+        return not isinstance(value, np.ndarray) or array.dtype.name == dtype
+    # Beside arrays, the value may pass through 32 bits.
+    with np.errstate(all="ignore"):
+        narrow = array.astype({"i": "int32", "f": "float32"}.get(array.dtype.kind, array.dtype))
+    return dtype in ("float16", "bfloat16", "float32") or np.array_equal(narrow, array)
+
+
+def _constants_spoil_gradient(x: Any) -> bool:
+    """In PIR, the op that writes constants passes the gradient on to what it overwrote.
+
+    The bytecode tracer of 2.6 translates its graphs to PIR, and aborts on that gradient.
+    """
+    return not isinstance(x, paddle.static.Variable) or source_lines.current().is_traced
+
+
+def _lines_up_with_x(x: Any, selection: Selection, value: Any) -> bool:
+    """The convention of 2.6 for a mask of the shape of x, as far as the known sizes decide it."""
+    terms, shape = selection.terms, list(value.shape)
+    if not (stock.IS_2_6 and len(terms) == 1 and terms[0].is_mask and not selection.kept):
+        return False
+    if len(terms[0].axes) != x.ndim or len(shape) > x.ndim or all(size == 1 for size in shape):
+        return False
+    if all(size == 1 for size in shape[:-1]):  # so it might also be one number for each pick
+        return bool(shape[-1] == x.shape[-1] >= 0)
+    return all(n in (1, -1, full) or full < 0 for n, full in zip(shape[::-1], x.shape[::-1]))

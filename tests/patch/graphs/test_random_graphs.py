@@ -1,0 +1,119 @@
+"""Random reads and writes have one answer in eager mode, to_static, jit.load and the Predictor.
+
+SAFEOPS_TEST_EXAMPLES sets the number of models, for a long run.
+"""
+
+import importlib.util
+import os
+import pickle
+
+import numpy as np
+import paddle
+import pytest
+
+import paddle_safeops as so
+from support.graph_cases import IS_2_6, draw_cases, source
+from support.processes import ROOT, run_python
+from support.static import infer
+
+MODELS = int(os.environ.get("SAFEOPS_TEST_EXAMPLES", 1))
+MODES = ["eager", "full graph", "bytecode"]
+pytestmark = pytest.mark.usefixtures("patched")
+
+
+@pytest.fixture(scope="module", params=range(MODELS))
+def cases(request):
+    return [case for case in draw_cases(80, request.param) if not case.meets_a_faulty_kernel()]
+
+
+def function_of(cases, folder, with_loss):
+    """In a file, since to_static reads the source."""
+    path = folder / "expressions.py"
+    path.write_text(source(cases, with_loss))
+    spec = importlib.util.spec_from_file_location("expressions", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.forward
+
+
+def assert_equal(actual, expected, case):
+    assert list(actual.shape) == list(expected.shape), case
+    assert expected.size == 0 or np.array_equal(np.array(actual), expected), case
+
+
+def assert_results(results, cases):
+    assert len(results) == len(cases)
+    for result, case in zip(results, cases):
+        assert_equal(result, case.expected(), case)
+
+
+def convert(cases, mode, folder, with_loss=False):
+    forward = function_of(cases, folder, with_loss)
+    if mode == "full graph":
+        specs = [spec for case in cases for spec in case.specs()]
+        specs += [paddle.static.InputSpec(case.weights.shape) for case in cases if with_loss]
+        return paddle.jit.to_static(forward, specs, full_graph=True)
+    return paddle.jit.to_static(forward, full_graph=False) if mode == "bytecode" else forward
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_empty_selections(cases, mode, tmp_path):
+    cases = [case for case in cases if 0 in case.target]
+    if cases:
+        inputs = [tensor for case in cases for tensor in case.tensors()]
+        assert_results(convert(cases, mode, tmp_path)(*inputs), cases)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_results_and_gradients(cases, mode, tmp_path):
+    cases = [case for case in cases if 0 not in case.target]
+    # There, a break in the graph leaves it with several outputs. See `source` for the harm.
+    if IS_2_6 and mode == "bytecode":
+        cases = [case for case in cases if not case.holds_numpy()]
+    inputs = [case.tensors(tracked=True) for case in cases]
+    weights = [paddle.to_tensor(case.weights) for case in cases]
+    model = convert(cases, mode, tmp_path, with_loss=True)
+    *results, loss = model(*(tensor for each in inputs for tensor in each), *weights)
+    assert_results(results, cases)
+
+    loss.backward()
+    for case, tensors in zip(cases, inputs):
+        for tensor, expected in zip(tensors, case.gradients()):
+            assert_equal(
+                np.zeros(tensor.shape) if tensor.grad is None else tensor.grad, expected, case
+            )
+
+
+def test_export(cases, tmp_path):
+    # An input that selects nothing may go unused, and Paddle refuses to export that.
+    cases = [case for case in cases if 0 not in case.target and not case.trips_onednn()]
+    model = convert(cases, "full graph", tmp_path)
+    paddle.jit.save(model, str(tmp_path / "model"))
+    report = so.patch_report()
+    assert all(report.served[op] and report.passed[op] for op in ("getitem", "setitem"))
+    assert not any(b"safeops_" in path.read_bytes() for path in tmp_path.glob("model.*"))
+    for output, case in zip(paddle.utils.flatten(model.concrete_program.outputs), cases):
+        sizes = zip(output.shape, case.expected().shape)
+        assert all(inferred in (-1, size) for inferred, size in sizes), case
+
+    arrays = [array for case in cases for array in case.inputs]
+    assert_results(paddle.jit.load(str(tmp_path / "model"))(*map(paddle.to_tensor, arrays)), cases)
+    assert_results(next(infer(tmp_path / "model", arrays, onednn=False)), cases)
+    # oneDNN gives the last product one axis if it has none.
+    for result, case in zip(next(infer(tmp_path / "model", arrays)), cases):
+        assert_equal(np.atleast_1d(result), np.atleast_1d(case.expected()), case)
+
+    (tmp_path / "inputs").write_bytes(pickle.dumps(arrays))
+    script = """
+        import pathlib, pickle, sys, zlib
+        sys.modules["paddle_safeops"] = None
+        import paddle
+        from support.static import infer
+        arrays = pickle.loads(pathlib.Path("inputs").read_bytes())
+        loaded = [y.numpy() for y in paddle.jit.load("model")(*map(paddle.to_tensor, arrays))]
+        served = next(infer(pathlib.Path("model"), arrays, onednn=False))
+        pathlib.Path("results").write_bytes(pickle.dumps([loaded, served]))
+    """
+    run_python(script, cwd=tmp_path, PYTHONPATH=ROOT / "tests")
+    for results in pickle.loads((tmp_path / "results").read_bytes()):
+        assert_results(results, cases)
