@@ -55,6 +55,23 @@ def _write(name: str, shape: list[int], index: Any, value_shape: list[int] | Non
     return _case(f"{name}, {shape}", forward, _floats(shape), *values)
 
 
+def _each_step(shape: list[int]) -> Case:
+    def forward(w: Any) -> Any:
+        return paddle.stack([w[:, t] for t in range(shape[1])])
+
+    return _case(f"w[:, t] for each t, {shape}", forward, _floats(shape))
+
+
+def _each_row(shape: list[int]) -> Case:
+    def forward(w: Any, value: Any) -> Any:
+        y = w.clone()
+        for row in range(shape[0]):
+            y[row, : row + 1] = value
+        return y
+
+    return _case(f"y[i, :i + 1] = v for each i, {shape}", forward, _floats(shape), _floats([1]))
+
+
 def _fill(shape: list[int], reads_previous: bool = False) -> Case:
     batch, steps, width = shape
 
@@ -106,9 +123,11 @@ def training() -> Iterator[Case]:
     yield _read("w[rows]", small, rows)
     yield _read("w[mask]", small, paddle.to_tensor(_floats(small) > 0))
     yield _read("w[3]", [2048, 1024], 3)
+    yield _each_step([8, 32, 32])
     yield _write("y[1:9] = 0", small, slice(1, 9))
     yield _write("y[1:9] = v", small, slice(1, 9), [8, 64])
     yield _write("y[rows] = v", small, rows, [16, 64])
+    yield _each_row(small)
     yield _fill([8, 32, 32])
     yield _fill([32, 128, 128])
     yield _fill([16, 64, 64], reads_previous=True)
