@@ -107,9 +107,6 @@ class Case:
         has_hidden_one = is_tracked and (self.unknown[1] & (np.array(self.array.shape) == 1)).any()
         return has_hidden_one and not IS_2_6
 
-    def holds_numpy(self):
-        return any(isinstance(each, np.ndarray) for each in (*self.index, self.value))
-
     def trips_onednn(self):
         """It fails above rank 6, and its slice for some negative bounds that stock passes on."""
         entries = self.reference

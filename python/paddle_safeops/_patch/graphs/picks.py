@@ -30,13 +30,14 @@ def read(window: Any, selection: Selection) -> Any:
 
 
 def write(window: Any, selection: Selection, value: Any) -> Any:
-    """A changed copy of the window. ``value`` has the rank of what ``read`` gives."""
+    """A changed copy of the window. ``value`` has at least the rank of what ``read`` gives."""
     order, taken, rank = _picked_first(selection), _taken(selection), len(selection.picked_shape)
     moved = tensors.transpose(window, order)
     rows = _rows(window, selection.terms)
 
-    value = tensors.transpose(value, _result_order(selection))
-    value = tensors.drop_axes(value, _new_axes(selection))
+    extra = range(value.ndim - len(selection.shape))
+    value = tensors.transpose(value, [*extra, *(len(extra) + a for a in _result_order(selection))])
+    value = tensors.drop_axes(value, [*extra, *(len(extra) + a for a in _new_axes(selection))])
     # The value's rows are repeated by number, since 2.6 cannot expand a tensor to no rows.
     sources = paddle.zeros_like(rows)
     if any(size != 1 for size in value.shape[:rank]):

@@ -45,6 +45,8 @@ def setitem(x: Any, indices: Any, values: Any) -> Any:
         indices = spelled_out("setitem", x.ndim, indices)
     elif _is_plain_value(values, x, selection):
         raise stock.is_right()
+    if not (is_tensor(value) or selection.terms):  # Paddle2ONNX needs an axis for each integer
+        value = value.reshape((1,) * (len(selection.shape) - value.ndim) + value.shape)
     return stock.write(x, indices, tensors.cast(_as_tensor(value, x), dtype_name(x)))
 
 
@@ -65,8 +67,8 @@ def _write(x: Any, selection: Selection, value: Any) -> Any:
     if 0 in selection.shape or 0 in value.shape:
         return x
     wide, cuts, value = tensors.widened(x), selection.cuts, _as_tensor(value, x)
-    rank = len(selection.shape)
     if selection.terms:
+        rank = max(value.ndim, len(selection.shape))
         value = picks.write(windows.read(wide, cuts), selection, _fitted(value, rank))
         if all(map(is_whole, cuts)):
             return _commit(x, value)

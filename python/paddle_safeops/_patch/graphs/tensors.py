@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -39,7 +40,12 @@ def sizes(x: Any, axes: Iterable[int] | None = None) -> list[Any]:
 
 
 def product(factors: Sequence[Any]) -> Any:
-    return functools.reduce(operator.mul, factors) if factors else 1
+    known = math.prod(factor for factor in factors if not is_tensor(factor))
+    unknown = [factor for factor in factors if is_tensor(factor)]
+    if not unknown:
+        return known
+    # A Python number would make a scale op, which the Predictor drops after an integer product.
+    return functools.reduce(operator.mul, unknown if known == 1 else [*unknown, scalar(known)])
 
 
 def scalar(value: Any) -> Any:

@@ -118,7 +118,7 @@ def _backward_span(start: Any, stop: Any) -> slice:
 
 def _after(bound: Any) -> Any:
     if is_tensor(bound):
-        return paddle.where(bound == -1, tensors.scalar(stock.MAX_BOUND), bound + 1)
+        return paddle.where(bound == -1, tensors.scalar(stock.MAX_BOUND), bound + tensors.scalar(1))
     return None if bound is None else stock.MAX_BOUND if bound == -1 else bound + 1
 
 
