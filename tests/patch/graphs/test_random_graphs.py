@@ -25,7 +25,9 @@ pytestmark = pytest.mark.usefixtures("patched")
 
 @pytest.fixture(scope="module", params=range(MODELS))
 def cases(request):
-    return [case for case in draw_cases(80, request.param) if not case.meets_a_faulty_kernel()]
+    """The kernel table mends the faulty kernels, but not stock's other ops on empty tensors."""
+    drawn = draw_cases(80, request.param)
+    return [case for case in drawn if not (0 in case.target and case.meets_a_faulty_kernel())]
 
 
 def function_of(cases, folder, with_loss):
@@ -99,6 +101,7 @@ def assert_gradients(cases, mode, tmp_path):
 def test_export(cases, tmp_path):
     # An input that selects nothing may go unused, and Paddle refuses to export that.
     cases = [case for case in cases if 0 not in case.target and not case.trips_onednn()]
+    cases = [case for case in cases if not case.meets_a_faulty_kernel()]  # for plain Paddle
     model = convert(cases, "full graph", tmp_path)
     paddle.jit.save(model, str(tmp_path / "model"))
     report = so.patch_report()

@@ -42,12 +42,12 @@ def is_plain_write(x: Any, index: Any, selection: Selection, value: Any) -> bool
         return False
     if is_tensor(value) and not value.stop_gradient and _is_known_to_repeat(selection):
         return False
-    # Stock moves the picked axes of x to the front, and those of the value only in one case.
+    # Stock moves the indexed axes of x to the front, and those of the value only in one case.
     is_single = value.ndim <= 1 and all(size == 1 for size in value.shape)
-    is_like_window = len(terms) == len(selection.picked_shape) == 1 and (
-        1 < value.ndim == len(selection.window_shape)
+    is_like_slices = len(terms) == len(selection.index_shape) == 1 and (
+        1 < value.ndim == len(selection.sliced_shape)
     )
-    return selection.outer_rank == 0 or is_single or is_like_window
+    return selection.outer_rank == 0 or is_single or is_like_slices
 
 
 def are_plain_cuts(x: Any, cuts: Sequence[Any]) -> bool:
@@ -127,7 +127,7 @@ def _is_plain_term(term: Term, entries: Sequence[Any], selection: Selection) -> 
         return False
     if not term.is_mask:
         return dtype_name(term.array) in _POSITION_DTYPES
-    if shape[0] != selection.window_shape[term.axes.start]:  # stock minds if just one is unknown
+    if shape[0] != selection.sliced_shape[term.axes.start]:  # stock minds if just one is unknown
         return False
     return len(shape) == 1 or len(entries) == 1
 
@@ -177,7 +177,7 @@ def _is_known_to_repeat(selection: Selection) -> bool:
         return False
     columns = []
     for term in selection.terms:
-        size = selection.window_shape[term.axes.start]
+        size = selection.sliced_shape[term.axes.start]
         if size < 0 and term.array.min() < 0 <= term.array.max():
             return True  # for some size
         columns.append(term.array % size if size > 0 else term.array)

@@ -20,35 +20,35 @@ class Term(NamedTuple):
 
     array: Any
     is_mask: bool
-    #: The axes that it takes, in the window.
+    #: The axes that it takes, in the sliced x.
     axes: range
 
 
 @dataclass
 class Selection:
-    """Integers and slices cut a window out of x. Terms pick from that, and None adds axes."""
+    """Integers and slices narrow x. Terms index what is left, and None adds axes."""
 
     #: An integer, 0-D tensor or slice for each axis of x.
     cuts: list[Any] = field(default_factory=list)
     #: With -1 for unknown sizes, as in all shapes here.
-    window_shape: list[int] = field(default_factory=list)
+    sliced_shape: list[int] = field(default_factory=list)
     terms: list[Term] = field(default_factory=list)
     #: The terms' shapes, broadcast together.
-    picked_shape: list[int] = field(default_factory=list)
-    #: The result's axes other than the picked ones: an axis of the window, or None for a new one.
+    index_shape: list[int] = field(default_factory=list)
+    #: The result's axes other than those of the index: an axis of the sliced x, or None for a new one.
     kept: list[int | None] = field(default_factory=list)
-    #: How many of those come before the picked axes.
+    #: How many of those come before the indexed axes.
     outer_rank: int = 0
 
     @property
     def shape(self) -> list[int]:
-        kept = [1 if axis is None else self.window_shape[axis] for axis in self.kept]
-        return [*kept[: self.outer_rank], *self.picked_shape, *kept[self.outer_rank :]]
+        kept = [1 if axis is None else self.sliced_shape[axis] for axis in self.kept]
+        return [*kept[: self.outer_rank], *self.index_shape, *kept[self.outer_rank :]]
 
     @property
     def new_axes(self) -> list[int]:
         """Where None puts axes in the result."""
-        shift = len(self.picked_shape)
+        shift = len(self.index_shape)
         places = (place for place, axis in enumerate(self.kept) if axis is None)
         return [place + shift * (place >= self.outer_rank) for place in places]
 
@@ -62,9 +62,9 @@ def select(op: str, shape: list[int], index: Any) -> Selection:
             selection.kept.append(None)
         elif isinstance(entry, slice):
             cut = _checked_slice(op, entry)
-            selection.kept.append(len(selection.window_shape))
+            selection.kept.append(len(selection.sliced_shape))
             selection.cuts.append(cut)
-            selection.window_shape.append(_length(cut, shape[axis]))
+            selection.sliced_shape.append(_length(cut, shape[axis]))
         elif _is_mask(entry) or (type(entry) is not int and entry.ndim):
             _add_term(op, selection, entry, shape)
         else:
@@ -169,11 +169,11 @@ def _add_term(op: str, selection: Selection, array: Any, shape: list[int]) -> No
 
     together = not selection.terms or selection.outer_rank == len(selection.kept)
     selection.outer_rank = len(selection.kept) if together else 0
-    first = len(selection.window_shape)
+    first = len(selection.sliced_shape)
     selection.terms.append(Term(array, is_mask, range(first, first + len(taken))))
-    selection.picked_shape = _common_shape(op, selection.picked_shape, own)
+    selection.index_shape = _common_shape(op, selection.index_shape, own)
     selection.cuts += [ALL] * len(taken)
-    selection.window_shape += taken
+    selection.sliced_shape += taken
 
 
 def _common_shape(op: str, left: list[int], right: list[int]) -> list[int]:

@@ -10,7 +10,7 @@ import paddle
 from ..._runtime import index_forms, lost_writes, rebinding, source_lines
 from ..._runtime.graph import is_tensor
 from ..._runtime.index_forms import dtype_name
-from . import picks, plain, stock, tensors, windows
+from . import advanced, basic, plain, stock, tensors
 from .selection import Selection, is_whole, select, spelled_out
 
 
@@ -55,9 +55,9 @@ def read(x: Any, selection: Selection) -> Any:
     # Older versions refuse most ops on empty tensors.
     if not stock.TAKES_ANY_BOUNDS and 0 in shape and min(shape) >= 0:
         return tensors.zeros(shape, dtype_name(x))
-    result = windows.read(tensors.widened(x), selection.cuts)
+    result = basic.read(tensors.widened(x), selection.cuts)
     if selection.terms:
-        result = picks.read(result, selection)
+        result = advanced.read(result, selection)
     else:
         result = tensors.insert_axes(result, selection.new_axes)
     return tensors.cast(result, dtype_name(x))
@@ -69,24 +69,24 @@ def _write(x: Any, selection: Selection, value: Any) -> Any:
     wide, cuts, value = tensors.widened(x), selection.cuts, _as_tensor(value, x)
     if selection.terms:
         rank = max(value.ndim, len(selection.shape))
-        value = picks.write(windows.read(wide, cuts), selection, _fitted(value, rank))
+        value = advanced.write(basic.read(wide, cuts), selection, _fitted(value, rank))
         if all(map(is_whole, cuts)):
             return _commit(x, value)
     else:
-        value = _for_window(value, wide, selection)
+        value = _for_slices(value, wide, selection)
     if x.ndim == 0:
         return _commit(x, value)
-    result = windows.write(wide, cuts, value)
+    result = basic.write(wide, cuts, value)
     return result if wide is x and x.ndim <= stock.MAX_RANK else _commit(x, result)
 
 
-def _for_window(value: Any, x: Any, selection: Selection) -> Any:
-    rank, shape = len(selection.shape), selection.window_shape
+def _for_slices(value: Any, x: Any, selection: Selection) -> Any:
+    rank, shape = len(selection.shape), selection.sliced_shape
     if selection.new_axes or value.ndim > rank or x.ndim > stock.MAX_RANK:
         value = tensors.drop_axes(_fitted(value, rank), selection.new_axes)
     if not plain.has_faulty_gradient(value, shape):
         return value
-    full = tensors.sizes(windows.read(x, selection.cuts)) if -1 in shape else shape
+    full = tensors.sizes(basic.read(x, selection.cuts)) if -1 in shape else shape
     return tensors.broadcast(_fitted(value, len(shape)), full)
 
 
@@ -172,6 +172,6 @@ def _lines_up_with_x(x: Any, selection: Selection, value: Any) -> bool:
         return False
     if len(terms[0].axes) != x.ndim or len(shape) > x.ndim or all(size == 1 for size in shape):
         return False
-    if all(size == 1 for size in shape[:-1]):  # so it might also be one number for each pick
+    if all(size == 1 for size in shape[:-1]):  # so it might also be one number for each entry
         return bool(shape[-1] == x.shape[-1] >= 0)
     return all(n in (1, -1, full) or full < 0 for n, full in zip(shape[::-1], x.shape[::-1]))

@@ -16,24 +16,24 @@ from . import stock, tensors
 from .selection import Selection, Term
 
 
-def read(window: Any, selection: Selection) -> Any:
-    terms, order = selection.terms, _picked_first(selection)
-    moved = tensors.transpose(window, order)
+def read(sliced: Any, selection: Selection) -> Any:
+    terms, order = selection.terms, _indexed_first(selection)
+    moved = tensors.transpose(sliced, order)
     if len(terms) == 1 and terms[0].axes:
-        picked = paddle.gather_nd(moved, _coordinates(window, terms[0]))
+        indexed = paddle.gather_nd(moved, _coordinates(sliced, terms[0]))
     else:
-        rows = _rows(window, terms)
+        rows = _rows(sliced, terms)
         table = tensors.merge_leading(moved, _taken(selection))
-        picked = paddle.gather_nd(table, tensors.insert_axes(rows, [rows.ndim]))
-    picked = tensors.insert_axes(picked, _new_axes(selection))
-    return tensors.transpose(picked, np.argsort(_result_order(selection)).tolist())
+        indexed = paddle.gather_nd(table, tensors.insert_axes(rows, [rows.ndim]))
+    indexed = tensors.insert_axes(indexed, _new_axes(selection))
+    return tensors.transpose(indexed, np.argsort(_result_order(selection)).tolist())
 
 
-def write(window: Any, selection: Selection, value: Any) -> Any:
-    """A changed copy of the window. ``value`` has at least the rank of what ``read`` gives."""
-    order, taken, rank = _picked_first(selection), _taken(selection), len(selection.picked_shape)
-    moved = tensors.transpose(window, order)
-    rows = _rows(window, selection.terms)
+def write(sliced: Any, selection: Selection, value: Any) -> Any:
+    """A changed copy of the sliced x. ``value`` has at least the rank of what ``read`` gives."""
+    order, taken, rank = _indexed_first(selection), _taken(selection), len(selection.index_shape)
+    moved = tensors.transpose(sliced, order)
+    rows = _rows(sliced, selection.terms)
 
     extra = range(value.ndim - len(selection.shape))
     value = tensors.transpose(value, [*extra, *(len(extra) + a for a in _result_order(selection))])
@@ -68,42 +68,42 @@ def _taken(selection: Selection) -> int:
     return sum(len(term.axes) for term in selection.terms)
 
 
-def _picked_first(selection: Selection) -> list[int]:
-    """An order for the axes of the window."""
-    picked = [axis for term in selection.terms for axis in term.axes]
-    return picked + [axis for axis in selection.kept if axis is not None]
+def _indexed_first(selection: Selection) -> list[int]:
+    """An order for the axes of the sliced x."""
+    indexed = [axis for term in selection.terms for axis in term.axes]
+    return indexed + [axis for axis in selection.kept if axis is not None]
 
 
 def _result_order(selection: Selection) -> list[int]:
     """Likewise for those of the result."""
-    start, end = selection.outer_rank, selection.outer_rank + len(selection.picked_shape)
+    start, end = selection.outer_rank, selection.outer_rank + len(selection.index_shape)
     return [*range(start, end), *range(start), *range(end, len(selection.shape))]
 
 
 def _new_axes(selection: Selection) -> list[int]:
-    """Their places while the picked axes are first.
+    """Their places while the indexed axes are first.
 
     They are added before the transpose and dropped after it. The other way round, the Predictor
     fuses the two into a oneDNN op that fails for any dtype but float32.
     """
-    first = len(selection.picked_shape)
+    first = len(selection.index_shape)
     return [first + place for place, axis in enumerate(selection.kept) if axis is None]
 
 
-def _rows(window: Any, terms: list[Term]) -> Any:
-    """Each pick's row-major position among the axes that the terms take."""
+def _rows(sliced: Any, terms: list[Term]) -> Any:
+    """Each entry's row-major position among the axes that the terms take."""
     rows = None
     for term in terms:
-        shape = tensors.sizes(window, term.axes) or [1]
+        shape = tensors.sizes(sliced, term.axes) or [1]
         # Looking the number up, rather than computing it, checks each axis on its own.
-        own = paddle.gather_nd(tensors.numbered(shape), _coordinates(window, term))
+        own = paddle.gather_nd(tensors.numbered(shape), _coordinates(sliced, term))
         rows = own if rows is None else rows * tensors.scalar(tensors.product(shape)) + own
     assert rows is not None
     rows.stop_gradient = True
     return rows
 
 
-def _coordinates(window: Any, term: Term) -> Any:
+def _coordinates(sliced: Any, term: Term) -> Any:
     """An index for gather_nd."""
     array = term.array
     if term.is_mask:
@@ -114,7 +114,7 @@ def _coordinates(window: Any, term: Term) -> Any:
     else:
         positions = array if is_tensor(array) else tensors.constant(array.astype("int64"))
         if is_tensor(array) or (array < 0).any():
-            positions = tensors.from_the_start(positions, *tensors.sizes(window, term.axes))
+            positions = tensors.from_the_start(positions, *tensors.sizes(sliced, term.axes))
         coordinates = tensors.insert_axes(positions, [positions.ndim])
     coordinates.stop_gradient = True
     return coordinates

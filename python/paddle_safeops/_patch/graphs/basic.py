@@ -8,7 +8,7 @@ from typing import Any
 import paddle
 
 from ..._runtime.graph import is_tensor
-from . import picks, plain, stock, tensors
+from . import advanced, plain, stock, tensors
 from .selection import ALL, bounds, holds_tensor, is_whole
 
 
@@ -149,4 +149,4 @@ def _write_by_positions(x: Any, cuts: Sequence[Any], axes: Sequence[int], value:
     axis = axes[0]
     positions = _positions(x, axis, cuts[axis])
     part = _write_by_positions(paddle.gather(x, positions, axis), cuts, axes[1:], value)
-    return picks.replace(x, axis, positions, part, tensors.numbered(tensors.sizes(positions)))
+    return advanced.replace(x, axis, positions, part, tensors.numbered(tensors.sizes(positions)))
