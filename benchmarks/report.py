@@ -59,7 +59,7 @@ TARGETS = {
     "training": Target(1.5, each=1),
     "graphs": Target(None, each=0.95),
 }
-#: Families that stand for what the patch costs a script: timed beside Paddle alone, in the default setting.
+#: What the patch costs a script. These are timed beside Paddle alone, in the default setting.
 CALL_COSTS = {"tiny", "training", "graphs"}
 #: For the copies, the most that ours may take, as a multiple of a plain copy's time.
 COPY_TARGET = 1.25

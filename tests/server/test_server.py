@@ -25,7 +25,7 @@ def library(tmp_path_factory):
 
 
 def compile_server(path, *flags):
-    """A wheel's libpaddle.so stands in for the inference library. It never calls its Python part."""
+    """A wheel's libpaddle.so stands in for the inference library. Its Python part is not called."""
     run(
         *("g++", "-std=c++17", ROOT / "examples/server/serve.cc", f"-I{HERE / 'stand_in'}"),
         *("-o", path, f"-L{PADDLE / 'base'}", "-l:libpaddle.so", *flags),

@@ -51,7 +51,7 @@ def ensure_library() -> Path:
 
 @contextlib.contextmanager
 def locked_entry() -> Iterator[Path]:
-    """The cache's folder for a build here and now, which no other process may build in meanwhile."""
+    """The cache's folder for a build here and now. No other process builds in it meanwhile."""
     from filelock import FileLock
 
     from .compiler import BuildError, require_tools

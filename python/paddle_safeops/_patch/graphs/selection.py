@@ -35,7 +35,7 @@ class Selection:
     terms: list[Term] = field(default_factory=list)
     #: The terms' shapes, broadcast together.
     index_shape: list[int] = field(default_factory=list)
-    #: The result's axes other than those of the index: an axis of the sliced x, or None for a new one.
+    #: The result's other axes: each an axis of the sliced x, or None for a new one.
     kept: list[int | None] = field(default_factory=list)
     #: How many of those come before the indexed axes.
     outer_rank: int = 0
