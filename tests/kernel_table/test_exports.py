@@ -173,3 +173,33 @@ def test_to_static_trains_through_the_table():
     paddle.jit.to_static(loss, full_graph=True)(x, paddle.to_tensor([-1, 0, 2])).backward()
     assert_same(x.grad.numpy(), np.float32([[0, 2], [0, 0], [0, 20]]))
     assert {"gather", "gather_grad", "slice", "slice_grad"} <= set(so.patch_report().kernels)
+
+
+def write_in_a_loop(x):
+    y = x * 1
+    for row in range(paddle.shape(x)[0]):
+        y[row] = x[row] * 2
+    return y
+
+
+@each_way
+def test_writes_inside_control_flow(run, tmp_path):
+    """Their outputs start with the storage of a placeholder."""
+    prefix = export(Function(write_in_a_loop), tmp_path / "model", ([None, 4], "float32"))
+    so.patch()
+    assert_same(run(prefix, [arange(3, 4)])[0], 2 * arange(3, 4))
+    assert any(name.startswith("set_value") for name in so.patch_report().kernels)
+
+
+def test_the_older_kind_of_graph():
+    code = """
+        import numpy as np, paddle, paddle_safeops as so
+        so.patch()
+        paddle.enable_static()
+        x, row = paddle.static.data("x", [3]), paddle.static.data("row", [], "int64")
+        y = paddle.static.setitem(x, row, 0.0)
+        feed = {"x": np.ones(3, "float32"), "row": np.array(1)}
+        assert paddle.static.Executor().run(feed=feed, fetch_list=[y])[0].tolist() == [1, 0, 1]
+        assert so.patch_report().kernels
+    """
+    run_python(code, FLAGS_enable_pir_api=0)

@@ -112,6 +112,18 @@ CASES = {
         lambda x, i: x[tuple(i)],
         [X, N([2, 0, 4])],
     ),
+    "gather_nd without coordinates": (
+        "gather_nd",
+        paddle.gather_nd,
+        lambda x, i: np.stack([x, x]),
+        [X, np.zeros([2, 0], "int64")],
+    ),
+    "index_put by a mask that is never set": (
+        "index_put",
+        put(False),
+        lambda x, value, mask: x,
+        [X, (2,), np.zeros(X, bool)],
+    ),
     "index_put": (
         "index_put",
         put(False),

@@ -138,11 +138,12 @@ SINCE_3_3 = {
     "setitem": ["x[x > 2] = T([7.0, 8.0]); x"],
 }
 ON_2_6 = {
+    "slice": ["paddle.slice(m, [0], T([1.0]), T([2.0]))"],
     "setitem": [
         "x[x > 2] = x * 2; x",
         "m[m % 3 == 0] = -A(4); m",
         "x[x.numpy() > 2, ...] = -x.numpy(); x",
-    ]
+    ],
 }
 TABLES = [ALWAYS, SINCE_3_3 if VERSION >= (3, 3) else ON_2_6 if VERSION < (3, 0) else {}]
 

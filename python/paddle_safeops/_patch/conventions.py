@@ -34,6 +34,8 @@ def nonzero(x: Tensor, as_tuple: bool = False, **options: Any) -> Any:
 
 
 def slice_(input: Tensor, axes: Any, starts: Any, ends: Any) -> Tensor:
+    if _IS_2_6:
+        starts, ends = _truncated(starts), _truncated(ends)
     return native.slice(input, axes, _listed(starts), _listed(ends))
 
 
@@ -134,6 +136,12 @@ def nms(
 
 def _listed(integers: Any) -> Any:
     return [integers] if isinstance(integers, numbers.Integral) else integers
+
+
+def _truncated(bounds: Any) -> Any:
+    """The slice of 2.6 also takes a tensor of floats."""
+    is_float = isinstance(bounds, Tensor) and bounds.is_floating_point()
+    return bounds.astype("int64") if is_float else bounds
 
 
 def _end_on_2_6(end: int, step: int) -> int:

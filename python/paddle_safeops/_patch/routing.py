@@ -10,6 +10,7 @@ from paddle import Tensor
 
 from .._runtime.errors import DeviceMismatchError
 from .._runtime.library import native
+from .._runtime.requirements import paddle_is_before
 from . import devices, report
 from .conventions import StockOnly
 from .families import Op
@@ -52,10 +53,11 @@ def route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _graph_route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
-    counts = report.counts[op.name]
+    counts, is_2_6 = report.counts[op.name], paddle_is_before(3, 0)
 
     def build(*arguments: Any, **options: Any) -> Any:
-        if op.in_graph:
+        # Paddle 3 builds many of the ops that the lowering needs only in PIR.
+        if op.in_graph and (is_2_6 or paddle.framework.in_pir_mode()):
             try:
                 result = op.in_graph(*arguments, **options)
             except StockOnly:

@@ -58,7 +58,10 @@ void* KernelCall::result(DType dtype, const Dims& shape, int64_t) {
 
 View KernelCall::copy_into(Output output, const View& x) {
   const Tensor tensor = borrowed(*output);
-  if (!x.empty() && tensor.initialized() && tensor.data() == x.data) return x;
+  // An output may still have the smaller storage of an earlier run, for which data() throws.
+  const auto [offset, capacity] = placement_of(tensor);
+  const bool has_room = !x.empty() && capacity - offset >= x.count() * x.width();
+  if (has_room && glue::shape_of(tensor) == x.shape && tensor.data() == x.data) return x;
   const View copy = into(output).result(x.dtype, x.shape);
   device().copy(x, copy);
   return copy;

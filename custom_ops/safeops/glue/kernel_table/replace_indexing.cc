@@ -1,8 +1,10 @@
 // The kernels that graphs use for advanced indexing, and those of their gradients: nonzero,
 // masked_select, the gathers and index_put. Each is x[index] or x[index] = value for some index.
 #include "safeops/glue/kernel_table/replacement.h"
+#include "safeops/ops/indexing/advanced_index.h"
 #include "safeops/ops/indexing/subscript_grad.h"
 #include "safeops/ops/nonzero/nonzero.h"
+#include "safeops/ops/strided/reads_grad.h"
 
 namespace safeops::glue::kernel_table {
 namespace {
@@ -47,7 +49,7 @@ Index along_axis(KernelCall& call, Input index, int64_t axis, const Dims& x_shap
 Index by_coordinates(KernelCall& call, Input index) {
   const View rows = positions_in(call, index);
   const int last = rows.rank() - 1;
-  if (last < 0 || rows.shape[last] == 0) throw LeaveToStock{};  // which repeats all of x
+  if (last < 0) throw LeaveToStock{};
   Index result;
   for (int64_t i = 0; i < rows.shape[last]; ++i) {
     View column = rows.axes(0, last);
@@ -99,13 +101,27 @@ void gather_grad(KernelCall& call, Input x, Input index, Input out_grad, const p
   index_select_grad(call, x, index, out_grad, axis.to<int>(), x_grad);
 }
 
+// Rows of no coordinates each select all of x.
+bool has_no_coordinates(Input index) {
+  const Dims shape = shape_of(index);
+  return shape.size() > 0 && shape.back() == 0;
+}
+
 void gather_nd(KernelCall& call, Input x, Input index, Output out) {
   const View source = call.input(x, "x");
-  read(call, source, by_coordinates(call, index), out);
+  if (!has_no_coordinates(index)) return read(call, source, by_coordinates(call, index), out);
+  const Dims rows = shape_of(index);
+  Dims shape(rows.begin(), rows.end() - 1);
+  for (const int64_t size : source.shape) shape.push_back(size);
+  broadcast_read(call.into(out), source, shape);
 }
 
 void gather_nd_grad(KernelCall& call, Input, Input index, Input out_grad, Output x_grad) {
-  read_gradient(call, out_grad, by_coordinates(call, index), x_grad);
+  if (!has_no_coordinates(index)) {
+    return read_gradient(call, out_grad, by_coordinates(call, index), x_grad);
+  }
+  const View grad = call.input(out_grad, "the gradient");
+  broadcast_read_grad(call.into(x_grad), grad, shape_of(*x_grad));
 }
 
 Index of_arrays(KernelCall& call, const Inputs& arrays) {
@@ -114,17 +130,25 @@ Index of_arrays(KernelCall& call, const Inputs& arrays) {
   return index;
 }
 
-// As in stock, the value need not fit if x or an array of the index is empty.
-bool writes_nothing(const View& x, const Index& index) {
-  const auto is_empty = [](const View& array) { return array.empty(); };
-  return x.empty() || std::any_of(index.arrays.begin(), index.arrays.end(), is_empty);
+// As in stock, the value need not fit if x is empty or the index selects nothing.
+bool writes_nothing(KernelCall& call, const View& x, const Index& index, const Dims& value_shape) {
+  if (x.empty()) return true;
+  bool has_mask = false;
+  for (const View& array : index.arrays) {
+    if (array.empty()) return true;
+    has_mask |= array.dtype == DType::kBool;
+  }
+  // A single value fits anyway, which spares the count.
+  if (!has_mask || element_count(value_shape) == 1) return false;
+  const Selection selection = select(x.layout(), index);
+  return AdvancedIndex(call.device(), x, selection).shape().contains(0);
 }
 
 void index_put(KernelCall& call, Input x, const Inputs& indices, Input value, bool accumulate,
                Output out) {
   const View source = call.input(x, "x"), values = call.input(value, "value");
   const Index index = of_arrays(call, indices);
-  if (writes_nothing(source, index)) return void(call.copy_into(out, source));
+  if (writes_nothing(call, source, index, values.shape)) return void(call.copy_into(out, source));
   if (accumulate && !can_add_at(source.dtype)) {
     getitem(call.into(nullptr), source, index);  // which checks the positions, as stock does not
     throw LeaveToStock{};
@@ -137,7 +161,7 @@ void index_put_grad(KernelCall& call, Input, const Inputs& indices, Input value,
   const View grad = call.input(out_grad, "the gradient");
   const Index index = of_arrays(call, indices);
   const Dims value_shape = shape_of(value);
-  const bool is_idle = writes_nothing(grad, index);
+  const bool is_idle = writes_nothing(call, grad, index, value_shape);
   // The value's comes first, since that of x may take the place of `grad`.
   if (value_grad && is_idle) {
     call.device().zeroed(call.into(value_grad).result(grad.dtype, value_shape));
