@@ -1,10 +1,11 @@
 """The Python blocks of each page run, from top to bottom, in a fresh process."""
 
 import re
+import sys
 
 import pytest
 
-from support.processes import ROOT, run_python
+from support.processes import ROOT, run
 
 # It builds an op, which tests/install/test_headers.py does.
 RUN_ELSEWHERE = {"writing-ops.md"}
@@ -18,7 +19,9 @@ PAGES = {
 @pytest.mark.parametrize("page", sorted(PAGES.keys() - RUN_ELSEWHERE))
 def test_examples(page, tmp_path):
     preamble = "import zlib"  # loaded after Paddle 2.6.2, it crashes
-    run_python("\n".join([preamble, *PAGES[page]]), cwd=tmp_path, PADDLE_EXTENSION_DIR=tmp_path)
+    script = tmp_path / "page.py"  # to_static reads the source
+    script.write_text("\n".join([preamble, *PAGES[page]]))
+    run(sys.executable, "-W", "ignore", script, cwd=tmp_path, PADDLE_EXTENSION_DIR=tmp_path)
 
 
 def test_links_lead_somewhere():

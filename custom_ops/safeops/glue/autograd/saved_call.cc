@@ -95,7 +95,7 @@ Tensor zeros_like(const Description& like) {
 Description Description::of(const Tensor& tensor) {
   View view = view_of(tensor, "a tensor");
   view.data = nullptr;
-  return {view, placement_of(tensor), compute_place(tensor), tensor.layout()};
+  return {view, placement_of(tensor), compute_place(tensor)};
 }
 
 const SavedCall::Value* SavedCall::find(const char* name) const {
@@ -162,7 +162,7 @@ Tensor LinearMap::operator()(const Tensor& incoming, bool may_overwrite) const {
   }
   Tensor result = Replay(*call).run(*this, from.view.shape, incoming, may_overwrite);
   if (to.place != call->result.place) result = copy_of(result, to.view.dtype, to.place);
-  if (to.format == phi::DataLayout::NHWC) set_data_format(result, to.format);
+  if (to.is_nhwc_leaf) set_data_format(result, phi::DataLayout::NHWC);
   return result;
 }
 

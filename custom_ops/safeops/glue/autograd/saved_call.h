@@ -17,7 +17,8 @@ class SavedCall {
     View view;
     Placement placement;
     phi::Place place;
-    phi::DataLayout format;  // NCHW or NHWC, by which layout autotuning shows its axes
+    // A leaf that layout autotuning stores as NHWC needs a gradient that is tagged alike.
+    bool is_nhwc_leaf = false;
 
     static Description of(const Tensor& tensor);
   };

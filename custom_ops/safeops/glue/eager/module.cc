@@ -265,7 +265,9 @@ void define_settings(py::module_& module) {
 
 PYBIND11_MODULE(SAFEOPS_MODULE, module) {
   using namespace safeops::glue;
-  py::module_ eager = module.def_submodule("_eager");
+  // Not a submodule, which a second copy of this library with the same name would share.
+  auto eager = py::reinterpret_steal<py::module_>(PyModule_New("_eager"));
+  module.attr("_eager") = eager;
   // This and one of the use_*_autograd functions must be called before any other.
   eager.def("connect", [](py::tuple error_classes, py::object index_forms) {
     python_side = {error_classes.release(), index_forms.release()};

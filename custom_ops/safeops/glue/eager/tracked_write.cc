@@ -73,7 +73,9 @@ void require_writable(const Layout& view, const Layout& base) {
 void record_as_view(Tensor& view, const Tensor& base) {
   static const Op& op = find_op("as_strided");
   const auto saved = std::make_shared<SavedCall>(op);
-  saved->save("x", Description::of(base));
+  Description x = Description::of(base);
+  x.is_nhwc_leaf = base.layout() == phi::DataLayout::NHWC && autograd->is_leaf(base);
+  saved->save("x", x);
   saved->save_layout_of(view);
   saved->result = Description::of(view);
   autograd->record(view, {{&base, {saved, 0}}});
