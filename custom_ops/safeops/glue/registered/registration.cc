@@ -52,6 +52,18 @@ std::string argument_of_input(const std::string& input) {
   return name;
 }
 
+// An op's records lie in a vector, but cannot be indexed: in a Paddle built with TensorRT each is
+// larger than the header says. So their size is measured on an op that is known to have two.
+const paddle::OpMetaInfo& signature_of(const char* name, Order order) {
+  const auto bytes_of = [](const char* op) {
+    const auto& records = paddle::OpMetaInfoMap::Instance().GetMap().at(std::string(kPrefix) + op);
+    const auto* const first = reinterpret_cast<const char*>(records.data());
+    return std::string_view(first, reinterpret_cast<const char*>(records.end().base()) - first);
+  };
+  const size_t offset = bytes_of("nonzero").size() / 2 * static_cast<size_t>(order);
+  return *reinterpret_cast<const paddle::OpMetaInfo*>(&bytes_of(name).at(offset));
+}
+
 void assign_outputs(paddle::CustomOpKernelContext& context, const Tensors& results) {
   const std::vector<Tensor*>& outputs = *context.AllMutablePlainOutput();
   require(outputs.size() == results.size(), "expected ", outputs.size(), " results, got ",
@@ -163,8 +175,7 @@ class RegisteredCall final : public OpCall, private Call {
 
 Kernel::Kernel(Order order, const char* name, const char* op)
     : order_(order), name_(name), op_(find_op(op ? op : name)) {
-  const auto& records = paddle::OpMetaInfoMap::Instance().GetMap().at(std::string(kPrefix) + name);
-  const paddle::OpMetaInfo& signature = records.at(static_cast<size_t>(order));
+  const paddle::OpMetaInfo& signature = signature_of(name, order);
   for (const std::string& input : paddle::OpMetaInfoHelper::GetInputs(signature)) {
     inputs_.push_back(argument_of_input(input));
   }
