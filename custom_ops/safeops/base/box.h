@@ -78,8 +78,9 @@ struct NmsRule {
   T threshold;  // infinity keeps every box
   T eta = 1, pixel = 0;
 
-  // Whether any box can be suppressed. If not, kernels skip the IoU tests.
-  bool compares() const { return threshold < std::numeric_limits<T>::infinity(); }
+  // Whether any box can be suppressed. If not, kernels skip the IoU tests. Rounding never takes an
+  // IoU above 1.
+  bool compares() const { return threshold < (eta < 1 ? std::numeric_limits<T>::infinity() : 1); }
 
   // Returns the threshold that applies after one more box is kept.
   SAFEOPS_HD T adapt(T current) const {

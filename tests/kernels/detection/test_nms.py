@@ -104,6 +104,15 @@ def _at_the_limit_of_reach(boxes, rng):
     return pairs.reshape(-1, 4)
 
 
+def _in_clusters(boxes, rng, count):
+    return boxes + 1e5 * rng.integers(0, count, (len(boxes), 1))
+
+
+def _scattered_and_then_dense(boxes, rng):
+    first = np.arange(len(boxes))[:, None] < 1100
+    return boxes + first * np.tile(rng.random((len(boxes), 2)) * 1e6, 2)
+
+
 #: Where a search among nearby boxes could miss one.
 LAYOUTS = {
     "outliers": _with_outliers,
@@ -113,6 +122,10 @@ LAYOUTS = {
     "areas_underflow": lambda boxes, rng: boxes * 1e-24,
     "areas_overflow": lambda boxes, rng: boxes * 1e17,
     "inverted": lambda boxes, rng: np.where(rng.random((len(boxes), 1)) < 0.3, -boxes, boxes),
+    "two_clusters": functools.partial(_in_clusters, count=2),
+    "twelve_clusters": functools.partial(_in_clusters, count=12),
+    "scattered_and_then_dense": _scattered_and_then_dense,
+    "padded": lambda boxes, rng: boxes * (rng.random((len(boxes), 1)) < 0.5),
     "every_scale": lambda boxes, rng: boxes * 10.0 ** rng.integers(-2, 3, (len(boxes), 1)),
 }
 

@@ -17,6 +17,11 @@ constexpr int64_t kFirstFit = 64, kGrowth = 4;
 constexpr int64_t kFirstLayers = 1024;  // fewer boxes do not repay searching several layers
 constexpr int64_t kBoxesPerCell = 6;    // at least, right after a fit
 constexpr int kSamples = 16;
+// A fit has failed if it leaves more than this many pairs in a bucket for each box.
+constexpr int64_t kCrowded = 16;
+// The steps of a hashed grid, which spread any line or patch of cells evenly over the buckets: 2^32
+// over the plastic number, and over its square.
+constexpr uint32_t kColumnHash = 0xc13fa9a9, kRowHash = 0x91e10da5;
 
 template <class T>
 using Limits = std::numeric_limits<T>;
@@ -68,13 +73,21 @@ struct Spread {
 // poor fit costs only time.
 template <class T>
 int GreedyNms<T>::Axis::cell_of(T centre) const {
-  return static_cast<int>(lesser(greater(T{0}, (centre - origin) * cells_per_unit), T(cells - 1)));
+  constexpr T kFarthest = 1 << 29;
+  return static_cast<int>(
+      lesser(greater(-kFarthest, (centre - origin) * cells_per_unit), kFarthest));
+}
+
+template <class T>
+uint32_t GreedyNms<T>::Grid::bucket_of(int column, int row) const {
+  const uint32_t place = uint32_t(column) * x.step + uint32_t(row) * y.step;
+  return first_bucket + static_cast<uint32_t>(uint64_t{place} * buckets >> 32);
 }
 
 // The cells that can hold the centre of a box that suppresses one with this side.
 template <class T>
 Interval<int> GreedyNms<T>::Axis::cells_in_reach(T low, T high, T pixel, T reach_per_side) const {
-  if (cells == 1) return {0, 0};
+  if (cells_per_unit == 0) return {0, 0};
   const T side = high - low + pixel, middle = centre(low, high);
   const T touching = (side + longest) * T(0.501);
   const T rounding = std::abs(middle) * (4 * Limits<T>::epsilon()) + Limits<T>::min();
@@ -94,17 +107,16 @@ GreedyNms<T>::GreedyNms(Device& device, int64_t capacity, const NmsRule<T>& rule
 
 template <class T>
 int64_t GreedyNms<T>::most_groups(int64_t capacity) {
-  int64_t cells = 1;
-  for (int64_t size = kFirstFit; size < capacity; size *= kGrowth)
-    cells = size / kBoxesPerCell + kLayers;
-  return cells + capacity / kGroupSize;
+  const int64_t buckets = capacity > kFirstFit ? capacity / kBoxesPerCell + kLayers : 1;
+  return buckets + capacity / kGroupSize;
 }
 
 template <class T>
 void GreedyNms<T>::clear() {
   size_ = 0;
-  // Under a negative threshold even boxes far apart suppress each other, so one cell holds all.
-  refit_size_ = rule_.threshold >= 0 ? kFirstFit : -1;
+  // Under a negative threshold even boxes far apart suppress each other, so one bucket holds all.
+  refit_size_ = rule_.threshold >= 0 ? kFirstFit : INT64_MAX;
+  refit_pairs_ = INT64_MAX;
   set_threshold(rule_.threshold);
   layers_ = 1;
   grids_[0] = {};
@@ -129,13 +141,13 @@ uint64_t GreedyNms<T>::add_candidates(const Box<T>* boxes, int64_t count) {
   dispatch([&](auto) {
     for (int64_t i = 0; i < count && !full(); ++i) {
       if (rule_.compares()) {
-        if (size_ == refit_size_) fit_grids();
+        if (indexed_ >= refit_size_ || pairs_ >= refit_pairs_) fit_grids();
         // Suppressed boxes are skipped in a loop of their own, which stores nothing and so keeps
         // the grid in registers.
-        while (suppresses(boxes[i])) {
+        while (!is_inert(boxes[i]) && suppresses(boxes[i])) {
           if (++i == count) return;
         }
-        insert(boxes[i]);
+        if (!is_inert(boxes[i])) insert(boxes[i]);
         if (rule_.adapt(threshold_) != threshold_) set_threshold(rule_.adapt(threshold_));
       }
       boxes_[size_++] = boxes[i];
@@ -145,10 +157,20 @@ uint64_t GreedyNms<T>::add_candidates(const Box<T>* boxes, int64_t count) {
   return kept;
 }
 
+// Whether the box can neither suppress nor be suppressed, like the zero boxes that pad a batch. Its
+// IoU with any other is NaN, or it is 0 and the threshold is not negative. Any number of these may
+// lie in one place, so they stay out of the grids.
+template <class T>
+bool GreedyNms<T>::is_inert(const Box<T>& box) const {
+  const T box_area = area(box, rule_.pixel);
+  if (rule_.threshold < 0) return box_area != box_area;
+  return !(box.x1 <= box.x2 && box.y1 <= box.y2 && box_area > 0 && box_area <= Limits<T>::max());
+}
+
 template <class T>
 bool GreedyNms<T>::suppresses(const Box<T>& box) const {
   const T pixel = rule_.pixel, box_area = area(box, pixel);
-  if (size_ < kFirstFit) return chain_suppresses(0, box, box_area);
+  if (indexed_ < kFirstFit) return chain_suppresses(0, box, box_area);
 
   // If an area nearly underflows, its IoU is too inexact for the bounds to hold. The search is then
   // limited only by the need for the boxes to touch.
@@ -161,11 +183,15 @@ bool GreedyNms<T>::suppresses(const Box<T>& box) const {
     const Grid& grid = grids_[(first + step) & (layers_ - 1)];
     const Interval<int> columns = grid.x.cells_in_reach(box.x1, box.x2, pixel, reach_per_side);
     const Interval<int> rows = grid.y.cells_in_reach(box.y1, box.y2, pixel, reach_per_side);
+    if (int64_t{rows.high - rows.low + 1} * (columns.high - columns.low + 1) >= grid.buckets) {
+      for (uint32_t i = 0; i < grid.buckets; ++i) {
+        if (chain_suppresses(grid.first_bucket + i, box, box_area)) return true;
+      }
+      continue;
+    }
     for (int row = rows.low; row <= rows.high; ++row) {
       for (int column = columns.low; column <= columns.high; ++column) {
-        if (chain_suppresses(grid.first_cell + row * grid.x.cells + column, box, box_area)) {
-          return true;
-        }
+        if (chain_suppresses(grid.bucket_of(column, row), box, box_area)) return true;
       }
     }
   }
@@ -173,9 +199,9 @@ bool GreedyNms<T>::suppresses(const Box<T>& box) const {
 }
 
 template <class T>
-bool GreedyNms<T>::chain_suppresses(uint32_t cell, const Box<T>& box, T box_area) const {
+bool GreedyNms<T>::chain_suppresses(uint32_t bucket, const Box<T>& box, T box_area) const {
   const T pixel = rule_.pixel, threshold = threshold_;
-  uint32_t number = cell;
+  uint32_t number = bucket;
   do {
     const Group& group = groups_[number];
     Word<sizeof(T)> any = 0;
@@ -210,16 +236,18 @@ template <class T>
 void GreedyNms<T>::insert(const Box<T>& box) {
   const T box_area = area(box, rule_.pixel);
   Grid& grid = grids_[layer_of(box_area)];
-  Link& cell = links_[grid.first_cell + grid.y.cell_of(centre(box.y1, box.y2)) * grid.x.cells +
-                      grid.x.cell_of(centre(box.x1, box.x2))];
-  if (cell.used == kGroupSize) {
-    links_[cell.last].next = group_count_;
-    cell.last = group_count_;
-    cell.used = 0;
+  Link& bucket = links_[grid.bucket_of(grid.x.cell_of(centre(box.x1, box.x2)),
+                                       grid.y.cell_of(centre(box.y1, box.y2)))];
+  const uint32_t slot = bucket.size % kGroupSize;
+  if (slot == 0 && bucket.size > 0) {
+    links_[bucket.last].next = group_count_;
+    bucket.last = group_count_;
     open_group();
   }
-  Group& group = groups_[cell.last];
-  const uint32_t slot = cell.used++;
+  ++indexed_;
+  pairs_ += bucket.size;
+  grid.pairs += bucket.size++;
+  Group& group = groups_[bucket.last];
   group.x1[slot] = box.x1;
   group.y1[slot] = box.y1;
   group.x2[slot] = box.x2;
@@ -232,48 +260,89 @@ void GreedyNms<T>::insert(const Box<T>& box) {
 template <class T>
 void GreedyNms<T>::Grid::fit(const Box<T>* samples, int64_t boxes, T reach_per_side) {
   const Spread across(samples, &Box<T>::x1, &Box<T>::x2), down(samples, &Box<T>::y1, &Box<T>::y2);
-  // A float holds each cell number exactly.
-  const auto most = static_cast<int>(lesser<int64_t>(boxes / kBoxesPerCell, 1 << 24));
+  const auto most = static_cast<int>(boxes / kBoxesPerCell);
   const double columns = across.useful_cells(reach_per_side);
   const double rows = down.useful_cells(reach_per_side);
   const double shrink = lesser(std::sqrt(most / (columns * rows)), 1.0);
 
-  const auto axis = [](const Spread& spread, double wanted, int room) {
+  const auto divide = [](Axis& axis, const Spread& spread, double wanted, int room) {
     const int cells = std::clamp(static_cast<int>(wanted + 0.5), 1, room);
     const auto origin = static_cast<T>(spread.low), scale = static_cast<T>(cells / spread.length);
-    return std::isfinite(origin) && std::isnormal(scale) ? Axis{origin, scale, cells} : Axis{};
+    if (cells == 1 || !std::isfinite(origin) || !std::isnormal(scale)) return 1;
+    axis = {origin, scale};
+    return cells;
   };
-  x = axis(across, columns * shrink, most);
-  y = axis(down, rows, most / x.cells);
+  const int x_cells = divide(x, across, columns * shrink, most);
+  buckets = x_cells * divide(y, down, rows, most / x_cells);
+  // Row by row. With a single bucket the steps wrap around to 0.
+  x.step = static_cast<uint32_t>(ceil_div(int64_t{1} << 32, buckets));
+  y.step = static_cast<uint32_t>(ceil_div(int64_t{x_cells} << 32, buckets));
+}
+
+// Makes the cells twice as wide as a box's reach, unless they are not much larger than that.
+// Returns whether it did.
+template <class T>
+bool GreedyNms<T>::Grid::hash_finely(const Box<T>* samples, int64_t boxes, T reach_per_side) {
+  const Spread across(samples, &Box<T>::x1, &Box<T>::x2), down(samples, &Box<T>::y1, &Box<T>::y2);
+  const auto axis = [&](const Spread& spread, uint32_t step) {
+    const auto origin = static_cast<T>(spread.low);
+    const auto scale = static_cast<T>(0.5 / (spread.side * reach_per_side));
+    return Axis{std::isfinite(origin) ? origin : 0, std::isnormal(scale) ? scale : 0, step};
+  };
+  const Axis fine_x = axis(across, kColumnHash), fine_y = axis(down, kRowHash);
+  if (fine_x.cells_per_unit <= 2 * x.cells_per_unit &&
+      fine_y.cells_per_unit <= 2 * y.cells_per_unit) {
+    return false;
+  }
+  x = fine_x;
+  y = fine_y;
+  buckets = static_cast<uint32_t>(boxes / kBoxesPerCell);
+  return true;
 }
 
 template <class T>
 __attribute__((noinline)) void GreedyNms<T>::fit_grids() {
-  layers_ = size_ >= kFirstLayers ? kLayers : 1;
+  layers_ = indexed_ >= kFirstLayers ? kLayers : 1;
   const auto layer = [this](int64_t i) { return layer_of(area(boxes_[i], rule_.pixel)); };
   int64_t sizes[kLayers] = {}, seen[kLayers] = {}, taken[kLayers] = {};
-  for (int64_t i = 0; i < size_; ++i) ++sizes[layer(i)];
+  for (int64_t i = 0; i < size_; ++i) sizes[layer(i)] += !is_inert(boxes_[i]);
   Box<T> samples[kLayers][kSamples];
   for (int64_t i = 0; i < size_; ++i) {
+    if (is_inert(boxes_[i])) continue;
     const uint32_t l = layer(i);
     if (seen[l]++ * kSamples >= taken[l] * sizes[l]) samples[l][taken[l]++] = boxes_[i];
   }
+  const T reach = lesser(reach_per_side_, T{1});
   for (uint32_t l = 0; l < layers_; ++l) {
     grids_[l] = {};
-    if (taken[l] == kSamples) grids_[l].fit(samples[l], sizes[l], lesser(reach_per_side_, T{1}));
+    if (taken[l] == kSamples) grids_[l].fit(samples[l], sizes[l], reach);
   }
-  refit_size_ *= kGrowth;
   rebuild();
+
+  bool has_changed = false;
+  for (uint32_t l = 0; l < layers_; ++l) {
+    const bool is_crowded = grids_[l].pairs > kCrowded * sizes[l];
+    has_changed |= is_crowded && grids_[l].hash_finely(samples[l], sizes[l], reach);
+  }
+  if (has_changed) rebuild();
+  // If the boxes go on as they began, their pairs grow with the square of their number.
+  refit_size_ = indexed_ * kGrowth;
+  const int64_t expected = lesser(pairs_, INT64_MAX / 64) * kGrowth * kGrowth;
+  refit_pairs_ = 2 * greater(expected, kCrowded * refit_size_);
 }
 
 template <class T>
 void GreedyNms<T>::rebuild() {
   group_count_ = 0;
+  indexed_ = pairs_ = 0;
   for (uint32_t l = 0; l < layers_; ++l) {
-    grids_[l].first_cell = group_count_;
-    for (int cell = 0; cell < grids_[l].x.cells * grids_[l].y.cells; ++cell) open_group();
+    grids_[l].first_bucket = group_count_;
+    grids_[l].pairs = 0;
+    for (uint32_t i = 0; i < grids_[l].buckets; ++i) open_group();
   }
-  for (int64_t i = 0; i < size_; ++i) insert(boxes_[i]);
+  for (int64_t i = 0; i < size_; ++i) {
+    if (!is_inert(boxes_[i])) insert(boxes_[i]);
+  }
 }
 
 template class GreedyNms<float>;

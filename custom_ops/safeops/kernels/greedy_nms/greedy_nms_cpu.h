@@ -13,7 +13,11 @@ namespace safeops::cpu {
 // Two boxes with a high IoU have similar areas and close centres. So kept boxes are binned by area
 // into layers, and by centre into the cells of each layer's grid. A candidate is compared, a vector
 // at a time, only with the boxes in cells within its reach. Like a hash table, the grids are
-// rebuilt to fit the boxes as those grow in number. Memory grows linearly.
+// rebuilt to fit the boxes as those grow in number or crowd into few cells. Memory grows linearly.
+//
+// A grid has no edge: its cells share a fixed number of buckets. Where the boxes are spread evenly,
+// each cell among them has a bucket of its own. Where they lie in clusters far apart, the cells are
+// as small as the boxes, and are hashed.
 template <class T>
 class GreedyNms {
  public:
@@ -34,22 +38,22 @@ class GreedyNms {
  private:
   static constexpr int kGroupSize = 16, kLayers = 8;
 
-  // Some boxes of one cell, laid out for SIMD.
+  // Some boxes of one bucket, laid out for SIMD.
   struct Group {
     T x1[kGroupSize], y1[kGroupSize], x2[kGroupSize], y2[kGroupSize], area[kGroupSize];
   };
 
-  // Each cell is a linked list of groups, and each group has a Link. Group i is the first of cell
-  // i. The groups after the last cell's first one continue cells that have filled up.
+  // Each bucket is a linked list of groups, and each group has a Link. Group i is the first of
+  // bucket i. The groups after the last bucket's first one continue buckets that have filled up.
   struct Link {
     uint32_t next;        // 0 for none
-    uint32_t last, used;  // of a cell: its last group, and the boxes in that
+    uint32_t last, size;  // of a bucket: its last group, and its boxes
   };
 
   struct Axis {
-    T origin = 0, cells_per_unit = 0;
-    int cells = 1;
-    T longest = 0;  // the longest side of any box in this grid
+    T origin = 0, cells_per_unit = 0;  // 0 for a single cell
+    uint32_t step = 0;  // from a cell's bucket to the next one's, in 2^-32 of the grid's buckets
+    T longest = 0;      // the longest side of any box in this grid
 
     int cell_of(T centre) const;
     Interval<int> cells_in_reach(T low, T high, T pixel, T reach_per_side) const;
@@ -57,15 +61,19 @@ class GreedyNms {
 
   struct Grid {
     Axis x, y;
-    uint32_t first_cell = 0;
+    uint32_t first_bucket = 0, buckets = 1;
+    int64_t pairs = 0;  // of boxes that share a bucket
 
+    uint32_t bucket_of(int column, int row) const;
     void fit(const Box<T>* samples, int64_t boxes, T reach_per_side);
+    bool hash_finely(const Box<T>* samples, int64_t boxes, T reach_per_side);
   };
 
   static int64_t most_groups(int64_t capacity);
   void set_threshold(T threshold);
+  bool is_inert(const Box<T>& box) const;
   bool suppresses(const Box<T>& box) const;
-  bool chain_suppresses(uint32_t cell, const Box<T>& box, T box_area) const;
+  bool chain_suppresses(uint32_t bucket, const Box<T>& box, T box_area) const;
   uint32_t layer_of(T box_area) const;
   void open_group();
   void insert(const Box<T>& box);
@@ -78,7 +86,9 @@ class GreedyNms {
   Group* groups_;
   Link* links_;
 
-  int64_t size_, refit_size_;
+  int64_t size_, indexed_;            // the boxes kept, and those of them that are not inert
+  int64_t pairs_;                     // of all grids
+  int64_t refit_size_, refit_pairs_;  // the next fit comes when `indexed_` or `pairs_` gets there
   uint32_t group_count_;
   T threshold_;
   // Bounds on a box that can suppress a candidate: its area as a multiple of the candidate's, and
