@@ -6,6 +6,7 @@ and this script, and its times mean nothing.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import sys
@@ -15,12 +16,13 @@ from typing import Any
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
+import numpy as np
 import torch
 import torchvision
 
 from harness import COPY, OURS, Case, check, measure
 from native.backend import Array, open_backend
-from support import rpn
+from support import heads, rpn
 
 REHEARSAL = "--rehearse" in sys.argv
 DEVICE = "cpu" if REHEARSAL else "cuda"
@@ -250,6 +252,56 @@ def nms() -> Iterator[Case]:
         yield nms_case(count, per_object)
 
 
+def roi_case(op: str, channels: int, stride: int, count: int, size: int, backward: bool) -> Case:
+    shape = (2, 9, 10, 12) if REHEARSAL else (2, channels, 800 // stride, 1344 // stride)
+    count = 4 if REHEARSAL else count
+    corners = rpn.objects(count, *shape[2:], np.random.default_rng(0)).astype("float32")
+    x, boxes = (torch.from_numpy(a).to(DEVICE) for a in (heads.feature_map(*shape), corners))
+    counts = torch.tensor([count // 2] * 2, device=DEVICE)
+    rois = torch.cat([torch.arange(2, device=DEVICE).repeat_interleave(counts)[:, None], boxes], 1)
+    options = ([size, size], 1.0, -1, True) if op == "roi_align" else ([size, size], 1.0)
+    forward = ours(op, [x, boxes, counts], *options)
+    name = f"{op}{' with backward' * backward}, {list(shape)}, {count} boxes to {size} x {size}"
+    theirs = functools.partial(getattr(torchvision.ops, op), x, rois, *options)
+    if not backward:
+        return Case(name, {OURS: forward, "PyTorch": theirs}, tolerance=1e-3)
+    grad = torch.rand_like(theirs())
+    gradient = ours(f"{op}.x.gradient", [grad, x, boxes, counts], *options)
+    x.requires_grad_()
+    contenders = {
+        OURS: lambda: (forward(), gradient())[1],
+        "PyTorch": lambda: torch.autograd.grad(theirs(), x, grad),
+    }
+    return Case(name, contenders, tolerance=1e-3)
+
+
+def multiclass_case(images: int) -> Case:
+    size = (3, 50) if REHEARSAL else (80, 8400)
+    bboxes, scores = (torch.from_numpy(a).to(DEVICE) for a in heads.one_stage(images, *size))
+
+    def detect(boxes: torch.Tensor, table: torch.Tensor) -> torch.Tensor:
+        labels, rows = (table > 0.05).nonzero(as_tuple=True)
+        merits = table[labels, rows]
+        kept = torchvision.ops.batched_nms(boxes[rows], merits, labels, 0.7)[:300]
+        kept = kept[labels[kept].argsort(stable=True)]
+        return torch.cat([labels[kept, None], merits[kept, None], boxes[rows[kept]]], 1)
+
+    options = False, 0.05, 1000, 300, 0.7, True, 1.0, -1
+    contenders = {
+        OURS: ours("multiclass_nms", [bboxes, scores], *options),
+        "PyTorch": lambda: torch.cat(list(map(detect, bboxes, scores))),
+    }
+    return Case(f"multiclass_nms, batch {images}", contenders)
+
+
+def detection_heads() -> Iterator[Case]:
+    """Target: no slower than torchvision. Ours wait to check counts that lie on the GPU."""
+    for op, backward in itertools.product(("roi_align", "roi_pool"), (False, True)):
+        yield roi_case(op, 256, 8, 1000, 7, backward)
+        yield roi_case(op, 1024, 16, 200, 14, backward)
+    yield from map(multiclass_case, (1, 8))
+
+
 def headline() -> Iterator[Case]:
     """The calls that this project exists to get right."""
     row = (torch.rand(8, 1635, device=DEVICE) < 0.5).long()[1]
@@ -288,7 +340,7 @@ def main() -> None:
     wait = (lambda: None) if REHEARSAL else torch.cuda.synchronize
     disagreements = []
     families = headline, copies, nonzero, indexing, deferred_indexing, proposals, fused_stage, nms
-    for family in families:
+    for family in (*families, detection_heads):
         print(f"\n{family.__name__}. {family.__doc__}\n")
         print("| Case | ours, us | PyTorch / ours | copy / ours |\n|---|--:|--:|--:|")
         for case in family():

@@ -16,6 +16,8 @@ import numpy as np
 OURS = "ours"
 #: A plain copy of as many bytes as the result has. A limit, so neither checked nor a peer.
 COPY = "copy"
+#: Ours on an ordinary input of the same size. It stands in for a peer, and is not checked.
+ORDINARY = "ordinary input"
 
 _ROUNDS, _LEAST_ROUNDS = 11, 3
 # In seconds. After its first rounds, a contender drops out once it has used its budget.
@@ -65,7 +67,7 @@ def check(case: Case) -> None:
     with case.setting():
         ours = _arrays(case.contenders[OURS]())
     for name, run in case.contenders.items():
-        if name in (OURS, COPY):
+        if name in (OURS, COPY, ORDINARY):
             continue
         # A peer may leave out trailing results, such as counts that it has no use for.
         pairs = list(zip(ours, _arrays(run())))

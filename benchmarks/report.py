@@ -10,14 +10,14 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import TypedDict
 
-from harness import COPY, OURS
+from harness import COPY, ORDINARY, OURS
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "performance.md"
 SAVED = ROOT / "build" / "benchmark.json"
 
 DEFAULT, ONE_THREAD, SMALL_PAGES = "default", "one thread", "no huge pages"
-PEERS = ("Paddle", "NumPy", "PyTorch")
+PEERS = ("Paddle", "NumPy", "PyTorch", ORDINARY)
 
 #: Seconds per call, by setting and contender.
 Times = dict[str, dict[str, float]]
@@ -55,6 +55,9 @@ TARGETS = {
     "generate_proposals": Target(15),
     "generate_fpn_proposals": Target(None, each=15),
     "nms": Target(None, each=5),
+    "nms_layouts": Target(None, each=1 / 3),
+    "heads": Target(8, each=4),
+    "roi_pool": Target(None, each=1),
     "tiny": Target(None, each=1 / 1.2),
     "training": Target(1.5, each=1),
     "graphs": Target(None, each=0.95),

@@ -39,6 +39,9 @@ FAMILIES = {
     "generate_proposals": "detection",
     "generate_fpn_proposals": "detection",
     "nms": "detection",
+    "nms_layouts": "detection",
+    "heads": "heads",
+    "roi_pool": "heads",
     "tiny": "tiny",
     "training": "training",
     "graphs": "graphs",
@@ -89,7 +92,7 @@ def main(chosen: list[str]) -> None:
     peers = {}
     if set(chosen or known) - report.CALL_COSTS:
         peers["PyTorch"] = import_module("torch").__version__
-    if "nms" in (chosen or known):
+    if {"nms", "heads", "roi_pool"} & set(chosen or known):
         peers["torchvision"] = import_module("torchvision").__version__
     paddle.set_device("cpu")
     settings.use_threads(so.get_num_threads())

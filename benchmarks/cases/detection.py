@@ -12,7 +12,7 @@ import numpy as np
 import paddle
 
 import paddle_safeops as so
-from harness import OURS, Case
+from harness import ORDINARY, OURS, Case
 from support import rpn
 
 _stock = paddle.vision.ops
@@ -148,6 +148,28 @@ def nms() -> Iterator[Case]:
     yield _nms_case(5000, 10, categories=80)
     yield _nms_case(20_000, 1)
     yield _nms_case(50_000, 100)
+
+
+def nms_layouts() -> Iterator[Case]:
+    """100,000 boxes that would crowd a grid. Target: at most 3x the time of ordinary ones."""
+    boxes, scores = rpn.detections(100_000)
+    rng = np.random.default_rng(0)
+    is_chosen = rng.random((len(boxes), 1)) < 0.5
+    anywhere = np.tile(rng.random((len(boxes), 2)) * 1e6, 2)
+    layouts = {
+        "half shifted by 10^6": boxes + 1e6 * is_chosen,
+        "shifted apart as 80 classes": boxes + 1e4 * rng.integers(0, 80, is_chosen.shape),
+        "the best third scattered over 10^6": boxes + anywhere * (scores[:, None] > 2 / 3),
+        "half of them zero": boxes * is_chosen,
+        "all NaN": boxes * np.nan,
+    }
+
+    def call(array: Any) -> Any:
+        tensors = paddle.to_tensor(array.astype("float32")), 0.5, paddle.to_tensor(scores)
+        return functools.partial(so.nms, *tensors)
+
+    for name, layout in layouts.items():
+        yield Case(name, {OURS: call(layout), ORDINARY: call(boxes)})
 
 
 def tiny_proposals() -> Iterator[Case]:

@@ -62,8 +62,32 @@ def _optional_tensors(*tensors):
     return [x for x in tensors if x is not None], [x is not None for x in tensors]
 
 
+def _pair(size):
+    return [size, size] if isinstance(size, int) else size
+
+
+def _on_one_map(op, size, scale=1.0, ratio=-1, aligned=True):
+    return _pair(size), float(scale), *([ratio, aligned] if op == "roi_align" else [])
+
+
+def _on_levels(
+    size,
+    strides,
+    min_level=2,
+    refer_level=4,
+    refer_scale=224.0,
+    pixel_offset=False,
+    sampling_ratio=-1,
+    aligned=True,
+):
+    assignment = min_level, refer_level, refer_scale, pixel_offset
+    return _pair(size), strides, *assignment, sampling_ratio, aligned
+
+
 class NativeBackend:
     """The ops with the public API's signatures. A tensor is a NumPy array, or a device's Array."""
+
+    has_every_order = True
 
     def __init__(self, path, variants):
         self.variants = variants
@@ -182,15 +206,58 @@ class NativeBackend:
 
     nms_static = functools.partialmethod(_suppress, "nms_static")
 
+    def _detect(
+        self,
+        op,
+        bboxes,
+        scores,
+        least,
+        top_k,
+        keep,
+        nms_threshold=0.3,
+        normalized=True,
+        nms_eta=1.0,
+        background_label=-1,
+        return_index=True,
+        rois_num=None,
+    ):
+        tensors, flags = _optional_tensors(rois_num)
+        options = least, top_k, keep, nms_threshold, normalized, nms_eta, background_label
+        detections, indices, counts = self.run(op, [bboxes, scores, *tensors], *flags, *options)
+        return detections, counts, indices
+
+    multiclass_nms = functools.partialmethod(_detect, "multiclass_nms")
+    multiclass_nms_static = functools.partialmethod(_detect, "multiclass_nms_static")
+
+    def _cut(self, op, x, boxes, counts, *options):
+        return self.run(op, [x, boxes, counts], *_on_one_map(op, *options))
+
+    roi_align = functools.partialmethod(_cut, "roi_align")
+    roi_pool = functools.partialmethod(_cut, "roi_pool")
+
+    def fpn_roi_align(self, features, boxes, counts, *arguments, **options):
+        words = len(features), *_on_levels(*arguments, **options)
+        return self.run("fpn_roi_align", [*features, boxes, counts], *words)
+
+    def level_gradients(self, grad, features, boxes, counts, *arguments, **options):
+        words = _on_levels(*arguments, **options)
+        return [
+            self.run("fpn_roi_align.features.gradient", [grad, x, boxes, counts], level, *words)
+            for level, x in enumerate(features)
+        ]
+
     def gradient(self, op, x, grad, *arguments):
         return self._derivative(op, "gradient", x, grad, *arguments)
 
     def tangent(self, op, x, change, *arguments):
-        if op == "reduce_read":
+        if op in ("reduce_read", "roi_pool"):
             return self._derivative(op, "tangent", x, change, *arguments)
         return getattr(self, op)(change, *arguments)
 
     def _derivative(self, op, kind, x, incoming, first=None, *rest):
+        if op in ("roi_align", "roi_pool"):
+            tensors = [incoming, x, first, rest[0]]
+            return self.run(f"{op}.x.{kind}", tensors, *_on_one_map(op, *rest[1:]))
         arguments = _optional(first) if op == "reduce_read" else first, *rest
         by = "input" if op == "slice" else "x"
         return self.run(f"{op}.{by}.{kind}", [incoming, x], *arguments)

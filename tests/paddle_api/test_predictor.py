@@ -44,6 +44,9 @@ WIDE = {
     "generate_proposals_static": ONE_LEVEL,
     "generate_fpn_proposals": TWO_LEVELS,
     "generate_fpn_proposals_static": TWO_LEVELS,
+    "roi_align": {"x": X},
+    "roi_pool": {"x": X},
+    "fpn_roi_align": {"features": [X, X[..., :9]]},
 }
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from support import index_reference, reference, rpn
+from support import head_reference, heads, index_reference, reference, rpn
 from support.arrays import values
 
 _X = values((3, 4), "float32", density=0.7)
@@ -24,6 +24,18 @@ _NMS = {
     "scores": _SCORES,
     "category_idxs": np.array([0, 1, 2, 0, 2, 2]),
     "categories": [0, 2],
+}
+_ROIS = {"boxes": _BOXES, "boxes_num": _COUNTS, "output_size": [2, 3]}
+_FEATURES = [heads.feature_map(2, 3, 400 // stride, 400 // stride) for stride in (32, 64)]
+_SAMPLING = {"sampling_ratio": -1, "aligned": True}
+_MULTICLASS = {
+    "score_threshold": 0.0005,
+    "nms_top_k": 4,
+    "keep_top_k": 5,
+    "nms_threshold": 0.6,
+    "normalized": False,
+    "nms_eta": 0.9,
+    "background_label": 1,
 }
 
 
@@ -115,6 +127,33 @@ CALLS = {
     ),
     "nms": ({"boxes": _PAIRS, **_NMS, "top_k": 3}, _in_order(reference.nms)),
     "nms_static": ({"boxes": _PAIRS, "size": 5, **_NMS}, _in_order(reference.nms_static)),
+    "multiclass_nms": (
+        dict(zip(["bboxes", "scores"], heads.two_stage(6, 3, per_object=3)))
+        | _MULTICLASS
+        | {"return_index": True, "rois_num": _COUNTS},
+        head_reference.multiclass_nms,
+    ),
+    "multiclass_nms_static": (
+        dict(zip(["bboxes", "scores"], heads.one_stage(2, 3, 6, per_object=3))) | _MULTICLASS,
+        head_reference.multiclass_nms_static,
+    ),
+    "roi_align": (
+        {"x": _FEATURES[0], **_ROIS, "spatial_scale": 1 / 32, **_SAMPLING},
+        head_reference.roi_align,
+    ),
+    "roi_pool": ({"x": _FEATURES[0], **_ROIS, "spatial_scale": 1 / 32}, head_reference.roi_pool),
+    "fpn_roi_align": (
+        {
+            "features": _FEATURES,
+            **_ROIS,
+            "strides": [32, 64],
+            "min_level": 2,
+            "refer_level": 3,
+            "refer_scale": 40,
+            **_SAMPLING,
+        },
+        head_reference.fpn_roi_align,
+    ),
 }
 
 

@@ -84,6 +84,10 @@ class PaddleBackend:
 
     emulated = False
 
+    @property
+    def has_every_order(self):
+        return graph.is_eager()
+
     def __getattr__(self, op):
         def run(*arguments, **options):
             if op == "generate_proposals":
@@ -96,6 +100,13 @@ class PaddleBackend:
     def gradient(self, op, x, grad, *arguments):
         x, result = self._traced(op, x, arguments)
         return to_array(paddle.grad(result, x, to_tensor(grad))[0])
+
+    def level_gradients(self, grad, features, *arguments, **options):
+        levels = to_tensors(features)
+        for level in levels:
+            level.stop_gradient = False
+        bins = paddle_safeops.fpn_roi_align(levels, *to_tensors(arguments), **options)
+        return to_arrays(paddle.grad(bins, levels, to_tensor(grad)))
 
     def tangent(self, op, x, change, *arguments):
         """The second-order pass: the gradient of the gradient, by the incoming gradient."""

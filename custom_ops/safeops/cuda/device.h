@@ -59,6 +59,12 @@ class CudaDevice : public Device {
   void distribute_proposals(const DistributePlan& plan) override;
   void collect_proposals(const CollectPlan& plan) override;
   void nms(const NmsPlan& plan) override;
+  void multiclass_nms(const MulticlassPlan& plan) override;
+  void roi_align(const RoiPlan& plan) override;
+  void roi_pool(const RoiPlan& plan) override;
+  void take_at_argmax(const RoiPlan& plan) override;
+  void roi_align_grad(const RoiPlan& plan) override;
+  void add_at_argmax(const RoiPlan& plan) override;
 
  private:
   Stream stream_;

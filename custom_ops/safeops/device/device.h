@@ -12,11 +12,13 @@
 
 namespace safeops {
 
-// Defined beside their ops, in ops/detection/.
+// Defined beside their ops, in ops/detection/ and ops/roi/.
 struct CollectPlan;
 struct DistributePlan;
+struct MulticlassPlan;
 struct NmsPlan;
 struct ProposalPlan;
+struct RoiPlan;
 
 // The process-wide setting that lets a GPU report a bad index later, instead of waiting for it.
 inline std::atomic<bool> defers_index_checks{false};
@@ -130,6 +132,16 @@ class Device {
   virtual void distribute_proposals(const DistributePlan& plan) = 0;
   virtual void collect_proposals(const CollectPlan& plan) = 0;
   virtual void nms(const NmsPlan& plan) = 0;
+  virtual void multiclass_nms(const MulticlassPlan& plan) = 0;
+
+  // These three fill the plan's bins from its levels. The last takes the pixels that `argmax`
+  // names.
+  virtual void roi_align(const RoiPlan& plan) = 0;
+  virtual void roi_pool(const RoiPlan& plan) = 0;
+  virtual void take_at_argmax(const RoiPlan& plan) = 0;
+  // Their adjoints, which fill dense levels from the bins.
+  virtual void roi_align_grad(const RoiPlan& plan) = 0;
+  virtual void add_at_argmax(const RoiPlan& plan) = 0;
 
  private:
   static int64_t bytes_of(DType dtype, const Dims& shape) {

@@ -82,6 +82,11 @@ struct Derivative {
   Map gradient;
   // From a change of the input to that of the result. Null if that is the op itself.
   Map tangent = nullptr;
+
+  // An input that is a list of tensors has the pair once for each entry. To such a map,
+  // `like(input)` is that entry and `integer(kEntry)` its position. It must have a `tangent`.
+  bool is_list = false;
+  static constexpr const char* kEntry = "entry";
 };
 
 struct Op {
@@ -94,6 +99,7 @@ std::vector<Op> nonzero_ops();
 std::vector<Op> strided_ops();
 std::vector<Op> indexing_ops();
 std::vector<Op> detection_ops();
+std::vector<Op> roi_ops();
 
 const std::vector<Op>& all_ops();
 

@@ -28,6 +28,16 @@ class Stock:
     generate_proposals = vision.generate_proposals
     distribute_fpn_proposals = vision.distribute_fpn_proposals
     nms = vision.nms
+    roi_align = vision.roi_align
+    roi_pool = vision.roi_pool
+
+    @staticmethod
+    def multiclass_nms(bboxes: Tensor, scores: Tensor, *limits: Any) -> Any:
+        """The op has no public function."""
+        detections, indices, counts = paddle._C_ops.multiclass_nms3(
+            bboxes, scores, None, *limits, 0.3, True, 1.0, -1
+        )
+        return detections, counts, indices
 
     @staticmethod
     def collect_fpn_proposals(rois: Any, scores: Any, counts: Any, top_n: int) -> Any:
@@ -224,6 +234,50 @@ def nms_top_k(ops: Any) -> Any:
     return ops.nms(_boxes(3), scores=A(3), top_k=2)
 
 
+@probe("roi_align of the inverted box [6, 6, 1, 1]", [[[[0, 0], [0, 0]]]])
+def align_inverted_box(ops: Any) -> Any:
+    return _align(ops, [6, 6, 1, 1])
+
+
+@probe("roi_align of the box [0, 0, inf, 4]", [[[[0, 0], [0, 0]]]])
+def align_infinite_box(ops: Any) -> Any:
+    return _align(ops, [0, 0, np.inf, 4])
+
+
+@probe("roi_align of the point box [3, 3, 3, 3]", [[[[0, 0], [0, 0]]]])
+def align_point_box(ops: Any) -> Any:
+    return _align(ops, [3, 3, 3, 3])
+
+
+@probe("roi_align of one box, counts [5000000]", ValueError)
+def align_excess_count(ops: Any) -> Any:
+    return _align(ops, [0, 0, 4, 4], count=5_000_000)
+
+
+@probe("16 * gradient of roi_align of [1, 1, 1.5, 1.5]", [[[[1, 3], [3, 9]]]])
+def align_small_box_gradient(ops: Any) -> Any:
+    x = T(A(1, 1, 2, 2), stop_gradient=False)
+    ops.roi_align(x, T([[1, 1, 1.5, 1.5]]), T([1], "int32"), 1).backward()
+    return x.grad * 16
+
+
+@probe("gradient of roi_align of no boxes", [[[[0, 0], [0, 0]]]])
+def align_no_boxes_gradient(ops: Any) -> Any:
+    x = T(A(1, 1, 2, 2), stop_gradient=False)
+    ops.roi_align(x, paddle.zeros([0, 4]), T([0], "int32"), 2).backward()
+    return x.grad
+
+
+@probe("roi_pool with int64 counts", [[[[63]]]])
+def pool_long_counts(ops: Any) -> Any:
+    return ops.roi_pool(A(1, 1, 8, 8), _boxes(1), T([1], "int64"), 1)
+
+
+@probe("multiclass_nms counts, two equal boxes without area", [2])
+def multiclass_boxes_without_area(ops: Any) -> Any:
+    return ops.multiclass_nms(paddle.ones([1, 2, 4]), paddle.ones([1, 1, 2]), 0.5, -1, -1)[1]
+
+
 @probe("x[-4:] and len(x[1:]) on 2^31 + 64 bytes", [[7] * 4, 2**31 + 63], gibibytes=5)
 def slice_past_two_gibibytes(ops: Any) -> Any:
     x = T(np.full(2**31 + 64, 7, "uint8"))
@@ -255,6 +309,10 @@ def _five_long_rows() -> Tensor:
 def _boxes(count: int) -> Tensor:
     """Far enough apart not to overlap."""
     return T([[20 * i, 0, 20 * i + 9, 9] for i in range(count)], "float32")
+
+
+def _align(ops: Any, box: list[float], count: int = 1) -> Any:
+    return ops.roi_align(A(1, 1, 8, 8), T([box], "float32"), T([count], "int32"), 2)
 
 
 def _propose(ops: Any, **changes: Any) -> Any:

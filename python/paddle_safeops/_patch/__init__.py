@@ -34,6 +34,8 @@ def patch(families: str | Iterable[str] | None = None) -> AbstractContextManager
               follow writes through the views that ``reshape``, ``transpose`` and the like make.
             - "proposals": ``generate_proposals``, ``distribute_fpn_proposals`` and ``nms`` of
               ``paddle.vision.ops``.
+            - "heads": ``roi_align`` and ``roi_pool`` of ``paddle.vision.ops``, and the
+              ``multiclass_nms3`` op.
 
     Returns:
         A context manager, which may be ignored. In a ``with`` statement, the end of the block

@@ -6,11 +6,12 @@ import numbers
 import warnings
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle import Tensor
 
 from .._ops import nonzero as _nonzero
-from .._ops.detection import fpn, proposals
+from .._ops.detection import fpn, proposals, roi
 from .._ops.detection import nms as _nms
 from .._runtime import index_forms
 from .._runtime.errors import LeafViewError
@@ -132,6 +133,30 @@ def nms(
     except TypeError:
         # Stock sorts and compares in Python, so integer scores and float categories work there.
         raise StockOnly("another dtype") from None
+
+
+def roi_align(x: Tensor, boxes: Tensor, boxes_num: Tensor, *arguments: Any, **options: Any) -> Any:
+    return roi.roi_align(*_roi_inputs(x, boxes, boxes_num), *arguments, **options)
+
+
+def roi_pool(x: Tensor, boxes: Tensor, boxes_num: Tensor, *arguments: Any, **options: Any) -> Any:
+    return roi.roi_pool(*_roi_inputs(x, boxes, boxes_num), *arguments, **options)
+
+
+def _roi_inputs(x: Tensor, boxes: Tensor, boxes_num: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    if not (isinstance(x, Tensor) and isinstance(boxes, Tensor)):
+        return x, boxes, boxes_num
+    if x.dtype == paddle.int32:
+        raise StockOnly("another dtype")
+    if x.dtype in (paddle.float16, paddle.bfloat16) and _amp_is_on():
+        x = x.astype("float32")  # as AMP does for stock, which has no such kernel
+    if boxes.shape == [0, 4]:  # stock does not look at the counts of no boxes
+        boxes_num = paddle.to_tensor(np.zeros(x.shape[:1], "int32"), place=paddle.CPUPlace())
+    return x, boxes, boxes_num
+
+
+def _amp_is_on() -> bool:
+    return bool(paddle.base.framework._dygraph_tracer()._amp_level != paddle.base.core.AmpLevel.O0)
 
 
 def _listed(integers: Any) -> Any:

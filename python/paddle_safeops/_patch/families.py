@@ -73,4 +73,9 @@ FAMILIES = {
         ),
         Op(vision, "nms", conventions.nms, in_graph=nms.nms),
     ],
+    # multiclass_nms3 has no function in Paddle. The kernel table reaches it, and these in graphs.
+    "heads": [
+        Op(vision, "roi_align", conventions.roi_align),
+        Op(vision, "roi_pool", conventions.roi_pool),
+    ],
 }

@@ -52,11 +52,7 @@ class EagerCall final : public OpCall, private Call {
   }
 
   View tensor(const char* name) override {
-    if (Input* const input = input_named(name)) {
-      read_input(*input, next(name), name);
-      if (needs_gradient(*input)) start_saving();
-      return counted(Call::input(input->snapshot, name));
-    }
+    if (Input* const input = input_named(name)) return read_tracked(*input, next(name), name);
     return save(name, read_tensor(next(name), name));
   }
 
@@ -91,12 +87,16 @@ class EagerCall final : public OpCall, private Call {
 
   std::vector<View> tensors(const char* name) override {
     std::vector<View> views;
-    for (handle entry : next_list(name)) views.push_back(read_tensor(entry, name));
+    const bool has_derivative = input_named(name) != nullptr;
+    for (handle entry : next_list(name)) {
+      views.push_back(has_derivative ? read_tracked(entries_.emplace_back(), entry, name)
+                                     : read_tensor(entry, name));
+    }
     return views;
   }
 
   std::vector<std::vector<int64_t>> counts(const char* name, bool is_list) override {
-    if (!is_list) return read_vectors({tensor_in(next(name), name)}, name);
+    if (!is_list) return save(name, read_vectors({tensor_in(next(name), name)}, name));
     Tensors vectors;
     for (handle entry : next_list(name)) vectors.push_back(tensor_in(entry, name));
     return read_vectors(vectors, name);
@@ -202,6 +202,12 @@ class EagerCall final : public OpCall, private Call {
     input.snapshot = snapshot(input.tensor());
   }
 
+  View read_tracked(Input& input, handle given, const char* name) {
+    read_input(input, given, name);
+    if (needs_gradient(input)) start_saving();
+    return counted(Call::input(input.snapshot, name));
+  }
+
   View read_tensor(handle given, const char* name) {
     return counted(Call::input(hold(snapshot(tensor_in(as_shown(given, name), name))), name));
   }
@@ -252,6 +258,14 @@ class EagerCall final : public OpCall, private Call {
     return py::reinterpret_borrow<py::object>(given_target_);
   }
 
+  // Each entry of a list gets a saved call of its own, in which it stands for the list.
+  LinearMap map_by_entry(size_t entry) const {
+    const auto call = std::make_shared<SavedCall>(*saved_);
+    call->save(op_.derivatives[0].input, Description::of(entries_[entry].snapshot));
+    call->save(Derivative::kEntry, static_cast<int64_t>(entry));
+    return {call, 0};
+  }
+
   py::object finish() {
     Tensors results = take_results();
     for (const Tensor& result : results) show_as_stored(result);
@@ -266,6 +280,9 @@ class EagerCall final : public OpCall, private Call {
       for (int i = 0; i < static_cast<int>(inputs_.size()); ++i) {
         if (inputs_[i].is_tracked) edges.push_back({&inputs_[i].tensor(), {saved_, i}});
       }
+      for (size_t i = 0; i < entries_.size(); ++i) {
+        if (entries_[i].is_tracked) edges.push_back({&entries_[i].tensor(), map_by_entry(i)});
+      }
       autograd->record(results[0], std::move(edges));
     }
     py::object result = to_python(results[0]);
@@ -277,6 +294,7 @@ class EagerCall final : public OpCall, private Call {
   PyObject* const* next_;
   PyObject* const* const end_;
   std::array<Input, 2> inputs_;  // in the order of the op's derivatives
+  std::vector<Input> entries_;   // of a list that has a derivative, which must be the op's first
   handle given_target_;
   Bits128 number_;
   HostArrays host_arrays_;

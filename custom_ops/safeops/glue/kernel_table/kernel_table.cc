@@ -59,7 +59,7 @@ bool has_signature(const phi::Kernel& kernel, const std::vector<int>& signature)
   return registered == signature;
 }
 
-bool includes(DTypes dtypes, DType dtype) {
+bool includes(DTypes dtypes, DType dtype, bool on_gpu) {
   // Paddle's ops do next to nothing with these.
   if (to_paddle(dtype) == phi::DataType::UNDEFINED || (is_unsigned(dtype) && width_of(dtype) > 1) ||
       (has_gradients(dtype) && width_of(dtype) == 1)) {
@@ -72,6 +72,8 @@ bool includes(DTypes dtypes, DType dtype) {
       return is_float(dtype);
     case DTypes::kSingleAndDouble:
       return is_float(dtype) && width_of(dtype) >= 4;
+    case DTypes::kRealWithBoxes:
+      return is_float(dtype) && (!on_gpu || width_of(dtype) >= 4);
     default:
       return true;
   }
@@ -144,7 +146,8 @@ void install(Replacement& replacement, bool on_gpu) {
   for (size_t slot = 0; slot < kDTypeCount; ++slot) {
     const auto dtype = static_cast<DType>(slot);
     const phi::Kernel* const stock = find_kernel(replacement, on_gpu, dtype);
-    if (!includes(replacement.dtypes, dtype) || (!stock && replacement.form == Form::kOneDnn)) {
+    if (!includes(replacement.dtypes, dtype, on_gpu) ||
+        (!stock && replacement.form == Form::kOneDnn)) {
       continue;
     }
     const phi::Kernel& model = stock ? *stock : *find_kernel(replacement, on_gpu, DType::kFloat32);

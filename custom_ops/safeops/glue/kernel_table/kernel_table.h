@@ -12,7 +12,14 @@
 namespace safeops::glue::kernel_table {
 
 // The families of patch(), as bits.
-enum Family { kNonzero = 1, kSlices = 2, kIndexing = 4, kProposals = 8, kAllFamilies = 15 };
+enum Family {
+  kNonzero = 1,
+  kSlices = 2,
+  kIndexing = 4,
+  kProposals = 8,
+  kHeads = 16,
+  kAllFamilies = 31
+};
 
 struct Settings {
   int families;  // those that are switched on

@@ -1,11 +1,14 @@
-// The kernels of generate_proposals, distribute_fpn_proposals, collect_fpn_proposals and nms.
+// The kernels of the detection ops: the proposal and FPN ops, nms, multiclass_nms3, and roi_align
+// and roi_pool with their gradients.
 //
 // Older models pass the rois of each image not as a tensor of counts, but inside the tensor of rois
 // (see rows_per_image). These kernels take either, and give both.
 #include "safeops/glue/kernel_table/replacement.h"
 #include "safeops/ops/detection/fpn.h"
 #include "safeops/ops/detection/generate_proposals.h"
+#include "safeops/ops/detection/multiclass_nms.h"
 #include "safeops/ops/detection/nms.h"
+#include "safeops/ops/roi/roi.h"
 
 namespace safeops::glue::kernel_table {
 namespace {
@@ -88,6 +91,87 @@ void nms_kernel(KernelCall& call, Input boxes, float threshold, Output kept) {
   nms(call.into(kept), inputs, {threshold, std::nullopt, INT64_MAX, /*fixed_shape=*/false});
 }
 
+void multiclass_kernel(KernelCall& call, Input bboxes, Input scores, OptionalInput rois_num,
+                       float score_threshold, int nms_top_k, int keep_top_k, float nms_threshold,
+                       bool normalized, float nms_eta, int background_label, Output detections,
+                       Output indices, Output counts) {
+  MulticlassInputs inputs{call.input(bboxes, "bboxes"), call.input(scores, "scores"), {}};
+  if (inputs.bboxes.rank() == 3 && inputs.bboxes.shape[2] > 4) throw LeaveToStock{};  // polygons
+  if (inputs.scores.rank() == 2) inputs.counts = counts_of(call, bboxes, rois_num);
+
+  // A graph expects detections in the dtype of the boxes, which must then hold each label.
+  const DType dtype = inputs.bboxes.dtype;
+  const bool is_half = is_float(dtype) && width_of(dtype) == 2;
+  const int64_t most_classes = dtype == DType::kFloat16 ? 2049 : 257;
+  require(!is_half || inputs.scores.rank() < 2 || inputs.scores.shape[1] <= most_classes, dtype,
+          " holds the labels of at most ", most_classes, " classes, got scores of shape ",
+          inputs.scores.shape);
+  multiclass_nms(call.into({is_half ? nullptr : detections, indices, counts}), inputs,
+                 {score_threshold, nms_top_k, keep_top_k, nms_threshold, normalized, nms_eta,
+                  background_label, /*fixed_shape=*/false});
+  if (!is_half) return;
+  const View wide = call.results()[0];
+  call.device().cast(wide, call.into(detections).result(dtype, wide.shape));
+}
+
+// The arguments that the RoI kernels share.
+struct RoiArguments {
+  Pyramid map;
+  Rois rois;
+
+  RoiArguments(KernelCall& call, const View& x, Input boxes, OptionalInput boxes_num, int height,
+               int width, float scale)
+      : map(Pyramid::of_one(x, scale)), rois{call.input(boxes, "boxes"), {}, {height, width}} {
+    // Stock does not look at the counts of no boxes.
+    const bool has_boxes = !rois.boxes.empty() || x.rank() != 4;
+    rois.counts = has_boxes ? counts_of(call, boxes, boxes_num) : Counts(x.shape[0]);
+  }
+};
+
+// A gradient kernel may get x without its values, which an executor has freed.
+View like(Input x) {
+  const Tensor tensor = borrowed(x);
+  return View::dense(nullptr, from_paddle(tensor.dtype(), "x"), shape_of(x));
+}
+
+View gradient_of_bins(KernelCall& call, Input grad, const RoiArguments& given) {
+  const View& x = given.map.levels[0];
+  const int64_t boxes = count_boxes(given.rois.boxes, "boxes");
+  const Dims shape = pooled_shape(boxes, x.rank() == 4 ? x.shape[1] : 0, given.rois.output_size);
+  // Paddle 2.6 passes an empty gradient as one that was never computed.
+  return shape.contains(0) ? View::dense(nullptr, x.dtype, shape) : call.gradient(grad, shape);
+}
+
+void align_kernel(KernelCall& call, Input x, Input boxes, OptionalInput boxes_num, int height,
+                  int width, float scale, int sampling_ratio, bool aligned, Output bins) {
+  const RoiArguments given(call, call.input(x, "x"), boxes, boxes_num, height, width, scale);
+  roi_align(call.into(bins), given.map, given.rois, {sampling_ratio, aligned});
+}
+
+void align_grad_kernel(KernelCall& call, Input x, Input boxes, OptionalInput boxes_num, Input grad,
+                       int height, int width, float scale, int sampling_ratio, bool aligned,
+                       Output x_grad) {
+  if (!x_grad) return;
+  const RoiArguments given(call, like(x), boxes, boxes_num, height, width, scale);
+  const View incoming = gradient_of_bins(call, grad, given);
+  roi_align_grad(call.into(x_grad), given.map, 0, given.rois, {sampling_ratio, aligned}, incoming);
+}
+
+void pool_kernel(KernelCall& call, Input x, Input boxes, OptionalInput boxes_num, int height,
+                 int width, float scale, Output bins, Output argmax) {
+  const RoiArguments given(call, call.input(x, "x"), boxes, boxes_num, height, width, scale);
+  roi_pool_with_argmax(call.into({bins, argmax}), given.map, given.rois);
+}
+
+void pool_grad_kernel(KernelCall& call, Input x, Input boxes, OptionalInput boxes_num, Input argmax,
+                      Input grad, int height, int width, float scale, Output x_grad) {
+  if (!x_grad) return;
+  const RoiArguments given(call, like(x), boxes, boxes_num, height, width, scale);
+  const View incoming = gradient_of_bins(call, grad, given);
+  const View places = incoming.empty() ? View{} : call.input(argmax, "arg_max");
+  roi_pool_grad_from_argmax(call.into(x_grad), given.map, given.rois, places, incoming);
+}
+
 }  // namespace
 
 std::vector<Replacement*> detection_replacements() {
@@ -98,6 +182,11 @@ std::vector<Replacement*> detection_replacements() {
       replace<distribute_kernel>("distribute_fpn_proposals", kProposals, kWide),
       replace<collect_kernel>("collect_fpn_proposals", kProposals, kWide),
       replace<nms_kernel>("nms", kProposals, DTypes::kReal),
+      replace<multiclass_kernel>("multiclass_nms3", kHeads, DTypes::kRealWithBoxes),
+      replace<align_kernel>("roi_align", kHeads, DTypes::kRealWithBoxes),
+      replace<align_grad_kernel>("roi_align_grad", kHeads, DTypes::kRealWithBoxes),
+      replace<pool_kernel>("roi_pool", kHeads, DTypes::kRealWithBoxes),
+      replace<pool_grad_kernel>("roi_pool_grad", kHeads, DTypes::kRealWithBoxes),
   };
 }
 

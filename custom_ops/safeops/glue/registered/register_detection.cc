@@ -1,8 +1,10 @@
-// The registered detection ops.
+// The registered detection ops, from proposals to RoI align and multiclass NMS.
 #include "safeops/glue/registered/registration.h"
 #include "safeops/ops/detection/fpn.h"
 #include "safeops/ops/detection/generate_proposals.h"
+#include "safeops/ops/detection/multiclass_nms.h"
 #include "safeops/ops/detection/nms.h"
+#include "safeops/ops/roi/roi.h"
 
 namespace safeops::glue {
 namespace {
@@ -147,6 +149,79 @@ DataTypes nms_static_dtypes(const DataType&, const DataType&, const DataType&) {
   return {DataType::INT64, DataType::INT32};
 }
 
+constexpr const char* multiclass_name(bool fixed_shape) {
+  return fixed_shape ? "multiclass_nms_static" : "multiclass_nms";
+}
+
+template <bool kFixedShape>
+Shapes multiclass_shapes(const Shape&, const Shape& scores, const Shape& counts, float, int64_t,
+                         int64_t keep_top_k, float, bool, float, int64_t, bool has_counts) {
+  constexpr int64_t kColumns = MulticlassResults::kColumns;
+  const int64_t images = scores.size() == 3              ? scores[0]
+                         : has_counts && !counts.empty() ? counts[0]
+                                                         : 1;
+  if (!kFixedShape) return {{kUnknown, kColumns}, {kUnknown, 1}, {images}};
+  return inferred<Shapes>(multiclass_name(kFixedShape), 3, [&] {
+    validate_fixed_keep_top_k(keep_top_k);
+    return Shapes{{images, keep_top_k, kColumns}, {images, keep_top_k, 1}, {images}};
+  });
+}
+
+template <bool kFixedShape>
+DataTypes multiclass_dtypes(const DataType& bboxes, const DataType&, const DataType&) {
+  return inferred<DataTypes>(multiclass_name(kFixedShape), 3, [&] {
+    return DataTypes{roi_dtype(bboxes, "bboxes"), DataType::INT32, DataType::INT32};
+  });
+}
+
+Names multiclass_inputs() { return {"Bboxes", "Scores", "RoisNum"}; }
+Names multiclass_outputs() { return {"Out", "Index", "NmsRoisNum"}; }
+
+Names multiclass_attributes() {
+  return {"score_threshold: float",    "nms_top_k: int64_t", "keep_top_k: int64_t",
+          "nms_threshold: float",      "normalized: bool",   "nms_eta: float",
+          "background_label: int64_t", "has_rois_num: bool"};
+}
+
+Shapes bins_shape(const char* op, const Shape& map, const Shape& boxes, const std::string& size) {
+  return inferred<Shapes>(op, 1, [&] {
+    const int64_t channels = map.size() == 4 ? map[1] : kUnknown;
+    return Shapes{shape_of(pooled_shape(first_size(boxes), channels, constant_integers(size, 0)))};
+  });
+}
+
+Shapes align_shape(const Shape& x, const Shape& boxes, const Shape&, const std::string& size) {
+  return bins_shape("roi_align", x, boxes, size);
+}
+
+Shapes pool_shape(const Shape& x, const Shape& boxes, const Shape&, const std::string& size) {
+  return bins_shape("roi_pool", x, boxes, size);
+}
+
+Shapes fpn_align_shape(const Shapes& features, const Shape& boxes, const Shape&,
+                       const std::string& size) {
+  return bins_shape("fpn_roi_align", features.empty() ? Shape{} : features[0], boxes, size);
+}
+
+DataTypes bins_dtype(const DataType& x, const DataType&, const DataType&) { return {x}; }
+
+DataTypes fpn_align_dtype(const DataTypes& features, const DataType&, const DataType&) {
+  return {features.empty() ? DataType::FLOAT32 : features[0]};
+}
+
+Names pool_attributes() { return {"output_size: std::string", "spatial_scale: float"}; }
+
+Names align_attributes() {
+  return {"output_size: std::string", "spatial_scale: float", "sampling_ratio: int64_t",
+          "aligned: bool"};
+}
+
+Names fpn_align_attributes() {
+  return {"output_size: std::string", "strides: std::string", "min_level: int64_t",
+          "refer_level: int64_t",     "refer_scale: float",   "pixel_offset: bool",
+          "sampling_ratio: int64_t",  "aligned: bool"};
+}
+
 }  // namespace
 }  // namespace safeops::glue
 
@@ -220,6 +295,64 @@ PD_BUILD_OP(safeops_nms_static)
     .SetInferShapeFn(PD_INFER_SHAPE(nms_static_shapes))
     .SetInferDtypeFn(PD_INFER_DTYPE(nms_static_dtypes));
 
+PD_BUILD_OP(safeops_multiclass_nms)
+    .Inputs(multiclass_inputs())
+    .Outputs(multiclass_outputs())
+    .Attrs(multiclass_attributes())
+    .SetKernelFn(SAFEOPS_KERNEL(kForward, "multiclass_nms"))
+    .SetInferShapeFn(PD_INFER_SHAPE(multiclass_shapes<kVariable>))
+    .SetInferDtypeFn(PD_INFER_DTYPE(multiclass_dtypes<kVariable>));
+
+PD_BUILD_OP(safeops_multiclass_nms_static)
+    .Inputs(multiclass_inputs())
+    .Outputs(multiclass_outputs())
+    .Attrs(multiclass_attributes())
+    .SetKernelFn(SAFEOPS_KERNEL(kForward, "multiclass_nms_static"))
+    .SetInferShapeFn(PD_INFER_SHAPE(multiclass_shapes<kFixed>))
+    .SetInferDtypeFn(PD_INFER_DTYPE(multiclass_dtypes<kFixed>));
+
+PD_BUILD_OP(safeops_roi_align)
+    .Inputs({"X", "Boxes", "BoxesNum"})
+    .Outputs({"Out"})
+    .Attrs(align_attributes())
+    .SetKernelFn(SAFEOPS_KERNEL(kForward, "roi_align"))
+    .SetInferShapeFn(PD_INFER_SHAPE(align_shape))
+    .SetInferDtypeFn(PD_INFER_DTYPE(bins_dtype));
+
+PD_BUILD_GRAD_OP(safeops_roi_align)
+    .Inputs({"X", "Boxes", "BoxesNum", paddle::Grad("Out")})
+    .Outputs({paddle::Grad("X")})
+    .Attrs(align_attributes())
+    .SetKernelFn(SAFEOPS_KERNEL(kGradient, "roi_align"));
+
+PD_BUILD_OP(safeops_roi_pool)
+    .Inputs({"X", "Boxes", "BoxesNum"})
+    .Outputs({"Out"})
+    .Attrs(pool_attributes())
+    .SetKernelFn(SAFEOPS_KERNEL(kForward, "roi_pool"))
+    .SetInferShapeFn(PD_INFER_SHAPE(pool_shape))
+    .SetInferDtypeFn(PD_INFER_DTYPE(bins_dtype));
+
+PD_BUILD_GRAD_OP(safeops_roi_pool)
+    .Inputs({"X", "Boxes", "BoxesNum", paddle::Grad("Out")})
+    .Outputs({paddle::Grad("X")})
+    .Attrs(pool_attributes())
+    .SetKernelFn(SAFEOPS_KERNEL(kGradient, "roi_pool"));
+
+PD_BUILD_OP(safeops_fpn_roi_align)
+    .Inputs({paddle::Vec("Features"), "Boxes", "BoxesNum"})
+    .Outputs({"Out"})
+    .Attrs(fpn_align_attributes())
+    .SetKernelFn(SAFEOPS_KERNEL(kForward, "fpn_roi_align"))
+    .SetInferShapeFn(PD_INFER_SHAPE(fpn_align_shape))
+    .SetInferDtypeFn(PD_INFER_DTYPE(fpn_align_dtype));
+
+PD_BUILD_GRAD_OP(safeops_fpn_roi_align)
+    .Inputs({paddle::Vec("Features"), "Boxes", "BoxesNum", paddle::Grad("Out")})
+    .Outputs({paddle::Grad(paddle::Vec("Features"))})
+    .Attrs(fpn_align_attributes())
+    .SetKernelFn(SAFEOPS_KERNEL(kGradient, "fpn_roi_align"));
+
 // Nothing flows through these. Paddle 2.6 only needs each op to have one.
 
 PD_BUILD_GRAD_OP(safeops_generate_proposals)
@@ -261,4 +394,14 @@ PD_BUILD_GRAD_OP(safeops_nms)
 PD_BUILD_GRAD_OP(safeops_nms_static)
     .Inputs({"Boxes"})
     .Outputs({paddle::Grad("Boxes")})
+    .SetKernelFn(zero_gradients);
+
+PD_BUILD_GRAD_OP(safeops_multiclass_nms)
+    .Inputs({"Bboxes"})
+    .Outputs({paddle::Grad("Bboxes")})
+    .SetKernelFn(zero_gradients);
+
+PD_BUILD_GRAD_OP(safeops_multiclass_nms_static)
+    .Inputs({"Bboxes"})
+    .Outputs({paddle::Grad("Bboxes")})
     .SetKernelFn(zero_gradients);

@@ -84,6 +84,20 @@ class RegisteredCall final : public OpCall, private Call {
                  const std::optional<phi::Place>& place)
       : Call(kernel.name_, place), kernel_(kernel), context_(context) {}
 
+  // Applies a derivative to the gradient: once, or for each entry of a list.
+  Tensors pull_back(const Derivative& by) {
+    const auto [first, end] = by.is_list ? range_of(by.input) : std::pair<size_t, size_t>{0, 1};
+    const View grad = tensor("grad");
+    for (entry_ = 0; entry_ < end - first; ++entry_) by.gradient(*this, grad);
+    Tensors results = take_results();
+    results.resize(end - first);
+    return results;
+  }
+
+  View like(const char* name) override {
+    return input(context_.InputAt(range_of(name).first + entry_), name);
+  }
+
   // Without a `map`, runs the op itself. `changed_input` is an input that the gradient replaces.
   Tensors run(Derivative::Map map, const char* changed_input = "") {
     changed_input_ = changed_input;
@@ -114,6 +128,7 @@ class RegisteredCall final : public OpCall, private Call {
   }
 
   int64_t integer(const char* name) override {
+    if (name == std::string_view(Derivative::kEntry)) return static_cast<int64_t>(entry_);
     if (attribute(name).type() != typeid(std::string)) return get<int64_t>(name);
     const Dims entries = integers(name);
     require(entries.size() == 1, name, " must be one integer, got ", entries);
@@ -170,7 +185,7 @@ class RegisteredCall final : public OpCall, private Call {
   const Kernel& kernel_;
   const paddle::CustomOpKernelContext& context_;
   std::string_view changed_input_;
-  size_t integer_tensors_read_ = 0;
+  size_t integer_tensors_read_ = 0, entry_ = 0;
 };
 
 Kernel::Kernel(Order order, const char* name, const char* op)
@@ -194,7 +209,12 @@ void Kernel::run(paddle::CustomOpKernelContext& context) const {
     if (order_ == Order::kForward) return assign_outputs(context, call(nullptr));
     Tensors results;
     if (order_ == Order::kGradient) {
-      for (const Derivative& by : op_.derivatives) results.push_back(call(by.gradient)[0]);
+      for (const Derivative& by : op_.derivatives) {
+        const Tensors gradients = on_one_device([&](const std::optional<phi::Place>& place) {
+          return RegisteredCall(*this, context, place).pull_back(by);
+        });
+        results.insert(results.end(), gradients.begin(), gradients.end());
+      }
     } else {
       // Nothing flows to X, but without a gradient for it Paddle abandons everything upstream.
       if (inputs_[0] != "grad") results.push_back(zeros_like(context.InputAt(0)));

@@ -21,8 +21,11 @@ struct State {
   NmsProblem<T> problem;
   NmsResult<T> kept;
   T* thresholds;      // [lists], as eta has left them
-  IouBits<T>* worst;  // [lists, kRound]: each candidate's highest IoU with an earlier round's box
-  uint32_t* suppressors;  // [lists, kWords, kRound]: earlier candidates that would suppress it
+  int width;          // the most candidates in a round, so that short lists take little memory
+  IouBits<T>* worst;  // [lists, width]: each candidate's highest IoU with an earlier round's box
+  uint32_t* suppressors;  // [lists, words, width]: earlier candidates that would suppress it
+
+  SAFEOPS_HD int64_t words() const { return ceil_div(width, kWarpSize); }
 
   // `first` is the round's first slot. Before the first round nothing has been written, so these
   // give the initial values themselves.
@@ -78,7 +81,8 @@ __global__ void __launch_bounds__(kCompareThreads)
     __syncthreads();
 
     const int candidate = group + threadIdx.x;
-    if (candidate >= candidates) continue;
+    if (candidate >= candidates || !problem.usable[list * problem.slots + first + candidate])
+      continue;
     const Box<T> box = round[candidate];
     const T threshold = state.threshold(list, first), pixel = problem.rule.pixel;
     const bool labelled = problem.labels != nullptr;
@@ -92,7 +96,8 @@ __global__ void __launch_bounds__(kCompareThreads)
           if (labelled && other_labels[i] != label) continue;
           word |= uint32_t{iou(box, others[i], pixel) > threshold} << (i - base);
         }
-        state.suppressors[(list * kWords + (first_other + base) / 32) * kRound + candidate] = word;
+        const int64_t row = list * state.words() + (first_other + base) / 32;
+        state.suppressors[row * state.width + candidate] = word;
       }
     } else {
       T worst = lesser(threshold, T{0});
@@ -104,7 +109,7 @@ __global__ void __launch_bounds__(kCompareThreads)
       // negative threshold. So any IoU above the threshold is stored as 1.
       if (worst > threshold) worst = 1;
       if (worst > 0) {
-        atomicMax(&state.worst[list * kRound + candidate], bit_cast<IouBits<T>>(worst));
+        atomicMax(&state.worst[list * state.width + candidate], bit_cast<IouBits<T>>(worst));
       }
     }
   }
@@ -112,12 +117,12 @@ __global__ void __launch_bounds__(kCompareThreads)
 
 // With a fixed threshold the warps decide in turn, each by bit operations alone. Returns whether
 // this thread's candidate is kept.
-__device__ bool decide_by_bits(bool alive, const uint32_t* suppressors, int candidates) {
+__device__ bool decide_by_bits(bool alive, const uint32_t* suppressors, int width, int candidates) {
   __shared__ uint32_t kept_words[kWords];
   uint32_t word = alive ? suppressors[0] : 0;
   for (int turn = 0; turn * kWarpSize < candidates; ++turn) {
     // Loaded a turn ahead, to hide its latency.
-    const uint32_t next_word = alive && turn < warp_index() ? suppressors[(turn + 1) * kRound] : 0;
+    const uint32_t next_word = alive && turn < warp_index() ? suppressors[(turn + 1) * width] : 0;
     if (turn == warp_index()) {
       // Lane i is right after i passes at the latest, and chains of overlaps are short.
       uint32_t kept = 0, previous;
@@ -173,15 +178,20 @@ __global__ void __launch_bounds__(kRound) decide(State<T> state, int64_t first) 
     bool kept = static_cast<int>(threadIdx.x) < candidates && problem.usable[round + threadIdx.x];
 
     if (state.suppressors) {
-      IouBits<T>& worst_bits = state.worst[list * kRound + threadIdx.x];
-      const T worst = first > 0 ? bit_cast<T>(worst_bits) : 0;
-      worst_bits = 0;  // for the next round
+      const int own = lesser<int>(threadIdx.x, state.width - 1);
+      T worst = 0;
+      if (problem.slots > kRound) {
+        IouBits<T>& worst_bits = state.worst[list * state.width + own];
+        if (first > 0) worst = bit_cast<T>(worst_bits);
+        worst_bits = 0;  // for the next round
+      }
       const bool alive = kept && !(worst > greater(threshold, T{0}));
-      kept = problem.rule.adapt(threshold) == threshold
-                 ? decide_by_bits(alive, state.suppressors + list * kWords * kRound + threadIdx.x,
-                                  candidates)
-                 : decide_one_by_one(alive, worst, problem.boxes + round, problem,
-                                     problem.limit - count, threshold);
+      kept =
+          problem.rule.adapt(threshold) == threshold
+              ? decide_by_bits(alive, state.suppressors + list * state.words() * state.width + own,
+                               state.width, candidates)
+              : decide_one_by_one(alive, worst, problem.boxes + round, problem,
+                                  problem.limit - count, threshold);
     }
 
     // Its barrier comes after every thread has read the list's state.
@@ -207,13 +217,15 @@ NmsResult<T> greedy_nms(CudaDevice& device, const NmsProblem<T>& problem,
                         BetweenRounds<T> between_rounds) {
   const int64_t lists = problem.lists;
   const bool compares = problem.rule.compares();
+  const int width = static_cast<int>(lesser<int64_t>(problem.slots, kRound));
   const State<T> state{
       problem,
       {device.scratch<int32_t>(lists), device.scratch<int32_t>(lists * problem.limit),
        device.scratch<Box<T>>(lists * problem.limit), device.scratch<uint8_t>(lists)},
       device.scratch<T>(lists),
-      compares ? device.scratch<IouBits<T>>(lists * kRound) : nullptr,
-      compares ? device.scratch<uint32_t>(lists * kWords * kRound) : nullptr};
+      width,
+      compares ? device.scratch<IouBits<T>>(lists * width) : nullptr,
+      compares ? device.scratch<uint32_t>(lists * ceil_div(width, kWarpSize) * width) : nullptr};
 
   for (int64_t first = 0; first < problem.slots; first += kRound) {
     if (first > 0) between_rounds(state.kept, first);

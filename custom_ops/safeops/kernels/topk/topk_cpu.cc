@@ -103,10 +103,10 @@ TopK<T>::TopK(Device& device, int64_t planes, int64_t cells, int64_t k)
       bucket_ends_(device.scratch<uint32_t>(lesser(capacity_, kMaxBuckets) + 2)) {}
 
 template <class T>
-void TopK<T>::select(const T* scores) {
-  const T floor = estimate_floor(scores);
+void TopK<T>::select(const T* scores, T least) {
+  const T floor = greater(estimate_floor(scores), least);
   int64_t count = collect(scores, floor);
-  if (count < k_ && floor != kLowest<T>) count = collect(scores, kLowest<T>);
+  if (count < k_ && floor != least) count = collect(scores, least);
   size_ = numbers_ = lesser(count, k_);
   sorted_ = 0;
   if (count > 0) buckets_ = spread(collected_, count, entries_, bucket_ends_, kMaxBuckets);

@@ -2,6 +2,8 @@
 // put boxes in order for NMS, and to collect FPN proposals. topk_cuda.cuh is the GPU's version.
 #pragma once
 
+#include <limits>
+
 #include "safeops/base/rank_key.h"
 #include "safeops/device/device.h"
 
@@ -48,8 +50,8 @@ class TopK {
   // For the best `k` of dense [planes, cells] scores, where [p, c] has index c * planes + p.
   TopK(Device& device, int64_t planes, int64_t cells, int64_t k);
 
-  // Finds the best k of new scores. NaN is never taken.
-  void select(const T* scores);
+  // Finds the best k of new scores. NaN is never taken, nor a score under `least`.
+  void select(const T* scores, T least = -std::numeric_limits<T>::infinity());
   // The same for a single plane, except that NaN is taken, after every number.
   void select_with_nan(const T* scores);
 

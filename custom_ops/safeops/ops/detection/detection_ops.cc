@@ -1,6 +1,7 @@
-// The arguments of the proposal ops, the FPN ops and nms. None of them has a gradient.
+// The arguments of the proposal ops, the FPN ops and the NMS ops. None of them has a gradient.
 #include "safeops/ops/detection/fpn.h"
 #include "safeops/ops/detection/generate_proposals.h"
+#include "safeops/ops/detection/multiclass_nms.h"
 #include "safeops/ops/detection/nms.h"
 #include "safeops/ops/op.h"
 
@@ -75,6 +76,17 @@ void run_nms(OpCall& call) {
   nms(call.device(), inputs, std::move(options));
 }
 
+template <bool kFixedShape>
+void run_multiclass_nms(OpCall& call) {
+  MulticlassInputs inputs{call.tensor("bboxes"), call.tensor("scores"), {}};
+  if (call.has("rois_num")) inputs.counts = std::move(call.counts("rois_num", false)[0]);
+  const MulticlassOptions options{call.real("score_threshold"),     call.integer("nms_top_k"),
+                                  call.integer("keep_top_k"),       call.real("nms_threshold"),
+                                  call.flag("normalized"),          call.real("nms_eta"),
+                                  call.integer("background_label"), kFixedShape};
+  multiclass_nms(call.device(), inputs, options);
+}
+
 }  // namespace
 
 std::vector<Op> detection_ops() {
@@ -88,6 +100,8 @@ std::vector<Op> detection_ops() {
       {"collect_fpn_proposals", run_collect},
       {"nms", run_nms<kVariable>},
       {"nms_static", run_nms<kFixed>},
+      {"multiclass_nms", run_multiclass_nms<kVariable>},
+      {"multiclass_nms_static", run_multiclass_nms<kFixed>},
   };
 }
 

@@ -5,20 +5,6 @@
 namespace safeops {
 namespace {
 
-// Appends where each image's rows end, counting on from the last entry.
-void append_ends(const Counts& counts, const char* argument, int64_t rows, Counts& ends) {
-  const int64_t first = ends.empty() ? 0 : ends.back();
-  int64_t total = 0;
-  for (int64_t count : counts) {
-    require(count >= 0, argument, " must not be negative, got ", count);
-    require(count <= rows, argument, " must add up to the ", rows, " rois, got a count of ", count);
-    ends.push_back(first + (total += count));
-  }
-  require(total == rows, argument, " must add up to the ", rows, " rois, got a sum of ", total);
-}
-
-Runs runs_of(const Counts& ends) { return {ends.data(), static_cast<int64_t>(ends.size())}; }
-
 // Runs the kernel. With `joins`, all four outputs are results of the op. Otherwise only the
 // positions are, and the rest is scratch memory.
 DistributePlan distribute(Device& device, const View& rois, const std::optional<Counts>& counts,
@@ -86,6 +72,17 @@ std::vector<Counts> read_counts(Device& device, const std::vector<View>& tensors
     next += counts.size();
   }
   return lists;
+}
+
+void append_ends(const Counts& counts, const char* argument, int64_t rows, Counts& ends) {
+  const int64_t first = ends.empty() ? 0 : ends.back();
+  int64_t total = 0;
+  for (int64_t count : counts) {
+    require(count >= 0, argument, " must not be negative, got ", count);
+    require(count <= rows, argument, " must add up to the ", rows, " rois, got a count of ", count);
+    ends.push_back(first + (total += count));
+  }
+  require(total == rows, argument, " must add up to the ", rows, " rois, got a sum of ", total);
 }
 
 void DistributeOptions::validate() const {

@@ -33,6 +33,12 @@ struct Runs {
   }
 };
 
+// Appends where each image's rows end, counting on from the last entry. Throws unless the counts
+// add up to `rows`, and none is negative.
+void append_ends(const Counts& counts, const char* argument, int64_t rows, Counts& ends);
+
+inline Runs runs_of(const Counts& ends) { return {ends.data(), static_cast<int64_t>(ends.size())}; }
+
 struct DistributeOptions {
   static constexpr int kMaxLevels = 256;
 
