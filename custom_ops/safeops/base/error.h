@@ -21,6 +21,7 @@ enum class ErrorKind {
   kForeignDevice,  // a tensor is on neither the CPU nor a CUDA GPU
   kMixedDevices,   // the tensors are on different GPUs
   kLeafView,       // a constant is written to a leaf that needs a gradient, through a partial view
+  kNeedsCopy,      // a write needs a gradient that only its out-of-place form has
 };
 
 class Error : public std::runtime_error {

@@ -47,7 +47,16 @@ struct EntryOrder {
   SAFEOPS_HD bool operator()(const Entry& a, const Entry& b) const {
     return a.list != b.list ? a.list < b.list : a.outranks(b);
   }
+  SAFEOPS_HD bool operator()(const SortedEntry& a, const SortedEntry& b) const { return a < b; }
 };
+
+template <class Entry>
+void merge_sort(CudaDevice& device, Entry* entries, int64_t count) {
+  run_cub(device, count, "sort", [&](void* scratch, size_t& bytes, int items) {
+    return cub::DeviceMergeSort::SortKeys(scratch, bytes, entries, items, EntryOrder{},
+                                          device.stream().handle());
+  });
+}
 
 }  // namespace
 
@@ -64,10 +73,11 @@ void inclusive_sum(CudaDevice& device, int64_t* values, int64_t count) {
 
 template <class T>
 void sort_entries(CudaDevice& device, ListEntry<T>* entries, int64_t count) {
-  run_cub(device, count, "sort", [&](void* scratch, size_t& bytes, int items) {
-    return cub::DeviceMergeSort::SortKeys(scratch, bytes, entries, items, EntryOrder{},
-                                          device.stream().handle());
-  });
+  merge_sort(device, entries, count);
+}
+
+void sort_entries(CudaDevice& device, SortedEntry* entries, int64_t count) {
+  merge_sort(device, entries, count);
 }
 
 template void sort_entries(CudaDevice&, ListEntry<float>*, int64_t);

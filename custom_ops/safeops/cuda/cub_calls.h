@@ -1,8 +1,9 @@
-// The device-wide prefix sum and sort, which the bitmask, top-k and FPN kernels call from the host.
+// The device-wide prefix sum and sort, which the other kernels call from the host.
 // cub_calls.cu is the only file that includes CUB. Neither call waits for the device.
 #pragma once
 
 #include "safeops/base/rank_key.h"
+#include "safeops/base/sorted_entry.h"
 #include "safeops/cuda/device.h"
 
 namespace safeops::cuda {
@@ -26,5 +27,7 @@ struct alignas(16) ListEntry {
 // Sorts by list, then key, then index. For float and double.
 template <class T>
 void sort_entries(CudaDevice& device, ListEntry<T>* entries, int64_t count);
+
+void sort_entries(CudaDevice& device, SortedEntry* entries, int64_t count);
 
 }  // namespace safeops::cuda

@@ -54,6 +54,9 @@ class CudaDevice : public Device {
   void mark_extremes(const View& x, const View& extremes, const View& marks) override;
   void share_among_marks(const View& marks, const View& values, const View& mark_counts,
                          const View& shares) override;
+  void update(BinaryOp op, const View& values, const View& targets) override;
+  void choose(const View& mask, const View& set, const View& clear, const View& results) override;
+  void confine(const View& positions, int64_t size, bool wraps) override;
   void accumulate(const View& values, const View& totals) override;
   void generate_proposals(const ProposalPlan& plan) override;
   void distribute_proposals(const DistributePlan& plan) override;

@@ -23,6 +23,11 @@ struct RoiPlan;
 // The process-wide setting that lets a GPU report a bad index later, instead of waiting for it.
 inline std::atomic<bool> defers_index_checks{false};
 
+// If this points to true, a GPU adds up a scatter in the order of its index, and not with atomics.
+inline std::atomic<const bool*> wants_repeatable_sums{nullptr};
+
+enum class BinaryOp { kAdd, kSubtract, kMultiply, kDivide };
+
 // The host framework's allocator, for the length of one op. Kernels allocate nothing themselves.
 // Both calls return 16-byte-aligned memory on the op's device, or throw.
 class Memory {
@@ -37,6 +42,10 @@ class Memory {
  protected:
   ~Memory() = default;
 };
+
+inline bool can_update(BinaryOp op, DType dtype) {
+  return is_float(dtype) || (op != BinaryOp::kDivide && (is_integer(dtype) || is_complex(dtype)));
+}
 
 // Kernels get validated arguments and, unless noted, no empty views.
 class Device {
@@ -121,6 +130,17 @@ class Device {
   virtual void mark_extremes(const View& x, const View& extremes, const View& marks) = 0;
   virtual void share_among_marks(const View& marks, const View& values, const View& mark_counts,
                                  const View& shares) = 0;
+
+  // targets[i] op= values[i], for the dtypes that can_update accepts. Both are aligned, and the
+  // targets overlap neither themselves nor the values.
+  virtual void update(BinaryOp op, const View& values, const View& targets) = 0;
+
+  // results[i] = mask[i] ? set[i] : clear[i], over aligned views. `results` may be `clear` itself.
+  virtual void choose(const View& mask, const View& set, const View& clear,
+                      const View& results) = 0;
+
+  // Brings each of the aligned int64 `positions` into [0, size), by wrapping or by clamping.
+  virtual void confine(const View& positions, int64_t size, bool wraps) = 0;
 
   // totals[i] += values[i], where `totals` has the Sum total type of `values` and may overlap
   // itself. Both are aligned.

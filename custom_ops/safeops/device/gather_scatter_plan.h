@@ -34,6 +34,10 @@ struct IndexArray {
   IndexedAxis along;
   int axis;
 
+  // An *implicit* array has no data. It stands for axes of x that each entry indexes with its own
+  // coordinates, as in take_along_axis. Its strides, in bytes, give the offsets themselves.
+  bool is_implicit() const { return !positions.data; }
+
   // Throws the IndexError for this array's position at one entry.
   [[noreturn]] void fail_at(Device& device, int64_t entry) const;
 };
@@ -42,7 +46,20 @@ struct IndexArray {
 enum class Direction {
   kGather,   // values = x[index]
   kScatter,  // x[index] = values; of entries with the same offset, the last wins
-  kAdd,      // scatter-add; for aligned float32 and float64
+  kAdd,      // scatter-add; for aligned floats and integers of 32 and 64 bits
+  kReduce,   // any other reduction, by kernels/segment_reduce; for aligned numbers except float8
+};
+
+// How the values that go to one place are combined.
+enum class ScatterOp { kAssign, kAdd, kMean, kMultiply, kMin, kMax };
+
+struct ScatterReduction {
+  ScatterOp op = ScatterOp::kAssign;
+  bool includes_self = true;  // whether what the place held takes part
+
+  // If set, nothing is combined. Each value's partial derivative is written here, in the layout of
+  // the values, and that of each place replaces what it held. For float32 and float64.
+  char* weights = nullptr;
 };
 
 // The operands of a plan's walks.
@@ -62,6 +79,7 @@ struct GatherScatterPlan {
   int outer_rank;
   int64_t values_step;
   bool blocks_overlap;  // whether different places of the indexed tensor may share memory
+  ScatterReduction reduction = {ScatterOp::kAdd};
 
   View inner(const View& view) const { return view.axes(outer_rank, view.rank()); }
 

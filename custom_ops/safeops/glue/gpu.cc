@@ -2,6 +2,9 @@
 
 #ifdef PADDLE_WITH_CUDA
 
+#include <dlfcn.h>
+
+#include <cstring>
 #include <map>
 #include <mutex>
 
@@ -23,10 +26,24 @@ cudaStream_t stream_of(const phi::DeviceContext& context) {
   return reinterpret_cast<const phi::GPUContext&>(context).stream();
 }
 
+// The variable behind FLAGS_cudnn_deterministic, which Paddle builds with its own flags library or
+// with gflags. If it has neither name, the environment decides.
+const bool* deterministic_flag() {
+  for (const char* name : {"_ZN12paddle_flags25FLAGS_cudnn_deterministicE",
+                           "_ZN3fLB25FLAGS_cudnn_deterministicE"}) {
+    if (void* const flag = dlsym(RTLD_DEFAULT, name)) return static_cast<const bool*>(flag);
+  }
+  const char* const given = std::getenv("FLAGS_cudnn_deterministic");
+  static const bool is_set = given && *given && std::strchr("1tTyY", *given);
+  return &is_set;
+}
+
 }  // namespace
 
 std::unique_ptr<Device> open_gpu(Memory& memory, int index, const phi::DeviceContext& context,
                                  const char* op) {
+  static const bool* const flag = deterministic_flag();
+  wants_repeatable_sums = flag;
   return std::make_unique<cuda::GuardedDevice>(memory, index, stream_of(context), op);
 }
 

@@ -23,6 +23,7 @@ void rethrow_for_paddle(const char* op) {
       case ErrorKind::kForeignDevice:
       case ErrorKind::kMixedDevices:
       case ErrorKind::kLeafView:
+      case ErrorKind::kNeedsCopy:
         PADDLE_THROW(phi::errors::InvalidArgument("%s: %s", op, error.what()));
       case ErrorKind::kIndex:
         PADDLE_THROW(phi::errors::OutOfRange("%s: %s", op, error.what()));

@@ -6,10 +6,12 @@
 // lists its ops in ops/<family>/<family>_ops.cc.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "safeops/base/function_ref.h"
 #include "safeops/device/device.h"
 
 namespace safeops {
@@ -56,12 +58,19 @@ class OpCall {
   // is that argument's first element, moved on by `shift` bytes.
   virtual bool give_view(const Layout&, int64_t /* shift */ = 0) { return false; }
 
+  // Shape inference runs an op on tensors without data, whose sizes may be kUnknown. It takes the
+  // result's shape here, and the op then returns at once.
+  virtual bool give_shape(FunctionRef<Dims()>) { return false; }
+
   // Says that the derivatives will need the values of an input, and not just its shape. They then
   // fail if it has been overwritten in the meantime.
   virtual void keep(const char* /* name */) {}
 
   // For derivatives: an input, which has only its dtype, shape and strides unless it was kept.
   virtual View like(const char* name) { return tensor(name); }
+
+  // The same for a `value`, which means nothing if the caller gave a number or a list.
+  virtual View like_value(const char* name) { return like(name); }
 
   // For derivatives: a dense result that starts out equal to `incoming`. The backward pass gives
   // the tensor itself where nothing else can see it.
@@ -93,11 +102,15 @@ struct Op {
   const char* name;
   void (*run)(OpCall& call);  // null for a step that only autograd records
   std::vector<Derivative> derivatives = {};
+  // For a write in place: the step that autograd records on the base of a view. See write_op.h.
+  std::shared_ptr<const Op> through_view = nullptr;
 };
 
 std::vector<Op> nonzero_ops();
 std::vector<Op> strided_ops();
 std::vector<Op> indexing_ops();
+std::vector<Op> gather_scatter_ops();
+std::vector<Op> rearrange_ops();
 std::vector<Op> detection_ops();
 std::vector<Op> roi_ops();
 

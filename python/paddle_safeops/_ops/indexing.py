@@ -9,7 +9,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from .._runtime import graph, graph_writes, index_forms
+from .._runtime import graph, graph_writes, index_forms, results
 from .._runtime.graph import in_place_op, public_op
 from .._runtime.library import native
 
@@ -115,7 +115,7 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     """
     if graph.is_eager():
         return native.setitem(x, value, index)
-    result = _registered_setitem(graph.tensor("setitem", "x", x), index, value)
+    result = registered_setitem(graph.tensor("setitem", "x", x), index, value)
     if not paddle.in_dynamic_mode():
         graph_writes.settle(x, result, caller=sys._getframe(1))
     return result
@@ -153,23 +153,14 @@ def masked_select(
         [0, 2, 3, 5]
     """
     op = "masked_select"
-    if out is not None and not graph.tensor(op, "out", out).stop_gradient:
-        raise ValueError(f"{op}: out must not need a gradient, got stop_gradient=False")
     if graph.is_eager():
         result = native.masked_select(x, mask)
     else:
         result = graph.call(op, graph.tensor(op, "x", x), graph.constant(op, "mask", mask))
-    if out is None:
-        return result
-    if not paddle.in_dynamic_mode():
-        return paddle.assign(result, out)
-    native.assign_result(result, out)
-    if not result.stop_gradient:
-        native.take_history(out, result)
-    return out
+    return results.into(op, out, result)
 
 
-def _registered_setitem(x: Tensor, index: Any, value: Any) -> Tensor:
+def registered_setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     op = "setitem"
     value = index_forms.to_value(op, value, index_forms.dtype_name(x))
     if not index_forms.has_gradients(x) and graph.is_tensor(value):
@@ -179,6 +170,6 @@ def _registered_setitem(x: Tensor, index: Any, value: Any) -> Tensor:
         value = getitem(value, None) if graph.is_tensor(value) else np.array([value.obj]).data
     if x.ndim == 0:
         entries = index if isinstance(index, tuple) else (index,)
-        return getitem(_registered_setitem(getitem(x, None), (0, *entries), value), 0)
+        return getitem(registered_setitem(getitem(x, None), (0, *entries), value), 0)
     inputs = graph.all_or_no_gradients(x, index_forms.as_tensor(x, value))
     return graph.call(op, *inputs, *index_forms.encode(op, x, index))

@@ -32,6 +32,9 @@ def patch(families: str | Iterable[str] | None = None) -> AbstractContextManager
             - "slices": ``slice``, ``strided_slice``, ``as_strided`` and ``Tensor.contiguous``.
             - "indexing": ``x[...]``, ``x[...] = v`` and ``masked_select``. Gradients then also
               follow writes through the views that ``reshape``, ``transpose`` and the like make.
+              In-place writes to views, such as ``add_`` and ``set_value``, belong here too.
+            - "gather_scatter": ``gather``, ``scatter``, ``index_put``, ``put_along_axis`` and their
+              kin, and ``unfold``, ``diagonal``, ``split``, ``flip`` and ``roll``.
             - "proposals": ``generate_proposals``, ``distribute_fpn_proposals`` and ``nms`` of
               ``paddle.vision.ops``.
             - "heads": ``roi_align`` and ``roi_pool`` of ``paddle.vision.ops``, and the

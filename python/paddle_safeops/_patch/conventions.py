@@ -148,14 +148,14 @@ def _roi_inputs(x: Tensor, boxes: Tensor, boxes_num: Tensor) -> tuple[Tensor, Te
         return x, boxes, boxes_num
     if x.dtype == paddle.int32:
         raise StockOnly("another dtype")
-    if x.dtype in (paddle.float16, paddle.bfloat16) and _amp_is_on():
+    if x.dtype in (paddle.float16, paddle.bfloat16) and amp_is_on():
         x = x.astype("float32")  # as AMP does for stock, which has no such kernel
     if boxes.shape == [0, 4]:  # stock does not look at the counts of no boxes
         boxes_num = paddle.to_tensor(np.zeros(x.shape[:1], "int32"), place=paddle.CPUPlace())
     return x, boxes, boxes_num
 
 
-def _amp_is_on() -> bool:
+def amp_is_on() -> bool:
     return bool(paddle.base.framework._dygraph_tracer()._amp_level != paddle.base.core.AmpLevel.O0)
 
 

@@ -10,9 +10,10 @@ from paddle import Tensor
 from paddle.base import variable_index
 from paddle.vision import ops as vision
 
-from .._ops import indexing, strided
+from .._ops import gather, in_place, indexing, rearrange, scatter, strided
 from . import conventions
-from .graphs import functions, nms, subscripts
+from .gather_scatter import copy_, leniently, of_one_dtype, outside_amp
+from .graphs import functions, nms, scatters, subscripts
 
 
 class Op(NamedTuple):
@@ -27,6 +28,46 @@ class Op(NamedTuple):
     in_graph: Callable[..., Any] | None = None
     #: For a function that only builds graphs, its name in ``owner``.
     builder: str | None = None
+    #: The private function that does the work, on versions where the public one only dispatches.
+    worker: str | None = None
+    #: For an op that is left to stock unless a view is involved: the binding that decides.
+    gate: str | None = None
+
+
+def _gathers_and_scatters() -> list[Op]:
+    reads = "gather gather_nd index_select index_sample take take_along_axis"
+    writes = "scatter index_put index_add index_fill put_along_axis masked_fill masked_scatter"
+    functions = [
+        *(getattr(gather, name) for name in reads.split()),
+        *(getattr(scatter, name + suffix) for name in writes.split() for suffix in ("", "_")),
+        *(scatter.scatter_nd_add, scatter.slice_scatter, scatter.select_scatter),
+        # split has no Python to replace. The kernel table reaches it.
+        *(rearrange.unfold, rearrange.diagonal, rearrange.flip, rearrange.roll),
+    ]
+    changes: dict[str, dict[str, Any]] = {
+        "gather": {"worker": "_gather_wrapper"},
+        "scatter": {"worker": "_scatter_wrapper", "ours": outside_amp(leniently(scatter.scatter))},
+        "scatter_": {"worker": "_scatter_inplace_wrapper"},
+        "put_along_axis": {"in_graph": scatters.put_along_axis},
+        # Not lenient, since stock's shape inference crashes on a bad axis.
+        "slice_scatter": {"in_graph": scatters.slice_scatter, "ours": scatter.slice_scatter},
+    }
+    ops = [Op(paddle.tensor, f.__name__, leniently(f), f.__name__.endswith("_")) for f in functions]
+    return [op._replace(**changes.get(op.name, {})) for op in ops if hasattr(op.owner, op.name)]
+
+
+def _writes_to_views() -> list[Op]:
+    """Paddle's functions, methods and optimizers all end in these."""
+    arithmetic = in_place.add_, in_place.subtract_, in_place.multiply_, in_place.divide_
+    ours = {
+        **{function.__name__: of_one_dtype(function) for function in arithmetic},
+        **{"scale_": leniently(in_place.scale_), "fill_": leniently(in_place.fill_)},
+    }
+    return [
+        *(Op(paddle._C_ops, name, ours[name], in_place=True, gate="if_strided") for name in ours),
+        Op(Tensor, "copy_", copy_, in_place=True, gate="if_view"),
+        Op(Tensor, "set_value", leniently(in_place.set_value), in_place=True, gate="if_view"),
+    ]
 
 
 FAMILIES = {
@@ -57,7 +98,9 @@ FAMILIES = {
         # Variable, pir.Value and paddle.static.setitem all end in these two.
         Op(variable_index, "getitem", None, in_graph=subscripts.getitem, builder="_getitem_static"),
         Op(variable_index, "setitem", None, in_graph=subscripts.setitem, builder="_setitem_static"),
+        *_writes_to_views(),
     ],
+    "gather_scatter": _gathers_and_scatters(),
     "proposals": [
         Op(
             vision,

@@ -13,16 +13,20 @@ from typing import Any
 
 import paddle
 
+from .._runtime.library import native
 from .families import Op
 from .routing import route
 
 
 def install(op: Op, undo: ExitStack) -> None:
+    if op.gate:
+        return _replace_behind_gate(op, op.gate, undo)
     if op.owner is paddle.Tensor:
         return _replace_method(op, undo)
     # Paddle's decorators stay in front, and go on translating keyword aliases.
     name = op.builder or op.name
     function: Any = inspect.unwrap(getattr(op.owner, name, _forward))
+    function = getattr(function, "__globals__", {}).get(op.worker, function)
     if _is_paddles(function) and not function.__closure__ and _takes_our_arguments(op, function):
         _replace_body(op, function, undo)
     else:
@@ -56,6 +60,20 @@ def _replace_method(op: Op, undo: ExitStack) -> None:
     stock = getattr(paddle.Tensor, name)
     setattr(paddle.Tensor, name, functools.wraps(stock)(route(op, stock)))
     undo.callback(setattr, paddle.Tensor, name, stock)
+
+
+def _replace_behind_gate(op: Op, gate: str, undo: ExitStack) -> None:
+    """The gate is native, so that a call on dense tensors costs no more than without the patch."""
+    stock = getattr(op.owner, op.name)
+    gated = getattr(native, gate)(op.name, (route(op, stock), stock))
+
+    # A built-in function does not bind to an instance.
+    @functools.wraps(stock)
+    def method(*arguments: Any, **options: Any) -> Any:
+        return gated(*arguments, **options)
+
+    setattr(op.owner, op.name, method if op.owner is paddle.Tensor else gated)
+    undo.callback(setattr, op.owner, op.name, stock)
 
 
 def _replace_body(op: Op, function: FunctionType, undo: ExitStack) -> None:

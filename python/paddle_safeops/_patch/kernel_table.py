@@ -12,7 +12,7 @@ from .._runtime.library import is_loaded, native
 from .._runtime.requirements import paddle_is_before
 
 #: In the order of their bits in glue/kernel_table/kernel_table.h.
-_FAMILIES = ("nonzero", "slices", "indexing", "proposals", "heads")
+_FAMILIES = ("nonzero", "slices", "indexing", "proposals", "heads", "gather_scatter")
 
 
 def switch_on(families: Iterable[str]) -> None:

@@ -64,6 +64,10 @@ class LeafViewError(ValueError):
     """A constant is written to a leaf that needs a gradient, through a view of a part of it."""
 
 
+class NeedsCopyError(RuntimeError):
+    """A write needs a gradient that only its out-of-place form has. Callers never see this."""
+
+
 #: The class for each ErrorKind of the C++ code, in its order.
 BY_KIND = (
     TypeError,
@@ -76,4 +80,5 @@ BY_KIND = (
     UnsupportedDeviceError,
     DeviceMismatchError,
     LeafViewError,
+    NeedsCopyError,
 )

@@ -11,7 +11,7 @@ import paddle
 from . import lost_writes, producers, rebinding
 
 
-def settle(x: Any, result: Any, caller: FrameType | None) -> None:
+def settle(x: Any, result: Any, caller: FrameType | None, op: str = "setitem") -> None:
     """Make ``result`` stand for ``x``, or else refuse a call that would have no effect."""
     obstacle = _obstacle(x)
     if not obstacle and not rebinding.rebind(x, result):
@@ -20,8 +20,8 @@ def settle(x: Any, result: Any, caller: FrameType | None) -> None:
         return
     if obstacle:
         raise ValueError(
-            f"setitem: a static graph cannot change x {obstacle}, so this write would be lost; "
-            "use the result, as in x = setitem(x, index, value)"
+            f"{op}: a static graph cannot change x {obstacle}, so this write would be lost; "
+            f"use the result, as in x = {op}(x, ...)"
         )
     lost_writes.warn_if_lost(x, reaches_caller=False)
 

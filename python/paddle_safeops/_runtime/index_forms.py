@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 import operator
+import os
+import sys
+import traceback
+import warnings
 from typing import Any
 
 import numpy as np
@@ -37,6 +42,31 @@ def normalize(op: str, index: Any) -> Index:
     return tuple(_normalize_entry(op, entry) for entry in entries)
 
 
+@functools.cache
+def warn_of_uint8() -> None:
+    libraries = tuple(os.path.dirname(path) for path in (os.path.dirname(__file__), paddle.__file__))
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    warnings.warn(
+        "a uint8 tensor in an index holds positions here, as in NumPy, while PyTorch reads it as a "
+        "mask; say which you mean with astype('int64') or astype('bool')",
+        stacklevel=next((n for n, file in enumerate(files, 1) if not file.startswith(libraries)), 1),
+    )
+
+
+def to_array_tensor(op: str, like: Any, index: Any) -> Any:
+    """One array of positions or bools as a tensor, for an op that takes no other kind of index."""
+    if not graph.is_tensor(index):
+        index = _stack(op, index) if _holds_tensor(index) else _normalize_entry(op, index)
+    if graph.is_tensor(index):
+        return index if graph.is_eager() else graph.constant(op, "index", index)
+    if not isinstance(index, (int, memoryview)):
+        raise TypeError(f"{op}: index must be a Tensor, an array or a list, got {index!r}")
+    if type(index) is int:
+        index = native.integer(op, "index", index)
+    array = np.asarray(index)
+    return paddle.to_tensor(array) if graph.is_eager() else as_tensor(like, _wrap(array))
+
+
 def to_value(op: str, value: Any, target: str) -> Any:
     """A tensor, or an array in a memoryview, that casts to ``target`` as ``value`` does."""
     if graph.is_tensor(value):
@@ -63,6 +93,8 @@ def encode(op: str, x: Any, index: Any) -> tuple[list[Any], str]:
         tensors.append(graph.constant(op, "index", tensor))
         if allow_mask and dtype_name(tensor) == "bool":
             return "mask"
+        if allow_mask and dtype_name(tensor) == "uint8":
+            warn_of_uint8()
         if "int" not in dtype_name(tensor) and not (allow_mask and 0 in tensor.shape):
             raise TypeError(f"{op}: a tensor in index must hold integers, got {dtype_name(tensor)}")
         return "?"

@@ -38,6 +38,7 @@ class Replay final : public OpCall, private Call {
   }
 
   View like(const char* name) override { return saved_.input(name); }
+  View like_value(const char* name) override { return has(name) ? like(name) : View{}; }
   Placement placement(const char* name) override { return saved_.get<Description>(name).placement; }
   bool has(const char* name) override { return saved_.find(name); }
   int64_t integer(const char* name) override { return saved_.get<int64_t>(name); }

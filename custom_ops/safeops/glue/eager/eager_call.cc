@@ -67,8 +67,8 @@ class EagerCall final : public OpCall, private Call {
       require(!autograd->is_leaf(tensor), name,
               " must not be a leaf that needs a gradient; write under paddle.no_grad()");
     }
-    is_write_recorded_ = has_gradients(view.dtype) && autograd->is_recording();
-    if (is_write_recorded_ && (input.is_tracked || base_needs_gradient(tensor))) start_saving();
+    const bool is_recorded = has_gradients(view.dtype) && autograd->is_recording();
+    if (is_recorded && (input.is_tracked || base_needs_gradient(tensor))) start_saving();
     return view;
   }
 
@@ -81,7 +81,7 @@ class EagerCall final : public OpCall, private Call {
     if (!is_tensor(given)) return counted(Call::input(host_arrays_.add(given)));
     Input& input = *input_named(name);
     read_input(input, given, name);
-    if (is_write_recorded_ && needs_gradient(input)) start_saving();
+    if (has_gradients(dtype) && needs_gradient(input)) start_saving();
     return counted(Call::input(input.snapshot, name));
   }
 
@@ -124,8 +124,10 @@ class EagerCall final : public OpCall, private Call {
 
   Index index(const char* name) override {
     Index index = to_index(op_.name, next(name), [&](handle array) {
-      return is_tensor(array) ? read_tensor(array, name)
-                              : counted(Call::input(host_arrays_.add(array)));
+      if (!is_tensor(array)) return counted(Call::input(host_arrays_.add(array)));
+      const View view = read_tensor(array, name);
+      if (view.dtype == DType::kUInt8) python_side.index_forms.attr("warn_of_uint8")();
+      return view;
     });
     has_index_ = true;
     // Arrays broadcast against each other, so small ones can still mean much work.
@@ -140,7 +142,11 @@ class EagerCall final : public OpCall, private Call {
   }
 
   void keep(const char* name) override {
-    if (saved_) saved_->keep(name, input_named(name)->snapshot);
+    if (!saved_) return;
+    if (is_write_) fail(ErrorKind::kNeedsCopy, "overwrites what its gradient needs");
+    const Input& input = *input_named(name);
+    if (!input.object) fail(ErrorKind::kType, name, " must be a Tensor");
+    saved_->keep(name, input.snapshot);
   }
 
   bool give_view(const Layout& layout, int64_t shift) override {
@@ -159,6 +165,7 @@ class EagerCall final : public OpCall, private Call {
 
   Device& device() override {
     if (std::exchange(has_started_, true)) return Call::device();
+    if (saved_ && is_write_ && !tracked_write_) check_write(Index());
     describe_inputs();
     if (is_heavy_ || place() != phi::CPUPlace()) gil_.release();
     Device& device = Call::device();
@@ -243,6 +250,7 @@ class EagerCall final : public OpCall, private Call {
   }
 
   void check_write(const Index& index) {
+    if (!op_.through_view) fail(ErrorKind::kNeedsCopy, "has no gradient in place");
     const Layout whole = view_of(inputs_[0].snapshot, "x").layout();
     const Selection selection = select(whole, index);
     tracked_write_.emplace(inputs_[0].object, selection.is_view() ? selection.rest : whole,
@@ -301,7 +309,7 @@ class EagerCall final : public OpCall, private Call {
 
   std::shared_ptr<SavedCall> saved_;  // null unless the call changes some gradient
   std::optional<TrackedWrite> tracked_write_;
-  bool is_write_ = false, is_write_recorded_ = false, is_linked_view_ = false;
+  bool is_write_ = false, is_linked_view_ = false;
   bool has_index_ = false, is_heavy_ = false, has_started_ = false;
   GilRelease gil_;  // last, so that the GIL is back before the Python objects above are dropped
 };

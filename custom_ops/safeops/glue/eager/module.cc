@@ -81,6 +81,37 @@ py::object call_stock(handle stock, PyObject* const* arguments, Py_ssize_t count
   return result;
 }
 
+// Calls self[0] if kApplies to the first two arguments, and otherwise self[1]. That spares the usual
+// call of a patched function any Python code.
+template <bool kApplies(const Tensor& x, const Tensor* other)>
+py::object call_either(handle pair, PyObject* const* arguments, Py_ssize_t count, handle names) {
+  bool applies = false;
+  try {
+    const bool has_other = count > 1 && is_tensor(arguments[1]);
+    applies = count > 0 && is_tensor(arguments[0]) &&
+              kApplies(tensor_in(arguments[0], "x"),
+                       has_other ? &tensor_in(arguments[1], "y") : nullptr);
+  } catch (const Error&) {
+    // Stock takes tensors that the ops refuse, such as sparse ones.
+  }
+  return py::reinterpret_steal<py::object>(PyObject_Vectorcall(
+      PyTuple_GET_ITEM(pair.ptr(), applies ? 0 : 1), arguments, count, names.ptr()));
+}
+
+bool is_strided_or_aliased(const Tensor& x, const Tensor* other) {
+  const View target = view_of(x, "x");
+  if (!target.is_dense()) return true;
+  if (!other) return false;
+  const View source = view_of(*other, "y");
+  return (source.data != target.data || !source.is_dense()) && may_share_memory(source, target);
+}
+
+bool involves_a_view(const Tensor& x, const Tensor* other) {
+  const Link* const link = member(x);
+  return is_strided_or_aliased(x, other) || placement_of(x).offset != 0 ||
+         (link && !link->is_base) || (other && !view_of(*other, "y").is_dense());
+}
+
 void link_results(handle x, handle result) {
   if (is_tensor(result)) link_view(x, result);
   if (!PyList_Check(result.ptr())) return;
@@ -186,6 +217,9 @@ void define_autograd(py::module_& module) {
   module.def("linking_views", fast_function<call_stock<link_results>>);
   module.def("following_writes", fast_function<call_stock<follow_in_place<true>>>);
   module.def("following_reshapes", fast_function<call_stock<follow_in_place<false>>>);
+  // These take a name and a pair of functions. See call_either.
+  module.def("if_strided", fast_function<call_either<is_strided_or_aliased>>);
+  module.def("if_view", fast_function<call_either<involves_a_view>>);
 }
 
 // The argument rules of the eager bindings, for Python to apply on the way to a registered op.

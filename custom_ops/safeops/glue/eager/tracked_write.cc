@@ -5,7 +5,7 @@ namespace {
 
 using Description = SavedCall::Description;
 
-// The derivatives of setitem and setitem_through_view.
+// The derivatives of every write. See ops/indexing/write_op.h.
 constexpr int kByTarget = 0, kByValue = 1;
 
 // A value whose graph has been freed is that of a step's result, or is computed from one.
@@ -32,8 +32,7 @@ SavedCall self_assignment(const Tensor& tensor) {
 // Records on `other`, which shares the storage of `target`, that `write` went through the target.
 void record_through(const Tensor& target, SavedCall write, const Tensor* value, Tensor& other,
                     const std::shared_ptr<Family>& family, bool is_base) {
-  static const Op& op = find_op("setitem_through_view");
-  write.op = &op;
+  write.op = write.op->through_view.get();
   write.result = Description::of(other);
   write.save("x", write.result);
   write.save_layout_of(target);

@@ -24,7 +24,7 @@ class TrackedWrite {
   // is null unless it needs a gradient.
   TrackedWrite(handle target, const Layout& region, handle value);
 
-  // Once the write is done. `write` is the saved call of setitem.
+  // Once the write is done. `write` is the saved call of an op that has `through_view`.
   void record(const std::shared_ptr<const SavedCall>& write);
 
   // Tells the family of `target` what one of stock's in-place ops has just done to it. It is too

@@ -58,5 +58,6 @@ template const Int64s& ContextReader::next();
 template const Scalars& ContextReader::next();
 template phi::Scalar ContextReader::next();
 template phi::IntArray ContextReader::next();
+template std::string ContextReader::next();
 
 }  // namespace safeops::glue::kernel_table

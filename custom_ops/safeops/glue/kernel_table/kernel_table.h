@@ -18,7 +18,8 @@ enum Family {
   kIndexing = 4,
   kProposals = 8,
   kHeads = 16,
-  kAllFamilies = 31
+  kGatherScatter = 32,
+  kAllFamilies = 63
 };
 
 struct Settings {

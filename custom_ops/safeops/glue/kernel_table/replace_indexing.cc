@@ -1,6 +1,7 @@
 // The kernels that graphs use for advanced indexing, and those of their gradients: nonzero,
 // masked_select, the gathers and index_put. Each is x[index] or x[index] = value for some index.
 #include "safeops/glue/kernel_table/replacement.h"
+#include "safeops/ops/gather_scatter/gather_scatter.h"
 #include "safeops/ops/indexing/advanced_index.h"
 #include "safeops/ops/indexing/subscript_grad.h"
 #include "safeops/ops/nonzero/nonzero.h"
@@ -149,11 +150,8 @@ void index_put(KernelCall& call, Input x, const Inputs& indices, Input value, bo
   const View source = call.input(x, "x"), values = call.input(value, "value");
   const Index index = of_arrays(call, indices);
   if (writes_nothing(call, source, index, values.shape)) return void(call.copy_into(out, source));
-  if (accumulate && !can_add_at(source.dtype)) {
-    getitem(call.into(nullptr), source, index);  // which checks the positions, as stock does not
-    throw LeaveToStock{};
-  }
-  (accumulate ? add_at : setitem)(call.device(), call.copy_into(out, source), index, values);
+  const Scatter scatter{Addressing::of_index(index), {accumulate ? ScatterOp::kAdd : ScatterOp::kAssign}};
+  scatter.run(call.device(), call.copy_into(out, source), values);
 }
 
 void index_put_grad(KernelCall& call, Input, const Inputs& indices, Input value, Input out_grad,
@@ -180,19 +178,20 @@ void index_put_grad(KernelCall& call, Input, const Inputs& indices, Input value,
 }  // namespace
 
 std::vector<Replacement*> indexing_replacements() {
+  constexpr int kBoth = kIndexing | kGatherScatter;
   constexpr DTypes kFloats = DTypes::kWithGradients;
   return {
       replace<nonzero_kernel>("nonzero", kNonzero | kIndexing),
       replace<masked_select_kernel>("masked_select", kIndexing),
       replace<masked_select_grad_kernel>("masked_select_grad", kIndexing, kFloats),
-      replace<gather>("gather", kIndexing),
-      replace<gather_grad>("gather_grad", kIndexing, kFloats),
-      replace<gather_nd>("gather_nd", kIndexing),
-      replace<gather_nd_grad>("gather_nd_grad", kIndexing, kFloats),
-      replace<index_select>("index_select", kIndexing),
-      replace<index_select_grad>("index_select_grad", kIndexing, kFloats),
-      replace<index_put>("index_put", kIndexing),
-      replace<index_put_grad>("index_put_grad", kIndexing, kFloats),
+      replace<gather>("gather", kBoth),
+      replace<gather_grad>("gather_grad", kBoth, kFloats),
+      replace<gather_nd>("gather_nd", kBoth),
+      replace<gather_nd_grad>("gather_nd_grad", kBoth, kFloats),
+      replace<index_select>("index_select", kBoth),
+      replace<index_select_grad>("index_select_grad", kBoth, kFloats),
+      replace<index_put>("index_put", kBoth),
+      replace<index_put_grad>("index_put_grad", kBoth, kFloats),
   };
 }
 

@@ -33,7 +33,7 @@ using Scalars = std::vector<phi::Scalar>;
 // positions in this tuple.
 using ParameterTypes =
     std::tuple<phi::DenseTensor, OptionalInput, Inputs, OptionalInputs, Output, Outputs, bool, int,
-               float, Int32s, Int64s, phi::Scalar, Scalars, phi::IntArray>;
+               float, Int32s, Int64s, phi::Scalar, Scalars, phi::IntArray, std::string>;
 
 template <class T, size_t kPosition = 0>
 constexpr int position_of() {
@@ -177,6 +177,7 @@ Replacement* replace(const char* name, int families, DTypes dtypes = DTypes::kAl
 // From the replace_*.cc files.
 std::vector<Replacement*> slice_replacements();
 std::vector<Replacement*> indexing_replacements();
+std::vector<Replacement*> gather_scatter_replacements();
 std::vector<Replacement*> detection_replacements();
 
 }  // namespace safeops::glue::kernel_table

@@ -80,9 +80,9 @@ Tensor zeros_like(const Tensor& tensor) {
 
 class RegisteredCall final : public OpCall, private Call {
  public:
-  RegisteredCall(const Kernel& kernel, const paddle::CustomOpKernelContext& context,
+  RegisteredCall(const Kernel& kernel, const Op& op, const paddle::CustomOpKernelContext& context,
                  const std::optional<phi::Place>& place)
-      : Call(kernel.name_, place), kernel_(kernel), context_(context) {}
+      : Call(kernel.op_ ? kernel.name_ : op.name, place), kernel_(kernel), op_(op), context_(context) {}
 
   // Applies a derivative to the gradient: once, or for each entry of a list.
   Tensors pull_back(const Derivative& by) {
@@ -101,7 +101,7 @@ class RegisteredCall final : public OpCall, private Call {
   // Without a `map`, runs the op itself. `changed_input` is an input that the gradient replaces.
   Tensors run(Derivative::Map map, const char* changed_input = "") {
     changed_input_ = changed_input;
-    map ? map(*this, tensor("grad")) : kernel_.op_.run(*this);
+    map ? map(*this, tensor("grad")) : op_.run(*this);
     return take_results();
   }
 
@@ -183,13 +183,14 @@ class RegisteredCall final : public OpCall, private Call {
   }
 
   const Kernel& kernel_;
+  const Op& op_;
   const paddle::CustomOpKernelContext& context_;
   std::string_view changed_input_;
   size_t integer_tensors_read_ = 0, entry_ = 0;
 };
 
 Kernel::Kernel(Order order, const char* name, const char* op)
-    : order_(order), name_(name), op_(find_op(op ? op : name)) {
+    : order_(order), name_(name), op_(op && !*op ? nullptr : &find_op(op ? op : name)) {
   const paddle::OpMetaInfo& signature = signature_of(name, order);
   for (const std::string& input : paddle::OpMetaInfoHelper::GetInputs(signature)) {
     inputs_.push_back(argument_of_input(input));
@@ -200,25 +201,28 @@ Kernel::Kernel(Order order, const char* name, const char* op)
 }
 
 void Kernel::run(paddle::CustomOpKernelContext& context) const {
+  const Op& op = op_ ? *op_ : *guarded(name_, [&] {
+    return &find_graph_op(name_, paddle::any_cast<std::string>(context.Attrs().at(0)));
+  });
   const auto call = [&](auto... how) {
     return on_one_device([&](const std::optional<phi::Place>& place) {
-      return RegisteredCall(*this, context, place).run(how...);
+      return RegisteredCall(*this, op, context, place).run(how...);
     });
   };
-  guarded(name_, [&] {
+  guarded(op_ ? name_ : op.name, [&] {
     if (order_ == Order::kForward) return assign_outputs(context, call(nullptr));
     Tensors results;
     if (order_ == Order::kGradient) {
-      for (const Derivative& by : op_.derivatives) {
+      for (const Derivative& by : op.derivatives) {
         const Tensors gradients = on_one_device([&](const std::optional<phi::Place>& place) {
-          return RegisteredCall(*this, context, place).pull_back(by);
+          return RegisteredCall(*this, op, context, place).pull_back(by);
         });
         results.insert(results.end(), gradients.begin(), gradients.end());
       }
     } else {
       // Nothing flows to X, but without a gradient for it Paddle abandons everything upstream.
       if (inputs_[0] != "grad") results.push_back(zeros_like(context.InputAt(0)));
-      results.push_back(call(op_.derivatives[0].tangent, op_.derivatives[0].tangent ? "" : "x")[0]);
+      results.push_back(call(op.derivatives[0].tangent, op.derivatives[0].tangent ? "" : "x")[0]);
     }
     assign_outputs(context, results);
   });

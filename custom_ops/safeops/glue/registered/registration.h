@@ -31,7 +31,9 @@ enum class Order { kForward, kGradient, kSecond };
 
 class Kernel {
  public:
-  // Serves `safeops_<name>` with the op called `op`, by default its namesake.
+  // Serves `safeops_<name>` with the op called `op`, by default its namesake. With kNamedOp, its
+  // attribute `op` says which.
+  static constexpr const char* kNamedOp = "";
   Kernel(Order order, const char* name, const char* op = nullptr);
 
   void run(paddle::CustomOpKernelContext& context) const;
@@ -41,7 +43,7 @@ class Kernel {
 
   Order order_;
   const char* name_;
-  const Op& op_;
+  const Op* op_;  // null for kNamedOp
   Names inputs_, attributes_;
 };
 
@@ -56,6 +58,9 @@ class Kernel {
 // Paddle 2.6 cannot build a backward pass around an op that has none, even where nothing flows
 // through it.
 void zero_gradients(paddle::CustomOpKernelContext* context);
+
+// The op that the attribute `op` of a registered op names. Throws unless it is one that it serves.
+const Op& find_graph_op(std::string_view registered, const std::string& name);
 
 Names gradients_of(Names inputs);
 

@@ -82,6 +82,21 @@ void CudaDevice::share_among_marks(const View& marks, const View& values, const 
   });
 }
 
+void CudaDevice::update(BinaryOp op, const View& values, const View& targets) {
+  with_update(op, targets.dtype,
+              [&](auto, auto functor) { for_each_element(stream_, functor, values, targets); });
+}
+
+void CudaDevice::choose(const View& mask, const View& set, const View& clear, const View& results) {
+  with_width(results.width(), [&](auto width) {
+    for_each_element(stream_, Choose<Word<decltype(width)::value>>{}, mask, set, clear, results);
+  });
+}
+
+void CudaDevice::confine(const View& positions, int64_t size, bool wraps) {
+  for_each_element(stream_, Confine{size, wraps}, positions);
+}
+
 void CudaDevice::accumulate(const View& values, const View& totals) {
   with_float_type(values.dtype, [&](auto element) {
     for_each_element(stream_, Accumulate<typename decltype(element)::Type>{}, values, totals);

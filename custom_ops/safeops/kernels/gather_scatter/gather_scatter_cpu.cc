@@ -1,6 +1,6 @@
 // Gather and scatter on the CPU: the IndexOffsets of integer arrays and of masks, and how their
 // work is shared among threads. Offsets are computed a batch at a time and passed, while in cache,
-// to the loops of gather_scatter_loops_cpu.h, so a gather or scatter stores no table of them.
+// to the loops of gather_scatter_loops_cpu.h, so a plain gather or scatter stores no table of them.
 // gather_scatter_cuda.cu is the GPU's version.
 #include <atomic>
 
@@ -10,6 +10,7 @@
 #include "safeops/kernels/bitmask/bitmask_cpu.h"
 #include "safeops/kernels/gather_scatter/gather_scatter_loops_cpu.h"
 #include "safeops/kernels/gather_scatter/last_writes.h"
+#include "safeops/kernels/segment_reduce/segment_reduce.h"
 #include "safeops/tensor/broadcast.h"
 #include "safeops/tensor/offset_calculator.h"
 
@@ -112,6 +113,15 @@ bool look_up_run(IndexedAxis along, const char* __restrict positions, Step step,
 bool look_up(const IndexArray& array, const Runs<1>& runs, int64_t begin, int64_t count, bool adds,
              int64_t* offsets) {
   bool in_range = true;
+  if (array.is_implicit()) {
+    const int64_t step = runs.inner.step[0];
+    if (!adds) std::fill_n(offsets, count, 0);
+    runs.for_each(begin, begin + count, [&](const int64_t* start, int64_t length) {
+      int64_t offset = *start;
+      for (int64_t i = 0; i < length; ++i, offset += step) *offsets++ += offset;
+    });
+    return true;
+  }
   runs.for_each(begin, begin + count, [&](const int64_t* start, int64_t length) {
     const auto read_as = [&](auto position) {
       using Position = decltype(position);
@@ -141,6 +151,7 @@ class ArrayOffsets final : public BatchedOffsets {
 
   void check() override {
     for (IndexArray array : arrays_) {
+      if (array.is_implicit()) continue;
       array.positions = without_repeats(array.positions);
       const Runs<1> runs(walk_over(array.positions));
       const int64_t count = array.positions.count();
@@ -156,21 +167,15 @@ class ArrayOffsets final : public BatchedOffsets {
   }
 
   void gather_or_scatter(const GatherScatterPlan& plan) override {
+    if (plan.direction == Direction::kReduce) return reduce_segments(device_, plan, table(), count_);
     // A failed gather spoils only its own result, so it can check as it goes.
     if (plan.direction != Direction::kGather) check();
     run(plan, true);
-    if (!skipped_) return;
-    check();
-    fail(ErrorKind::kIndex, "an array in index was changed while it was read");
+    require_none_skipped();
   }
 
   uint8_t* overwritten() override {
-    int64_t* const offsets = device_.scratch<int64_t>(count_);
-    device_.zero(offsets, count_ * sizeof(int64_t));
-    for_each(0, count_, [&](const OffsetBatch& batch) {
-      std::copy_n(batch.offsets, batch.count, offsets + batch.first);
-    });
-    const LastWrites last(device_, offsets, count_);
+    const LastWrites last(device_, table(), count_);
     for (int64_t entry = count_ - 1; entry >= 0; --entry) {
       last.insert(entry, [](LastWrites::Slot* slot, LastWrites::Slot value) {
         return std::exchange(*slot, greater(*slot, value));
@@ -182,6 +187,21 @@ class ArrayOffsets final : public BatchedOffsets {
   }
 
  private:
+  void require_none_skipped() {
+    if (!skipped_) return;
+    check();
+    fail(ErrorKind::kIndex, "an array in index was changed while it was read");
+  }
+
+  const int64_t* table() {
+    int64_t* const offsets = device_.scratch<int64_t>(count_);
+    for_each(0, count_, [&](const OffsetBatch& batch) {
+      std::copy_n(batch.offsets, batch.count, offsets + batch.first);
+    });
+    require_none_skipped();
+    return offsets;
+  }
+
   // Returns the first entry in [begin, end) whose position is out of range, or `end`.
   static int64_t find_out_of_range(const IndexArray& array, const Runs<1>& runs, int64_t begin,
                                    int64_t end) {

@@ -9,6 +9,7 @@
 #include "safeops/cuda/vectors.cuh"
 #include "safeops/kernels/bitmask/bitmask_cuda.cuh"
 #include "safeops/kernels/gather_scatter/last_writes.h"
+#include "safeops/kernels/segment_reduce/segment_reduce.h"
 #include "safeops/tensor/broadcast.h"
 #include "safeops/tensor/offset_calculator.h"
 
@@ -22,9 +23,6 @@ constexpr int kTable = 2;  // a walk's third operand, whose offset is the number
 #define SAFEOPS_FOR_ITEMS(item, count)               \
   SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads)) \
   if (const int64_t item = task * kThreads + threadIdx.x; item < (count))
-
-// The offset of an entry that must not touch the indexed tensor. A gather gives zeros for it.
-constexpr int64_t kDropped = INT64_MIN;
 
 // The generation of this GPU's IndexLog that was last claimed. It lies in device memory, because
 // atomics on host memory are not available everywhere.
@@ -75,6 +73,17 @@ __global__ void __launch_bounds__(kThreads)
     if (table) table[entry] = offset;
     if (worst && offset == kDropped)
       atomicMax(worst, static_cast<unsigned long long>(count - entry));
+  }
+}
+
+// The same for an implicit array, which needs no check.
+template <class Index>
+__global__ void __launch_bounds__(kThreads)
+    add_own_offsets(const __grid_constant__ OffsetCalculator<Index> calculator, int64_t count,
+                    bool is_first, int64_t* table) {
+  SAFEOPS_FOR_ITEMS(entry, count) {
+    const int64_t offset = is_first ? 0 : table[entry];
+    if (offset != kDropped) table[entry] = offset + calculator(static_cast<Index>(entry)).of[0];
   }
 }
 
@@ -148,14 +157,20 @@ bool order_matters(const GatherScatterPlan& plan) {
   return plan.direction == Direction::kScatter && plan.values_step != 0;
 }
 
+bool must_add_in_order(const GatherScatterPlan& plan) {
+  const bool* const is_wanted = wants_repeatable_sums;
+  return plan.direction == Direction::kAdd && is_float(plan.indexed.dtype) && is_wanted &&
+         *is_wanted;
+}
+
 struct Operands {
   char* indexed;
   char* values;
   bool gathers;
 };
 
-// `T` is a Word to copy, or a float type to add.
-template <class T, class Index>
+// `T` is a Word to copy, or a type that atomicAdd takes.
+template <class T, bool kAdds, class Index>
 __global__ void __launch_bounds__(kThreads)
     gather_scatter_words(Operands operands,
                          const __grid_constant__ OffsetCalculator<Index, 3> calculator,
@@ -190,7 +205,7 @@ __global__ void __launch_bounds__(kThreads)
     SAFEOPS_UNROLL
     for (int i = 0; i < kWordsInFlight; ++i) {
       if (first + i * kThreads >= count || !targets[i]) continue;
-      if constexpr (std::is_floating_point_v<T>) {
+      if constexpr (kAdds) {
         atomicAdd(reinterpret_cast<T*>(targets[i]), words[i]);
       } else {
         store(targets[i], words[i]);
@@ -258,7 +273,7 @@ struct WordPlan {
     inner.append({run / width, {width, width}});
   }
 
-  void run(const Stream& stream, Direction direction, int64_t entries,
+  void run(const Stream& stream, const GatherScatterPlan& plan, int64_t entries,
            const OffsetSource& offsets) const {
     Walk<3> walk;
     const auto append = [&](const Walk<2>& axes) {
@@ -270,16 +285,24 @@ struct WordPlan {
     append(outer);
     walk.append({entries, {0, values_step, 1}});
     append(inner);
-    const auto launch = [&](auto word) {
+    const auto launch = [&](auto word, auto adds) {
       with_index(fits_32_bits(walk), [&](auto index) {
         using Index = decltype(index);
-        stream.launch(gather_scatter_words<decltype(word), Index>,
+        stream.launch(gather_scatter_words<decltype(word), decltype(adds)::value, Index>,
                       ceil_div(walk.count(), kThreads * kWordsInFlight), kThreads, operands,
                       OffsetCalculator<Index, 3>(walk), walk.count(), offsets);
       });
     };
-    if (direction == Direction::kAdd) return width == 4 ? launch(float{}) : launch(double{});
-    with_width(width, [&](auto constant) { launch(Word<decltype(constant)::value>{}); });
+    const std::true_type adds;
+    if (plan.direction != Direction::kAdd) {
+      with_width(width, [&](auto constant) {
+        launch(Word<decltype(constant)::value>{}, std::false_type{});
+      });
+    } else if (is_integer(plan.indexed.dtype)) {
+      width == 4 ? launch(0u, adds) : launch(0ull, adds);
+    } else {
+      width == 4 ? launch(0.f, adds) : launch(0., adds);
+    }
   }
 };
 
@@ -300,6 +323,9 @@ class ArrayOffsets final : public IndexOffsets {
   }
 
   void gather_or_scatter(const GatherScatterPlan& plan) override {
+    if (plan.direction == Direction::kReduce || must_add_in_order(plan)) {
+      return reduce_segments(device_, plan, table(), count_);
+    }
     OffsetSource offsets;
     if (order_matters(plan) && count_ > 1) {
       offsets = {table(), overwritten()};
@@ -307,8 +333,12 @@ class ArrayOffsets final : public IndexOffsets {
       offsets = {table()};
     }
     int64_t offset_bits = 0;
-    for (const IndexArray& array : arrays_) offset_bits |= array.along.step;
-    WordPlan(plan, offset_bits).run(device_.stream(), plan.direction, count_, offsets);
+    for (const IndexArray& array : arrays_) {
+      offset_bits |= array.along.step;
+      if (!array.is_implicit()) continue;
+      for (const int64_t stride : array.positions.strides) offset_bits |= stride;
+    }
+    WordPlan(plan, offset_bits).run(device_.stream(), plan, count_, offsets);
   }
 
   uint8_t* overwritten() override {
@@ -322,7 +352,7 @@ class ArrayOffsets final : public IndexOffsets {
     if (arrays_.size() > (log_ ? size_t{OffsetSource::kMaxTerms} : 0)) return false;
     for (const IndexArray& array : arrays_) {
       const Walk<1> walk = walk_over(array.positions);
-      if (walk.rank > 1) return false;
+      if (walk.rank > 1 || array.is_implicit()) return false;
       offsets.terms[offsets.term_count++] = {array.positions.data, walk.innermost().step[0],
                                              array.positions.dtype == DType::kInt32,
                                              CheckedAxis(device_, array, log_)};
@@ -331,7 +361,9 @@ class ArrayOffsets final : public IndexOffsets {
   }
 
   const int64_t* table() {
-    if (!table_) look_up(arrays_, table_ = device_.scratch<int64_t>(count_));
+    if (table_) return table_;
+    table_ = device_.scratch<int64_t>(count_);
+    arrays_.empty() ? device_.zero(table_, count_ * sizeof *table_) : look_up(arrays_, table_);
     return table_;
   }
 
@@ -349,6 +381,12 @@ class ArrayOffsets final : public IndexOffsets {
       const bool narrow = array.positions.dtype == DType::kInt32;
       with_index(fits_32_bits(walk), [&](auto index) {
         using Index = decltype(index);
+        if (array.is_implicit()) {
+          if (!table) return;
+          return device_.stream().launch(add_own_offsets<Index>, ceil_div(walk.count(), kThreads),
+                                         kThreads, OffsetCalculator<Index>(walk), walk.count(),
+                                         k == 0, table);
+        }
         device_.stream().launch(narrow ? add_offsets<int32_t, Index> : add_offsets<int64_t, Index>,
                                 ceil_div(walk.count(), kThreads), kThreads, array.positions.data,
                                 OffsetCalculator<Index>(walk), CheckedAxis(device_, array, log_),
@@ -387,7 +425,8 @@ class MaskOffsets final : public IndexOffsets {
     for (int i = 0; i < places_.rank; ++i) offset_bits |= places_.axes[i].step[0];
     const WordPlan words(plan, offset_bits);
     const bool may_repeat = plan.blocks_overlap && order_matters(plan);
-    if (words.outer.rank == 0 && words.inner.rank == 0 && !may_repeat) {
+    const bool copies = plan.direction != Direction::kAdd;
+    if (copies && words.outer.rank == 0 && words.inner.rank == 0 && !may_repeat) {
       return with_width(words.width, [&](auto width) {
         visit(GatherScatterWord<Word<decltype(width)::value>>{words.operands, words.values_step});
       });
@@ -398,7 +437,7 @@ class MaskOffsets final : public IndexOffsets {
     if (entries == 0) return;
     int64_t* const table = device_.scratch<int64_t>(entries);
     visit(StoreOffset{table});
-    words.run(device_.stream(), plan.direction, entries,
+    words.run(device_.stream(), plan, entries,
               {table, may_repeat ? find_overwritten(device_, table, entries) : nullptr,
                is_uncounted ? mask_.total() : nullptr});
   }

@@ -71,6 +71,13 @@ struct AddedRow {
   }
 };
 
+template <class T>
+struct AddedElement {
+  static void move(const Job&, const char* source, int, char* target, int) {
+    store(target, load<T>(target) + load<T>(source));
+  }
+};
+
 struct CopiedBlock {
   static void move(const Job& job, const char* source, int, char* target, int) {
     CopyPlan plan = *job.copy;
@@ -133,6 +140,15 @@ Kernel strided_kernel(bool gathers, const Axis<2>& row, int width) {
   });
 }
 
+Kernel adding_kernel(DType dtype, bool has_single_elements) {
+  const auto adding = [&](auto number) -> Kernel {
+    using T = decltype(number);
+    return has_single_elements ? move_batch<false, AddedElement<T>> : move_batch<false, AddedRow<T>>;
+  };
+  if (is_integer(dtype)) return width_of(dtype) == 4 ? adding(uint32_t{}) : adding(uint64_t{});
+  return width_of(dtype) == 4 ? adding(float{}) : adding(double{});
+}
+
 CopyPlan block_copy(const GatherScatterPlan& plan) {
   const View indexed = plan.inner(plan.indexed), values = plan.inner(plan.values);
   return plan.direction == Direction::kGather ? CopyPlan(indexed, values)
@@ -165,8 +181,7 @@ GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scatter
     for (int i = 0; i < inner.rank; ++i) outer_.append(inner.axes[i]);
     block_bytes_ = row.size * width;
     if (plan.direction == Direction::kAdd) {
-      kernel_ =
-          width == 4 ? move_batch<false, AddedRow<float>> : move_batch<false, AddedRow<double>>;
+      kernel_ = adding_kernel(plan.indexed.dtype, row.size == 1);
     } else if (dense) {
       row = {block_bytes_, {1, 1}};
       kernel_ = gathers ? dense_kernel<true>(row.size) : dense_kernel<false>(row.size);

@@ -2,6 +2,8 @@
 // becomes integer arrays of coordinates, as in NumPy, and all arrays are broadcast to one shape.
 #include "safeops/ops/indexing/advanced_index.h"
 
+#include <functional>
+
 #include "safeops/ops/indexing/subscript.h"
 #include "safeops/tensor/broadcast.h"
 #include "safeops/tensor/repeats.h"
@@ -24,10 +26,16 @@ void IndexArray::fail_at(Device& device, int64_t entry) const {
                     along.size);
 }
 
-AdvancedIndex::AdvancedIndex(Device& device, const View& x, const Selection& selection)
-    : device_(device), x_(x), selection_(selection), index_shape_(selection.flags_shape) {
+AdvancedIndex::AdvancedIndex(Device& device, const View& x, const Selection& selection,
+                             const ScatterReduction& reduction)
+    : device_(device),
+      x_(x),
+      selection_(selection),
+      reduction_(reduction),
+      index_shape_(selection.flags_shape) {
   const auto& terms = selection.terms;
-  if (terms.size() == 1 && is_mask(terms[0]) && !index_shape_.contains(0)) {
+  const bool reduces = reduction.op != ScatterOp::kAssign;
+  if (terms.size() == 1 && is_mask(terms[0]) && !index_shape_.contains(0) && !reduces) {
     offsets_ = mask_offsets(terms[0]);
     index_shape_ = {offsets_ ? kUnknown : 0};
     selection.result_shape(index_shape_);  // checks the rank
@@ -79,6 +87,7 @@ void AdvancedIndex::add_mask_coordinates(const Selection::Term& term) {
 void AdvancedIndex::add_positions(const View& positions, int axis) {
   index_shape_ = common_shape(index_shape_, positions.shape, "the arrays in index");
   if (positions.empty()) return;
+  if (!positions.data) return add_own_coordinates(positions.shape, axis);
   require_few_repeats(without_repeats(positions));
   const DType dtype = positions.dtype == DType::kInt32 ? DType::kInt32 : DType::kInt64;
   // A write to x must not change the positions that it has still to read.
@@ -87,6 +96,21 @@ void AdvancedIndex::add_positions(const View& positions, int axis) {
   arrays_.push_back({usable ? positions : device_.staged(positions, dtype),
                      {x_.shape[axis], x_.byte_stride(axis)},
                      axis});
+}
+
+// All such terms have the index's rank, and share one implicit array.
+void AdvancedIndex::add_own_coordinates(const Dims& shape, int axis) {
+  const auto along = std::find_if(shape.begin(), shape.end(), [](int64_t n) { return n > 1; });
+  if (along == shape.end()) return;
+  auto array = std::find_if(arrays_.begin(), arrays_.end(), std::mem_fn(&IndexArray::is_implicit));
+  if (array == arrays_.end()) {
+    const int rank = shape.size();
+    const View none{nullptr, DType::kUInt8, Dims::filled(rank, 1), Dims::filled(rank, 0)};
+    array = arrays_.insert(array, {none, {}, axis});
+  }
+  const auto index_axis = static_cast<int>(along - shape.begin());
+  array->positions.shape[index_axis] = *along;
+  array->positions.strides[index_axis] = x_.byte_stride(axis);
 }
 
 Dims AdvancedIndex::shape() {
@@ -140,6 +164,8 @@ void AdvancedIndex::run(Direction direction, const View& block, int64_t values_s
     keep_last_of_repeats(plan.values, plan.indexed);
     require_few_repeats(plan.indexed);
     plan.blocks_overlap = x_.layout().may_overlap_itself();
+  } else if (direction == Direction::kReduce) {
+    plan.reduction = reduction_;
   } else if (direction == Direction::kAdd && is_complex(x_.dtype)) {
     plan.indexed = as_parts(plan.indexed);
     plan.values = as_parts(plan.values);

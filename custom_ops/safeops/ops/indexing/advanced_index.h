@@ -11,7 +11,9 @@ namespace safeops {
 // A selection that is not a view, made ready for one gather from x or one scatter to it.
 class AdvancedIndex {
  public:
-  AdvancedIndex(Device& device, const View& x, const Selection& selection);
+  // A reduction other than kAssign allows the direction kReduce.
+  AdvancedIndex(Device& device, const View& x, const Selection& selection,
+                const ScatterReduction& reduction = {});
 
   // The shape of x[index]. For a mask, this waits for the device.
   Dims shape();
@@ -31,6 +33,7 @@ class AdvancedIndex {
   std::unique_ptr<IndexOffsets> mask_offsets(const Selection::Term& term);
   void add_mask_coordinates(const Selection::Term& term);
   void add_positions(const View& positions, int axis);
+  void add_own_coordinates(const Dims& shape, int axis);
   void drop_repeats(View* values);
   IndexOffsets& offsets();
   View block_of(const View& values) const;
@@ -39,6 +42,7 @@ class AdvancedIndex {
   Device& device_;
   const View x_;
   const Selection& selection_;
+  const ScatterReduction reduction_;
   Dims index_shape_;  // the arrays' broadcast shape; [kUnknown] until a lone mask is counted
   std::vector<IndexArray> arrays_;
   std::unique_ptr<IndexOffsets> offsets_;  // made on first use, except for a lone mask

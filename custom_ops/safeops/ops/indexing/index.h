@@ -28,6 +28,7 @@ class Index {
   void add(Kind kind, int64_t value = 0, bool known = true) { append({kind, value, 0, 0, known}); }
   void add_slice(Bound start, Bound end, Bound step, bool known = true);
   // Integers are positions on one axis. Bools are a mask over as many axes as they have.
+  // A non-empty array without data has one axis longer than 1 at most, and counts along that.
   void add_array(const View& array);
 
   const Entry* begin() const { return entries_; }

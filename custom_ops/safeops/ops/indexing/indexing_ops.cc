@@ -1,8 +1,7 @@
 // The arguments and derivatives of x[index], x[index] = value and masked_select.
 #include "safeops/ops/indexing/constant.h"
 #include "safeops/ops/indexing/subscript_grad.h"
-#include "safeops/ops/op.h"
-#include "safeops/ops/strided/as_strided.h"
+#include "safeops/ops/indexing/write_op.h"
 
 namespace safeops {
 namespace {
@@ -30,45 +29,34 @@ void run_setitem(OpCall& call) {
   setitem(call.device(), x, index, value);
 }
 
-// The derivatives of a write. With kThroughView, x is the base of the view that was written to, and
-// the call has the further arguments of as_strided, which say where that view lies.
-template <bool kThroughView>
-struct Write {
-  static void on_target(OpCall& call, const View& x, bool writes,
-                        FunctionRef<void(const View&)> body) {
-    if (!kThroughView) return body(x);
-    ViewOfBase::read(call).with_view(call.device(), call.device().dense(x), writes, body);
+struct Setitem {
+  View x, value;
+  Index index;
+
+  explicit Setitem(OpCall& call)
+      : x(call.like("x")), value(call.like_value("value")), index(call.index("index")) {}
+
+  // What was overwritten has no effect.
+  void by_x(Device& device, const View& grad) const {
+    setitem(device, grad, index, device.zeroed(device.scratch(grad.dtype, {})));
   }
 
-  // What was overwritten has no effect. This map is its own adjoint.
-  static void clear(OpCall& call, const View& incoming) {
-    const Index index = call.index("index");
-    Device& device = call.device();
-    const View zero = device.zeroed(device.scratch(incoming.dtype, {}));
-    on_target(call, call.result_from(incoming), true,
-              [&](const View& target) { setitem(device, target, index, zero); });
+  void value_gradient(Device& device, const View& grad) const {
+    setitem_value_grad(device, grad, index, value.dtype, value.shape);
   }
 
-  static void value_gradient(OpCall& call, const View& grad) {
-    const View value = call.like("value");
-    const Index index = call.index("index");
-    on_target(call, grad, false, [&](const View& target) {
-      setitem_value_grad(call.device(), target, index, value.dtype, value.shape);
-    });
-  }
-
-  static void value_tangent(OpCall& call, const View& change) {
-    const View x = call.like("x");
-    const Index index = call.index("index");
-    Device& device = call.device();
-    on_target(call, device.zeroed(device.result(x.dtype, x.shape)), true,
-              [&](const View& target) { setitem(device, target, index, change); });
-  }
-
-  static std::vector<Derivative> derivatives() {
-    return {{"x", clear, clear}, {"value", value_gradient, value_tangent}};
+  void value_tangent(Device& device, const View& change, const View& zeros) const {
+    setitem(device, zeros, index, change);
   }
 };
+
+// x op= value. It has no derivatives, so a call that needs one fails with kNeedsCopy.
+void run_update(OpCall& call) {
+  const View x = call.target("x");
+  const View value = call.value("value", x.dtype);
+  const std::string op = call.text("op");
+  update(call.device(), parse_binary_op(op), x, value);
+}
 
 void run_masked_select(OpCall& call) {
   const View x = call.tensor("x"), mask = call.tensor("mask");
@@ -96,8 +84,8 @@ void run_constant(OpCall& call) {
 std::vector<Op> indexing_ops() {
   return {
       {"getitem", run_getitem, {{"x", getitem_gradient}}},
-      {"setitem", run_setitem, Write<false>::derivatives()},
-      {"setitem_through_view", nullptr, Write<true>::derivatives()},
+      in_place_op<Setitem>("setitem", run_setitem),
+      {"update", run_update, {{"x", nullptr}, {"value", nullptr}}},
       {"masked_select", run_masked_select, {{"x", masked_select_gradient}}},
       {"constant", run_constant},
   };

@@ -61,6 +61,24 @@ void add_at(Device& device, const View& x, const Index& index, const View& value
   advanced.move(Direction::kAdd, prepared(device, device.aligned(value), advanced.shape(), x));
 }
 
+void update(Device& device, BinaryOp op, const View& x, const View& value) {
+  if (!can_update(op, x.dtype)) fail(ErrorKind::kType, "is not defined for ", x.dtype);
+  require_broadcastable(value.shape, x.shape, "y");
+  if (x.empty()) return;
+  require(!x.layout().may_overlap_itself(), "x must not overlap itself; write to a clone");
+  const View target = device.aligned(x);
+  device.update(op, prepared(device, device.aligned(value), x.shape, x), target);
+  if (target.data != x.data) device.copy(target, x);
+}
+
+BinaryOp parse_binary_op(const std::string& name) {
+  if (name == "add") return BinaryOp::kAdd;
+  if (name == "subtract") return BinaryOp::kSubtract;
+  if (name == "multiply") return BinaryOp::kMultiply;
+  require(name == "divide", "op must be add, subtract, multiply or divide, got '", name, "'");
+  return BinaryOp::kDivide;
+}
+
 void require_mask(DType dtype) {
   if (dtype != DType::kBool) fail(ErrorKind::kType, "mask must be bool, got ", dtype);
 }

@@ -21,6 +21,10 @@ inline bool can_add_at(DType dtype) {
   return is_float(part_of(dtype)) && width_of(part_of(dtype)) >= 4;
 }
 
+// x op= value, in place. `value` is as for setitem.
+void update(Device& device, BinaryOp op, const View& x, const View& value);
+BinaryOp parse_binary_op(const std::string& name);
+
 void masked_select(Device& device, const View& x, const View& mask);
 
 void require_mask(DType dtype);

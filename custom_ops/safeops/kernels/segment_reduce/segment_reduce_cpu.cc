@@ -1,0 +1,158 @@
+// Segment reduction on the CPU: a radix sort of the entries, and then whole segments for each
+// thread. Dense rows are combined a stretch at a time, in vectors.
+#include "safeops/kernels/segment_reduce/segment_reduce.h"
+
+#include "safeops/cpu/cursor.h"
+#include "safeops/cpu/device.h"
+#include "safeops/cpu/parallel.h"
+#include "safeops/cpu/simd.h"
+
+namespace safeops::cpu {
+namespace {
+
+constexpr int kDigitBits = 11, kDigits = 1 << kDigitBits;
+// Below this many entries, clearing the counts of a radix pass costs more than comparing.
+constexpr int64_t kFewEntries = 128;
+constexpr int64_t kStretch = 128, kShortestRow = 8, kEntriesAhead = 8;
+
+// Each pass is stable, and only the bits in which offsets can differ get one.
+const SortedEntry* sorted(Device& device, const int64_t* offsets, int64_t count) {
+  SortedEntry* entries = device.scratch<SortedEntry>(count);
+  int64_t lowest = offsets[0], highest = offsets[0], varying = 0;
+  bool is_sorted = true;
+  for (int64_t i = 0; i < count; ++i) {
+    entries[i] = {offsets[i], i};
+    is_sorted &= offsets[i] >= highest;
+    lowest = lesser(lowest, offsets[i]), highest = greater(highest, offsets[i]);
+    varying |= offsets[i] - offsets[0];
+  }
+  if (is_sorted) return entries;
+  if (count < kFewEntries) return std::sort(entries, entries + count), entries;
+
+  SortedEntry* spare = device.scratch<SortedEntry>(count);
+  for (int shift = __builtin_ctzll(varying); shift < 63 && (highest - lowest) >> shift;
+       shift += kDigitBits) {
+    const auto digit = [&](int64_t i) { return (entries[i].offset - lowest) >> shift & (kDigits - 1); };
+    int64_t starts[kDigits + 1] = {};
+    for (int64_t i = 0; i < count; ++i) ++starts[digit(i) + 1];
+    for (int d = 0; d < kDigits; ++d) starts[d + 1] += starts[d];
+    for (int64_t i = 0; i < count; ++i) spare[starts[digit(i)]++] = entries[i];
+    std::swap(entries, spare);
+  }
+  return entries;
+}
+
+// A run of elements of one segment's block.
+struct Run {
+  int64_t first, end;
+  char* place;
+  int64_t values_offset, length;
+};
+
+using RunKernel = void (*)(const Segments&, const Axis<2>& row, const char* values, const Run&);
+
+template <class T>
+void reduce_elements(const Segments& segments, const Axis<2>& row, const char* values,
+                     const Run& run) {
+  for (int64_t i = 0; i < run.length; ++i) {
+    segments.reduce<T>(run.first, run.end, run.place + i * row.step[kIndexed],
+                       values + run.values_offset + i * row.step[kValues]);
+  }
+}
+
+template <class T>
+void weigh_elements(const Segments& segments, const Axis<2>& row, const char* values,
+                    const Run& run) {
+  for (int64_t i = 0; i < run.length; ++i) {
+    const int64_t offset = run.values_offset + i * row.step[kValues];
+    segments.weigh<T>(run.first, run.end, run.place + i * row.step[kIndexed], values + offset,
+                      segments.reduction.weights + offset);
+  }
+}
+
+template <class T>
+void reduce_stretch(const Segments& segments, const Run& run, char* place, const char* values,
+                    int64_t length) {
+  using Total = SegmentTotal<T>;
+  Total totals[kStretch];
+  const auto item = [](const char* row, int64_t k) {
+    return convert<Total>(load<T>(row + k * sizeof(T)));
+  };
+  int64_t i = run.first;
+  const char* row = segments.reduction.includes_self ? place : values + segments.distance(i++);
+  for (int64_t k = 0; k < length; ++k) totals[k] = item(row, k);
+  for (; i < run.end; ++i) {
+    const char* const ahead =
+        values + segments.distance(lesser(i + kEntriesAhead, segments.count - 1));
+    for (int64_t k = 0; k < length * int64_t{sizeof(T)}; k += 64) __builtin_prefetch(ahead + k);
+    row = values + segments.distance(i);
+    const auto absorb = [&](ScatterOp op) {
+      for (int64_t k = 0; k < length; ++k) totals[k] = combined(op, totals[k], item(row, k));
+    };
+    const ScatterOp op = segments.reduction.op;
+    op <= ScatterOp::kMean  ? absorb(ScatterOp::kAdd)
+    : op == ScatterOp::kMin ? absorb(ScatterOp::kMin)
+    : op == ScatterOp::kMax ? absorb(ScatterOp::kMax)
+                            : absorb(ScatterOp::kMultiply);
+  }
+  for (int64_t k = 0; k < length; ++k) {
+    store(place + k * sizeof(T), segments.finish<T>(totals[k], run.end - run.first));
+  }
+}
+
+template <class T>
+void reduce_dense_row(const Segments& segments, const Axis<2>&, const char* values,
+                      const Run& run) {
+  dispatch<Isa::kAvx2>([&](auto) {
+    for (int64_t k = 0; k < run.length; k += kStretch) {
+      reduce_stretch<T>(segments, run, run.place + k * sizeof(T),
+                        values + run.values_offset + k * sizeof(T),
+                        lesser(kStretch, run.length - k));
+    }
+  });
+}
+
+RunKernel choose_kernel(const GatherScatterPlan& plan, const Axis<2>& row) {
+  const int width = plan.indexed.width();
+  if (plan.reduction.weights) return width == 4 ? weigh_elements<float> : weigh_elements<double>;
+  const bool is_dense =
+      row.size >= kShortestRow && row.step[kIndexed] == width && row.step[kValues] == width;
+  RunKernel kernel = nullptr;
+  with_number_type(plan.indexed.dtype, [&](auto element) {
+    using T = typename decltype(element)::Type;
+    kernel = reduce_elements<T>;
+    if constexpr (kIsFloat<T>) kernel = is_dense ? reduce_dense_row<T> : kernel;
+  });
+  return kernel;
+}
+
+}  // namespace
+
+void reduce_segments(Device& device, const GatherScatterPlan& plan, const int64_t* offsets,
+                     int64_t count) {
+  const Segments segments{sorted(device, offsets, count), count, plan.values_step, plan.reduction};
+  const Walk<2> block = walk_over(plan.indexed, plan.values);
+  const Runs<2> runs(block);
+  const RunKernel kernel = choose_kernel(plan, runs.inner);
+  const double cost = 1.0 * count * (8 * block.count() + 32);
+
+  // A segment belongs to the piece in which it starts.
+  const auto reduce = [&](int64_t first, int64_t limit, int) {
+    while (first < limit && !segments.starts_at(first)) ++first;
+    for (int64_t end; first < limit; first = end) {
+      end = segments.end_of(first);
+      char* const place = plan.indexed.data + segments.entries[first].offset;
+      if (block.rank <= 1) {
+        kernel(segments, runs.inner, plan.values.data, {first, end, place, 0, runs.inner.size});
+        continue;
+      }
+      runs.for_each(0, block.count(), [&](const int64_t* at, int64_t length) {
+        kernel(segments, runs.inner, plan.values.data,
+               {first, end, place + at[kIndexed], at[kValues], length});
+      });
+    }
+  };
+  parallel_for(count, workers_for(static_cast<int64_t>(lesser(cost, 0x1p62))), reduce);
+}
+
+}  // namespace safeops::cpu

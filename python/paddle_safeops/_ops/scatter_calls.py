@@ -1,0 +1,114 @@
+"""Takes a scatter to its eager binding or its registered op, in place or not."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from .._runtime import graph, graph_writes, index_forms
+from .._runtime.errors import NeedsCopyError
+from .._runtime.library import native
+
+_PRODUCTS = ("mul", "multiply")
+_NONLINEAR = (*_PRODUCTS, "amin", "amax")
+
+
+def write(op: str, x: Tensor, value: Any, index: Any, **options: Any) -> Tensor:
+    """``options`` come in the order in which gather_scatter_ops.cc reads them."""
+    if not graph.is_eager():
+        result = _registered(op.rstrip("_"), graph.tensor(op, "x", x), value, index, options)
+        if op.endswith("_") and not paddle.in_dynamic_mode():
+            graph_writes.settle(x, result, sys._getframe(2), op)
+        return result
+    if type(index) is not Tensor and not op.startswith("index_put"):
+        index = index_forms.to_array_tensor(op, x, index)
+    if options.get("reduce") in _NONLINEAR:
+        return _nonlinear(op, graph.tensor(op, "x", x), value, index, options)
+    return getattr(native, op)(x, value, index, *options.values())
+
+
+def widened(x: Tensor) -> Tensor:
+    """For Paddle's arithmetic, which has no half-precision kernels on the CPU."""
+    return x.astype("float32") if index_forms.dtype_name(x) in ("float16", "bfloat16") else x
+
+
+def _registered(op: str, x: Any, value: Any, index: Any, options: dict[str, Any]) -> Any:
+    value = index_forms.as_tensor(x, index_forms.to_value(op, value, index_forms.dtype_name(x)))
+    if not index_forms.has_gradients(x):
+        value = graph.constant(op, "value", value)
+    reduce = str(options.get("reduce", ""))
+    if op == "index_put":
+        if x.ndim == 0:
+            return _registered(op, x.unsqueeze(0), value, (0, *index), options).squeeze(0)
+        tensors, subscript = index_forms.encode(op, x, index)
+        return graph.call(op, *_inputs(x, value), tensors, op, subscript, reduce)
+    index = index_forms.to_array_tensor(op, x, index)
+    if x.ndim == 0 and op.startswith("masked_"):
+        result = _registered(op, x.unsqueeze(0), value, index, options)
+        return result if index.ndim or (op == "masked_fill" and value.ndim) else result.squeeze(0)
+    axis = str(graph.integer_option(op, "axis", options.get("axis", 0)))
+    attributes = axis, bool(options.get("broadcast")), reduce, bool(options.get("include_self"))
+    return graph.call("scatter", *_inputs(x, value), index, op, *attributes)
+
+
+def _inputs(x: Any, value: Any) -> list[Any]:
+    # Neither may be 0-D, for the reason that graph.loses_gradient gives.
+    if value.ndim == 0:
+        value = graph.call("getitem", value, *index_forms.encode("getitem", value, None))
+    return graph.all_or_no_gradients(x, value)
+
+
+def _nonlinear(op: str, x: Tensor, value: Any, index: Tensor, options: dict[str, Any]) -> Tensor:
+    """put_along_axis with a reduction whose gradient needs the elements of both inputs."""
+    value = index_forms.to_value(op, value, index_forms.dtype_name(x))
+    if not isinstance(value, Tensor):
+        value = paddle.to_tensor(np.asarray(value), place=x.place)
+    is_tracked = paddle.is_grad_enabled() and not (x.stop_gradient and value.stop_gradient)
+    if is_tracked and options["reduce"] in _PRODUCTS and index_forms.has_gradients(x):
+        result = _tracked_product(x, value, index, options)
+        return native.setitem(x, result, ...) if op.endswith("_") else result
+    try:
+        return getattr(native, op)(x, value, index, *options.values())
+    except NeedsCopyError:
+        result = native.put_along_axis(native.contiguous(x), value, index, *options.values())
+        return native.setitem(x, result, ...)
+
+
+def _tracked_product(x: Tensor, value: Tensor, index: Tensor, options: dict[str, Any]) -> Tensor:
+    """A product is not linear, so it gets gradients of any order from a chain of simpler ops.
+
+    The factors are sorted by their place in x. A scan then doubles, in each round, how many of its
+    predecessors each has taken in, until the last factor of each place holds them all.
+    """
+    with paddle.no_grad():  # checks the arguments
+        native.put_along_axis(x, value, index, *options.values())
+    numbers = native.contiguous(paddle.arange(math.prod(x.shape)).reshape(x.shape))
+    places = native.take_along_axis(numbers, index, options["axis"], options["broadcast"])
+    if 0 in places.shape:
+        return native.put_along_axis(x, value, index, *(options | {"reduce": "add"}).values())
+    if not options["broadcast"] and value.ndim == places.ndim:
+        value = native.getitem(value, tuple(map(slice, places.shape)))
+    wide = widened(x)
+    factors = native.setitem(native.broadcast_read(_zero_like(wide), places.shape), value, ...)
+    order = paddle.argsort(places.flatten())
+    places, factors = (native.take(each, order, "raise") for each in (places, factors))
+
+    reach = 1
+    while (earlier := native.nonzero(places[reach:] == places[:-reach]).flatten()).shape[0]:
+        later = (earlier + reach,)
+        products = native.getitem(factors, later) * native.getitem(factors, earlier)
+        factors, reach = native.index_put(factors, products, later, "assign"), 2 * reach
+    flat = native.take(wide, numbers.flatten(), "raise")
+    if options["include_self"]:
+        factors = factors * native.getitem(flat, places)
+    result = native.take(native.index_put(flat, factors, places, "assign"), numbers, "raise")
+    return result if wide is x else result.astype(x.dtype)
+
+
+def _zero_like(x: Tensor) -> Tensor:
+    return paddle.to_tensor(0, x.dtype, x.place)

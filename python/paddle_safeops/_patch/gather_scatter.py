@@ -1,0 +1,68 @@
+"""The gathers, scatters and in-place writes under the conventions of the installed Paddle."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from paddle import Tensor
+
+from .._ops import in_place
+from .._runtime.errors import DeviceMismatchError
+from .conventions import StockOnly, amp_is_on
+
+
+def leniently(ours: Callable[..., Any]) -> Callable[..., Any]:
+    """Leaves to stock what ours refuses.
+
+    Each version takes arguments of its own, such as PyTorch's keywords, a 0-D x, or any position in
+    an empty one. Its Python and its shape inference then decide, and on the CPU the kernel behind
+    them is still ours.
+    """
+
+    @functools.wraps(ours)
+    def serve(*arguments: Any, **options: Any) -> Any:
+        try:
+            return ours(*arguments, **options)
+        except DeviceMismatchError:
+            raise
+        except (TypeError, ValueError):
+            pass
+        except IndexError:
+            if not (arguments and 0 in arguments[0].shape):
+                raise
+        raise StockOnly("arguments that only stock takes")
+
+    return serve
+
+
+def outside_amp(ours: Callable[..., Any]) -> Callable[..., Any]:
+    """For scatter, which AMP runs in float32."""
+
+    @functools.wraps(ours)
+    def serve(*arguments: Any, **options: Any) -> Any:
+        if amp_is_on():
+            raise StockOnly("cast by AMP")
+        return ours(*arguments, **options)
+
+    return serve
+
+
+def of_one_dtype(ours: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+    """For arithmetic, where stock may change the dtype of x."""
+
+    def serve(x: Tensor, y: Tensor) -> Tensor:
+        if not (isinstance(y, Tensor) and y.dtype == x.dtype):
+            raise StockOnly("another dtype")
+        return ours(x, y)
+
+    return leniently(serve)
+
+
+@leniently
+def copy_(x: Tensor, src: Tensor, blocking: bool = True) -> Tensor:
+    # Stock gives x the shape of src.
+    if not (isinstance(src, Tensor) and (src.shape, src.dtype) == (x.shape, x.dtype)):
+        raise StockOnly("another shape or dtype")
+    return in_place.copy_(x, src)

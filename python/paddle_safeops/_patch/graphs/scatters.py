@@ -1,0 +1,37 @@
+"""The scatters whose Python makes a graph that would differ from eager mode."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import paddle
+
+from ..._ops.scatter import checked_axes
+from . import stock
+
+
+def slice_scatter(x: Any, value: Any, axes: Any, *arguments: Any, **options: Any) -> Any:
+    """Stock's shape inference crashes on an axis that counts from the end, or is out of range."""
+    axes = checked_axes("slice_scatter", x, list(axes))
+    return stock.unpatched(paddle.slice_scatter)(x, value, axes, *arguments, **options)
+
+
+def put_along_axis(
+    arr: Any,
+    indices: Any,
+    values: Any,
+    axis: int,
+    reduce: str = "assign",
+    include_self: bool = True,
+    broadcast: bool = True,
+) -> Any:
+    """Stock does not broadcast indices that are longer than ``arr`` along the axis."""
+    if not (broadcast and indices.ndim == arr.ndim and -arr.ndim <= axis < arr.ndim):
+        raise stock.is_right()
+    shape = list(arr.shape)
+    shape[axis] = indices.shape[axis]
+    fits = all(size in (1, full) and full > 0 for size, full in zip(indices.shape, shape))
+    if not (fits and 0 <= arr.shape[axis] < shape[axis]):
+        raise stock.is_right()
+    put = stock.unpatched(paddle.put_along_axis)
+    return put(arr, paddle.broadcast_to(indices, shape), values, axis, reduce, include_self)
