@@ -72,22 +72,22 @@ struct Spread {
 // The cell number never falls as the centre rises. Correctness needs nothing more of the grid, so a
 // poor fit costs only time.
 template <class T>
-int GreedyNms<T>::Axis::cell_of(T centre) const {
-  constexpr T kFarthest = 1 << 29;
-  return static_cast<int>(
-      lesser(greater(-kFarthest, (centre - origin) * cells_per_unit), kFarthest));
+auto GreedyNms<T>::Axis::cell_of(T centre) const -> Cell {
+  return static_cast<Cell>(lesser(greater(T{0}, (centre - origin) * cells_per_unit), T(cells - 1)));
 }
 
 template <class T>
-uint32_t GreedyNms<T>::Grid::bucket_of(int column, int row) const {
-  const uint32_t place = uint32_t(column) * x.step + uint32_t(row) * y.step;
-  return first_bucket + static_cast<uint32_t>(uint64_t{place} * buckets >> 32);
+uint32_t GreedyNms<T>::Grid::bucket_of(Cell column, Cell row) const {
+  if (!is_hashed) return static_cast<uint32_t>(first_bucket + row * x.cells + column);
+  const uint32_t hash = uint32_t(column) * kColumnHash + uint32_t(row) * kRowHash;
+  return first_bucket + static_cast<uint32_t>(uint64_t{hash} * buckets >> 32);
 }
 
 // The cells that can hold the centre of a box that suppresses one with this side.
 template <class T>
-Interval<int> GreedyNms<T>::Axis::cells_in_reach(T low, T high, T pixel, T reach_per_side) const {
-  if (cells_per_unit == 0) return {0, 0};
+auto GreedyNms<T>::Axis::cells_in_reach(T low, T high, T pixel, T reach_per_side) const
+    -> Interval<Cell> {
+  if (cells == 1) return {0, 0};
   const T side = high - low + pixel, middle = centre(low, high);
   const T touching = (side + longest) * T(0.501);
   const T rounding = std::abs(middle) * (4 * Limits<T>::epsilon()) + Limits<T>::min();
@@ -144,7 +144,7 @@ uint64_t GreedyNms<T>::add_candidates(const Box<T>* boxes, int64_t count) {
         if (indexed_ >= refit_size_ || pairs_ >= refit_pairs_) fit_grids();
         // Suppressed boxes are skipped in a loop of their own, which stores nothing and so keeps
         // the grid in registers.
-        while (!is_inert(boxes[i]) && suppresses(boxes[i])) {
+        while (suppresses(boxes[i])) {
           if (++i == count) return;
         }
         if (!is_inert(boxes[i])) insert(boxes[i]);
@@ -164,7 +164,8 @@ template <class T>
 bool GreedyNms<T>::is_inert(const Box<T>& box) const {
   const T box_area = area(box, rule_.pixel);
   if (rule_.threshold < 0) return box_area != box_area;
-  return !(box.x1 <= box.x2 && box.y1 <= box.y2 && box_area > 0 && box_area <= Limits<T>::max());
+  return !((box.x1 <= box.x2) & (box.y1 <= box.y2) & (box_area > 0) &
+           (box_area <= Limits<T>::max()));
 }
 
 template <class T>
@@ -175,25 +176,40 @@ bool GreedyNms<T>::suppresses(const Box<T>& box) const {
   // If an area nearly underflows, its IoU is too inexact for the bounds to hold. The search is then
   // limited only by the need for the boxes to touch.
   const bool bounded = box_area >= Limits<T>::min() * T(0x1p30);
+  if (!(bounded & (box_area <= Limits<T>::max())) && is_inert(box)) return false;
   const T reach_per_side = bounded ? reach_per_side_ : Limits<T>::infinity();
   const uint32_t first = area_class(box_area * least_area_);
   const uint32_t span = bounded ? area_class(box_area * most_area_) - first : kLayers;
 
   for (uint32_t step = 0; step <= lesser(span, layers_ - 1); ++step) {
     const Grid& grid = grids_[(first + step) & (layers_ - 1)];
-    const Interval<int> columns = grid.x.cells_in_reach(box.x1, box.x2, pixel, reach_per_side);
-    const Interval<int> rows = grid.y.cells_in_reach(box.y1, box.y2, pixel, reach_per_side);
-    if (int64_t{rows.high - rows.low + 1} * (columns.high - columns.low + 1) >= grid.buckets) {
-      for (uint32_t i = 0; i < grid.buckets; ++i) {
-        if (chain_suppresses(grid.first_bucket + i, box, box_area)) return true;
-      }
+    const Interval<Cell> columns = grid.x.cells_in_reach(box.x1, box.x2, pixel, reach_per_side);
+    const Interval<Cell> rows = grid.y.cells_in_reach(box.y1, box.y2, pixel, reach_per_side);
+    if (__builtin_expect(grid.is_hashed, false)) {
+      if (hashed_suppresses(grid, columns, rows, box, box_area)) return true;
       continue;
     }
-    for (int row = rows.low; row <= rows.high; ++row) {
-      for (int column = columns.low; column <= columns.high; ++column) {
+    for (Cell row = rows.low; row <= rows.high; ++row) {
+      for (Cell column = columns.low; column <= columns.high; ++column) {
         if (chain_suppresses(grid.bucket_of(column, row), box, box_area)) return true;
       }
     }
+  }
+  return false;
+}
+
+template <class T>
+bool GreedyNms<T>::hashed_suppresses(const Grid& grid, Interval<Cell> columns, Interval<Cell> rows,
+                                     const Box<T>& box, T box_area) const {
+  if (columns.low > columns.high || rows.low > rows.high) return false;  // an inverted box
+  // A large box may reach more cells than there are buckets, and then takes each bucket once.
+  const double cells = double(columns.high - columns.low + 1) * double(rows.high - rows.low + 1);
+  Cell column = columns.low, row = rows.low;
+  for (uint32_t i = 0; i < lesser<double>(cells, grid.buckets); ++i) {
+    const uint32_t bucket =
+        cells < grid.buckets ? grid.bucket_of(column, row) : grid.first_bucket + i;
+    if (chain_suppresses(bucket, box, box_area)) return true;
+    if (column++ == columns.high) column = columns.low, ++row;
   }
   return false;
 }
@@ -260,23 +276,19 @@ void GreedyNms<T>::insert(const Box<T>& box) {
 template <class T>
 void GreedyNms<T>::Grid::fit(const Box<T>* samples, int64_t boxes, T reach_per_side) {
   const Spread across(samples, &Box<T>::x1, &Box<T>::x2), down(samples, &Box<T>::y1, &Box<T>::y2);
-  const auto most = static_cast<int>(boxes / kBoxesPerCell);
+  const auto most = static_cast<int>(lesser<int64_t>(boxes / kBoxesPerCell, kMostCells));
   const double columns = across.useful_cells(reach_per_side);
   const double rows = down.useful_cells(reach_per_side);
   const double shrink = lesser(std::sqrt(most / (columns * rows)), 1.0);
 
-  const auto divide = [](Axis& axis, const Spread& spread, double wanted, int room) {
+  const auto axis = [](const Spread& spread, double wanted, int room) {
     const int cells = std::clamp(static_cast<int>(wanted + 0.5), 1, room);
     const auto origin = static_cast<T>(spread.low), scale = static_cast<T>(cells / spread.length);
-    if (cells == 1 || !std::isfinite(origin) || !std::isnormal(scale)) return 1;
-    axis = {origin, scale};
-    return cells;
+    return std::isfinite(origin) && std::isnormal(scale) ? Axis{origin, scale, cells} : Axis{};
   };
-  const int x_cells = divide(x, across, columns * shrink, most);
-  buckets = x_cells * divide(y, down, rows, most / x_cells);
-  // Row by row. With a single bucket the steps wrap around to 0.
-  x.step = static_cast<uint32_t>(ceil_div(int64_t{1} << 32, buckets));
-  y.step = static_cast<uint32_t>(ceil_div(int64_t{x_cells} << 32, buckets));
+  x = axis(across, columns * shrink, most);
+  y = axis(down, rows, most / int(x.cells));
+  buckets = static_cast<uint32_t>(x.cells * y.cells);
 }
 
 // Makes the cells twice as wide as a box's reach, unless they are not much larger than that.
@@ -284,18 +296,21 @@ void GreedyNms<T>::Grid::fit(const Box<T>* samples, int64_t boxes, T reach_per_s
 template <class T>
 bool GreedyNms<T>::Grid::hash_finely(const Box<T>* samples, int64_t boxes, T reach_per_side) {
   const Spread across(samples, &Box<T>::x1, &Box<T>::x2), down(samples, &Box<T>::y1, &Box<T>::y2);
-  const auto axis = [&](const Spread& spread, uint32_t step) {
-    const auto origin = static_cast<T>(spread.low);
-    const auto scale = static_cast<T>(0.5 / (spread.side * reach_per_side));
-    return Axis{std::isfinite(origin) ? origin : 0, std::isnormal(scale) ? scale : 0, step};
+  const auto axis = [&](const Spread& spread) {
+    const double cell = 2 * spread.side * reach_per_side;
+    const auto origin = static_cast<T>(spread.low - cell * (kMostCells / 2)), scale = T(1 / cell);
+    return std::isfinite(origin) && std::isnormal(scale) && scale > 0
+               ? Axis{origin, scale, kMostCells}
+               : Axis{};
   };
-  const Axis fine_x = axis(across, kColumnHash), fine_y = axis(down, kRowHash);
+  const Axis fine_x = axis(across), fine_y = axis(down);
   if (fine_x.cells_per_unit <= 2 * x.cells_per_unit &&
       fine_y.cells_per_unit <= 2 * y.cells_per_unit) {
     return false;
   }
   x = fine_x;
   y = fine_y;
+  is_hashed = true;
   buckets = static_cast<uint32_t>(boxes / kBoxesPerCell);
   return true;
 }

@@ -15,9 +15,9 @@ namespace safeops::cpu {
 // at a time, only with the boxes in cells within its reach. Like a hash table, the grids are
 // rebuilt to fit the boxes as those grow in number or crowd into few cells. Memory grows linearly.
 //
-// A grid has no edge: its cells share a fixed number of buckets. Where the boxes are spread evenly,
-// each cell among them has a bucket of its own. Where they lie in clusters far apart, the cells are
-// as small as the boxes, and are hashed.
+// Where the boxes are spread evenly, a grid spans them, and each cell has a bucket of its own.
+// Where they lie in clusters far apart, a grid has no edge, and its small cells are hashed to
+// buckets.
 template <class T>
 class GreedyNms {
  public:
@@ -38,6 +38,10 @@ class GreedyNms {
  private:
   static constexpr int kGroupSize = 16, kLayers = 8;
 
+  // The number of a cell along an axis, which a T must hold exactly.
+  using Cell = std::make_signed_t<Word<sizeof(T)>>;
+  static constexpr Cell kMostCells = Cell{1} << std::numeric_limits<T>::digits;
+
   // Some boxes of one bucket, laid out for SIMD.
   struct Group {
     T x1[kGroupSize], y1[kGroupSize], x2[kGroupSize], y2[kGroupSize], area[kGroupSize];
@@ -51,20 +55,21 @@ class GreedyNms {
   };
 
   struct Axis {
-    T origin = 0, cells_per_unit = 0;  // 0 for a single cell
-    uint32_t step = 0;  // from a cell's bucket to the next one's, in 2^-32 of the grid's buckets
-    T longest = 0;      // the longest side of any box in this grid
+    T origin = 0, cells_per_unit = 0;
+    Cell cells = 1;
+    T longest = 0;  // the longest side of any box in this grid
 
-    int cell_of(T centre) const;
-    Interval<int> cells_in_reach(T low, T high, T pixel, T reach_per_side) const;
+    Cell cell_of(T centre) const;
+    Interval<Cell> cells_in_reach(T low, T high, T pixel, T reach_per_side) const;
   };
 
   struct Grid {
     Axis x, y;
     uint32_t first_bucket = 0, buckets = 1;
+    bool is_hashed = false;
     int64_t pairs = 0;  // of boxes that share a bucket
 
-    uint32_t bucket_of(int column, int row) const;
+    uint32_t bucket_of(Cell column, Cell row) const;
     void fit(const Box<T>* samples, int64_t boxes, T reach_per_side);
     bool hash_finely(const Box<T>* samples, int64_t boxes, T reach_per_side);
   };
@@ -73,6 +78,8 @@ class GreedyNms {
   void set_threshold(T threshold);
   bool is_inert(const Box<T>& box) const;
   bool suppresses(const Box<T>& box) const;
+  bool hashed_suppresses(const Grid& grid, Interval<Cell> columns, Interval<Cell> rows,
+                         const Box<T>& box, T box_area) const;
   bool chain_suppresses(uint32_t bucket, const Box<T>& box, T box_area) const;
   uint32_t layer_of(T box_area) const;
   void open_group();
