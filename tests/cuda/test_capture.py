@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import rpn
+from support import heads, rpn
 from support.arrays import arange, assert_same, values
 from support.index_backends import NativeIndexing
 
@@ -45,6 +45,7 @@ def test_sizes_that_depend_on_the_data_are_refused(ops):
         ("nonzero_static", indexing.masked_select, [x, x > 0]),
         ("nonzero_static", indexing.getitem, [x, x > 0]),
         ("nms_static", ops.nms, [boxes, 0.5, scores]),
+        ("multiclass_nms_static", ops.multiclass_nms, [*heads.one_stage(1, 2, 9), 0.1, -1, 5]),
         ("generate_proposals_static", ops.generate_proposals, rpn.level(1, 3, 4, 5)),
         ("generate_fpn_proposals_static", ops.generate_fpn_proposals, rpn.fpn_levels(1, 20, 24)),
     ]:

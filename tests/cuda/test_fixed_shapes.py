@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import rpn
+from support import heads, rpn
 
 
 @pytest.mark.parametrize("nms_thresh", [0.0, 0.7])
@@ -48,6 +48,16 @@ def test_nms_never_waits(ops, cost, categories):
 def test_padding_costs_nms_no_launch(ops, cost):
     boxes, scores = rpn.detections(30)
     assert cost(ops.nms_static, boxes, 50, 0.5, scores)[0] == cost(ops.nms, boxes, 0.5, scores)[0]
+
+
+@pytest.mark.parametrize("keep_top_k", [0, 9])
+def test_multiclass_nms_never_waits_for_any_batch_or_classes(ops, cost, keep_top_k):
+    one, many = (
+        cost(ops.multiclass_nms_static, *heads.one_stage(*size, 20), 0.001, 9, keep_top_k)
+        for size in [(1, 2), (3, 4)]
+    )
+    assert one == many
+    assert one[1] == 0
 
 
 def test_empty_inputs_do_not_wait(ops, cost):

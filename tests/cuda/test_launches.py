@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import reference, rpn
+from support import heads, reference, rpn
 from support.arrays import assert_same, values
 from support.index_backends import NativeIndexing
 
@@ -25,6 +25,19 @@ def test_indexing_waits_only_for_a_count_or_a_check(ops, cost):
     assert cost(indexing.setitem, x, rows, zero) == (3, 1)
     assert cost(indexing.setitem, x, x > 0, zero) == (3, 0)
     assert cost(indexing.setitem, x, slice(3), zero) == (1, 0)
+
+
+def test_rois_take_one_launch_after_their_counts_are_read(ops, cost):
+    x, boxes, counts = heads.feature_map(1, 9, 8, 8), heads.boxes_around(5, 8, 8), np.array([5])
+    assert cost(ops.roi_align, x, boxes, counts, 2) == (2, 1)
+    assert cost(ops.roi_pool, x, boxes, counts, 2) == (2, 1)
+    assert cost(ops.fpn_roi_align, [x] * 5, boxes, counts, 2, [1] * 5) == (2, 1)
+
+
+def test_multiclass_nms_waits_once_and_its_memory_follows_the_scores(ops, cost, counters):
+    bboxes, scores = heads.one_stage(2, 10, 8)
+    assert cost(ops.multiclass_nms, bboxes, scores, 0.001, -1, -1)[1] == 1
+    assert counters.allocated_bytes < 200 * scores.size
 
 
 def test_proposals_cost_the_same_for_any_batch(ops, cost):

@@ -1,4 +1,4 @@
-"""PaddleDetection's R50-FPN detectors with random weights: no configuration files, no downloads."""
+"""PaddleDetection's detectors with random weights: no configuration files, no downloads."""
 
 import numpy as np
 import paddle
@@ -39,6 +39,34 @@ def mask_rcnn(rois=1000):
     return modeling.MaskRCNN(
         **parts, mask_head=mask_head, mask_post_process=modeling.MaskPostProcess()
     )
+
+
+def ppyoloe():
+    """PP-YOLOE-s, with the NMS settings of its COCO configuration."""
+    paddle.seed(0)
+    size = {"depth_mult": 0.33, "width_mult": 0.5}
+    backbone = modeling.CSPResNet(return_idx=[1, 2, 3], use_large_stem=True, **size)
+    channels = [shape.channels for shape in backbone.out_shape]
+    neck = modeling.CustomCSPPAN(channels, [768, 384, 192], act="swish", spp=True, **size)
+    nms = MultiClassNMS(score_threshold=0.01, nms_top_k=1000, keep_top_k=300, nms_threshold=0.7)
+    head = modeling.PPYOLOEHead([shape.channels for shape in neck.out_shape], CLASSES, nms=nms)
+    model = modeling.YOLOv3(backbone, neck, head, post_process=None)
+
+    # As initialised, the head gives every box a score of exactly 0.01. So the norms take the
+    # statistics of an image, and the last layers get weights under which a few scores in a hundred
+    # pass the threshold.
+    for layer in model.sublayers():
+        if isinstance(layer, paddle.nn.BatchNorm2D):
+            layer._momentum = 0.0
+    for layer in (*head.pred_cls, *head.pred_reg):
+        layer.weight.set_value(
+            paddle.randn(layer.weight.shape) / layer.weight[0].numel().item() ** 0.5
+        )
+    for layer in head.pred_cls:
+        layer.bias.set_value(paddle.full_like(layer.bias, -6.5))
+    with paddle.no_grad():
+        head.forward_eval(neck(backbone(batch(1, 256, 256))))
+    return model
 
 
 def _pooling(neck, resolution):

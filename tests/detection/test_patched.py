@@ -8,7 +8,7 @@ import paddle_safeops as so
 from detection import models
 
 SIZE = {"height": 96, "width": 128}
-USED = {"slice", "getitem", "generate_proposals", "distribute_fpn_proposals"}
+USED = {"slice", "getitem", "generate_proposals", "distribute_fpn_proposals", "roi_align"}
 
 
 @pytest.fixture(scope="module", params=[models.faster_rcnn, models.mask_rcnn])
@@ -35,10 +35,29 @@ def test_detections(model):
             return {name: value.numpy() for name, value in model(models.batch(**SIZE)).items()}
 
     stock, patched = stock_and_patched(detect)
+    assert so.patch_report().kernels["multiclass_nms3"] == 1
     assert patched["bbox_num"].tolist() == stock["bbox_num"].tolist() == [10, 10]
     np.testing.assert_allclose(patched["bbox"], stock["bbox"], rtol=1e-4, atol=1e-4)
     if "mask" in stock:  # rounding may move a pixel across the threshold
         assert (patched["mask"] != stock["mask"]).sum() < 1e-3 * stock["mask"].sum()
+
+
+def test_one_stage_detections():
+    model = models.ppyoloe()
+    model.eval()
+
+    def detect():
+        with paddle.no_grad():
+            return {name: value.numpy() for name, value in model(models.batch(**SIZE)).items()}
+
+    stock = detect()
+    so.patch_report(reset=True)
+    with so.patch():
+        patched = detect()
+    assert so.patch_report().kernels["multiclass_nms3"] == 1
+    assert patched["bbox_num"].tolist() == stock["bbox_num"].tolist() == [300, 300]
+    assert len(set(stock["bbox"][:, 1])) > 500
+    np.testing.assert_array_equal(patched["bbox"], stock["bbox"])
 
 
 def test_losses_and_gradients(model):

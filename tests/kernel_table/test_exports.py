@@ -7,7 +7,7 @@ from paddle.static import InputSpec
 
 import paddle_safeops as so
 from paddle_safeops._patch import kernel_table
-from support import rpn
+from support import head_reference, heads, rpn
 from support.arrays import arange, assert_same, values
 from support.processes import run_python
 from support.static import infer, predictor_for, run_predictor
@@ -70,6 +70,23 @@ def test_proposals_with_an_empty_input(run, tmp_path):
     prefix = export(Function(propose), tmp_path / "model", *specs)
     so.patch()
     assert run(prefix, inputs)[0].tolist() == [0, 0]
+
+
+@each_way
+def test_roi_align_after_a_convolution(run, tmp_path):
+    def cut(convolution, x, boxes, counts):
+        return paddle.vision.ops.roi_align(convolution(x), boxes, counts, 2)
+
+    convolution = paddle.nn.Conv2D(16, 16, 1)  # whose result oneDNN lays out in blocks
+    specs = ([None, 16, 8, 8], "float32"), ([None, 4], "float32"), ([None], "int32")
+    prefix = export(Function(cut, convolution), tmp_path / "model", *specs)
+    x, boxes = heads.feature_map(1, 16, 8, 8), np.float32([[6, 6, 1, 1], [1, 2, 6, 7]])
+    expected = head_reference.roi_align(
+        convolution(paddle.to_tensor(x)).numpy(), boxes, np.int32([2]), 2
+    )
+    so.patch()
+    np.testing.assert_allclose(run(prefix, [x, boxes, np.int32([2])])[0], expected, 0, 1e-4)
+    assert so.patch_report().kernels["roi_align"] == 1
 
 
 def test_a_predictor_follows_patch_and_unpatch(gatherer):

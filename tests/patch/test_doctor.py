@@ -26,6 +26,10 @@ KNOWN = {
         "nonzero_narrow": "refused",
         "proposals_with_nan": "wrong",
         "slice_backwards": "right",
+        "align_inverted_box": "crashed",  # once it has used up its memory
+        "align_point_box": "wrong",
+        "align_small_box_gradient": "wrong",
+        "multiclass_boxes_without_area": "wrong",
     },
     "2.6.2": {
         "read_reversed_rows": "right",

@@ -166,6 +166,18 @@ def test_amp_on_host_tensors_gives_the_dtype_of_stock(level, dtype, monkeypatch)
     assert bool(so.patch_report().served) == (dtype == "float32")
 
 
+@pytest.mark.parametrize("op", ["roi_align", "roi_pool"])
+def test_rois_are_served_under_amp_in_the_dtype_of_stock(op, monkeypatch):
+    monkeypatch.setattr(devices, "has_accelerators", lambda: True)
+    x = paddle.ones([1, 1, 4, 4]).cpu().astype("bfloat16")
+    arguments = x, paddle.to_tensor([[0.0, 0, 2, 2]]).cpu(), paddle.to_tensor([1], "int32").cpu(), 1
+    with amp("O1"):
+        stock = getattr(paddle.vision.ops, op)(*arguments).dtype
+        with so.patch():
+            assert getattr(paddle.vision.ops, op)(*arguments).dtype == stock == paddle.float32
+    assert so.patch_report().served == {op: 1}
+
+
 @pytest.mark.filterwarnings("ignore:amp_guard")
 def test_amp_stays_off_without_accelerators():
     if devices.has_accelerators():

@@ -8,6 +8,7 @@ import resource
 import signal
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any
 
 import paddle
@@ -20,6 +21,7 @@ from .probes import Probe, Stock
 SECONDS = 15
 _SECONDS_PER_GIBIBYTE = 30
 _MAX_CHILDREN = 8
+_SPARE_BYTES = 512 << 20
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,18 @@ def _in_child(trial: Trial, sender: Connection) -> None:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(SECONDS + _SECONDS_PER_GIBIBYTE * trial.probe.gibibytes)
     paddle_safeops.unpatch()  # in case the doctor was started from a patched script
+    if (trial.side, trial.device, trial.probe.gibibytes) == ("stock", "cpu", 0):
+        _limit_memory()
     sender.send(_attempt(trial))
+
+
+def _limit_memory() -> None:
+    """Stock's roi_align allocates while it hangs, and would fill the machine's memory."""
+    pages = int(Path("/proc/self/statm").read_text().split()[5])  # data and stack
+    limit = pages * resource.getpagesize() + _SPARE_BYTES
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft == resource.RLIM_INFINITY or limit < soft:
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
 
 
 def _attempt(trial: Trial) -> Outcome:

@@ -17,6 +17,7 @@ from .._runtime import index_forms
 from .._runtime.errors import LeafViewError
 from .._runtime.library import native
 from .._runtime.requirements import paddle_is_before
+from . import devices
 
 TUPLES_HOLD_COLUMNS = paddle_is_before(3, 1)
 _IS_2_6 = paddle_is_before(3, 0)
@@ -148,15 +149,11 @@ def _roi_inputs(x: Tensor, boxes: Tensor, boxes_num: Tensor) -> tuple[Tensor, Te
         return x, boxes, boxes_num
     if x.dtype == paddle.int32:
         raise StockOnly("another dtype")
-    if x.dtype in (paddle.float16, paddle.bfloat16) and _amp_is_on():
+    if x.dtype in (paddle.float16, paddle.bfloat16) and devices.amp_is_on():
         x = x.astype("float32")  # as AMP does for stock, which has no such kernel
     if boxes.shape == [0, 4]:  # stock does not look at the counts of no boxes
         boxes_num = paddle.to_tensor(np.zeros(x.shape[:1], "int32"), place=paddle.CPUPlace())
     return x, boxes, boxes_num
-
-
-def _amp_is_on() -> bool:
-    return bool(paddle.base.framework._dygraph_tracer()._amp_level != paddle.base.core.AmpLevel.O0)
 
 
 def _listed(integers: Any) -> Any:

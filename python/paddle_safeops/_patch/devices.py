@@ -43,7 +43,9 @@ def tensors_in(arguments: Iterable[Any]) -> Iterator[Tensor]:
             yield from tensors_in(argument)
 
 
-def reason_to_pass(traits: int, arguments: tuple[Any, ...]) -> str | None:
+def reason_to_pass(
+    traits: int, arguments: tuple[Any, ...], follows_amp: bool = False
+) -> str | None:
     """Why a call with these traits goes to stock, if it does."""
     if traits & ON_FOREIGN_DEVICE or (_IS_ROCM and traits & (ON_GPU | PINNED)):
         return "another device"
@@ -54,9 +56,13 @@ def reason_to_pass(traits: int, arguments: tuple[Any, ...]) -> str | None:
         gpus = (place.gpu_device_id() for place in places if place.is_gpu_place())
         if reason := next(filter(None, map(_gpu_refusal, gpus)), None):
             return reason
-    if traits & _FLOATS and (level := _tracer()._amp_level) != _AMP_OFF:
+    if traits & _FLOATS and not follows_amp and (level := _tracer()._amp_level) != _AMP_OFF:
         return "cast by AMP" if _amp_casts(traits, level) else None
     return None
+
+
+def amp_is_on() -> bool:
+    return bool(_tracer()._amp_level != _AMP_OFF)
 
 
 def to_current_gpu(x: Tensor) -> Tensor:

@@ -27,6 +27,8 @@ class Op(NamedTuple):
     in_graph: Callable[..., Any] | None = None
     #: For a function that only builds graphs, its name in ``owner``.
     builder: str | None = None
+    #: Whether ``ours`` casts its inputs as AMP would, so that such calls need not go to stock.
+    follows_amp: bool = False
 
 
 FAMILIES = {
@@ -75,7 +77,7 @@ FAMILIES = {
     ],
     # multiclass_nms3 has no function in Paddle. The kernel table reaches it, and these in graphs.
     "heads": [
-        Op(vision, "roi_align", conventions.roi_align),
-        Op(vision, "roi_pool", conventions.roi_pool),
+        Op(vision, "roi_align", conventions.roi_align, follows_amp=True),
+        Op(vision, "roi_pool", conventions.roi_pool, follows_amp=True),
     ],
 }
