@@ -28,6 +28,8 @@ class Op(NamedTuple):
     in_graph: Callable[..., Any] | None = None
     #: For a function that only builds graphs, its name in ``owner``.
     builder: str | None = None
+    #: Whether ``ours`` casts its inputs as AMP would, so that such calls need not go to stock.
+    follows_amp: bool = False
     #: The private function that does the work, on versions where the public one only dispatches.
     worker: str | None = None
     #: For an op that is left to stock unless a view is involved: the binding that decides.
@@ -57,7 +59,7 @@ def _gathers_and_scatters() -> list[Op]:
 
 
 def _writes_to_views() -> list[Op]:
-    """Paddle's functions, methods and optimizers all end in these."""
+    """The function and the method of each name end in the one that is replaced here."""
     arithmetic = in_place.add_, in_place.subtract_, in_place.multiply_, in_place.divide_
     ours = {
         **{function.__name__: of_one_dtype(function) for function in arithmetic},
@@ -118,7 +120,7 @@ FAMILIES = {
     ],
     # multiclass_nms3 has no function in Paddle. The kernel table reaches it, and these in graphs.
     "heads": [
-        Op(vision, "roi_align", conventions.roi_align),
-        Op(vision, "roi_pool", conventions.roi_pool),
+        Op(vision, "roi_align", conventions.roi_align, follows_amp=True),
+        Op(vision, "roi_pool", conventions.roi_pool, follows_amp=True),
     ],
 }

@@ -10,7 +10,8 @@ from paddle import Tensor
 
 from .._ops import in_place
 from .._runtime.errors import DeviceMismatchError
-from .conventions import StockOnly, amp_is_on
+from .conventions import StockOnly
+from .devices import amp_is_on
 
 
 def leniently(ours: Callable[..., Any]) -> Callable[..., Any]:
