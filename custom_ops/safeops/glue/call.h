@@ -39,6 +39,7 @@ class Call : private Memory {
   View output(const Tensor& tensor, const char* argument);
 
   phi::Place place() const { return place_.value_or(phi::CPUPlace()); }
+  bool is_on_host() const { return !place_ || place_->GetType() == phi::AllocationType::CPU; }
   Device& device();
 
   Tensors take_results() { return std::move(results_); }
@@ -53,7 +54,6 @@ class Call : private Memory {
   virtual void before_allocating(int64_t /* bytes */) {}
 
  private:
-  bool is_on_host() const { return place().GetType() == phi::AllocationType::CPU; }
   View download(const Tensor& tensor, const char* argument);
 
   void* scratch(int64_t bytes) override;

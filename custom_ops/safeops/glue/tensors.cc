@@ -1,7 +1,9 @@
 #include "safeops/glue/tensors.h"
 
+#include <array>
 #include <cstdlib>
 #include <string_view>
+#include <typeinfo>
 
 #include "paddle/phi/api/include/api.h"
 #include "paddle/phi/core/dense_tensor.h"
@@ -18,6 +20,11 @@ class __attribute__((visibility("default"))) DeviceContextPool {
   DeviceContext* Get(const Place& place);
 };
 }  // namespace phi
+
+namespace paddle::experimental {
+// Gives a tensor without a DenseTensor a blank one. Its header is not shipped.
+__attribute__((weak, visibility("default"))) phi::DenseTensor* SetKernelOutput(Tensor* tensor);
+}  // namespace paddle::experimental
 
 namespace paddle_flags {
 // Declared here because its header moves between versions. Weak, for builds that keep it elsewhere.
@@ -45,6 +52,17 @@ constexpr DataType kPaddleTypes[] = {DataType::BOOL,       DataType::INT8,      
                                      DataType::COMPLEX64,  DataType::COMPLEX128};
 static_assert(std::size(kPaddleTypes) == std::size(kDTypeFacts));
 
+// The other way round, with -1 for a type that the ops do not take.
+constexpr auto kOurTypes = [] {
+  std::array<int8_t, static_cast<size_t>(DataType::NUM_DATA_TYPES)> table{};
+  for (int8_t& entry : table) entry = -1;
+  for (size_t i = 0; i < std::size(kPaddleTypes); ++i) {
+    if (kPaddleTypes[i] == DataType::UNDEFINED) continue;
+    table[static_cast<size_t>(kPaddleTypes[i])] = static_cast<int8_t>(i);
+  }
+  return table;
+}();
+
 // Never construct a DenseTensor here: on 2.6.2 the library's class is larger than its header says.
 phi::DenseTensor& dense(const Tensor& tensor) {
   return *static_cast<phi::DenseTensor*>(tensor.impl().get());
@@ -52,7 +70,7 @@ phi::DenseTensor& dense(const Tensor& tensor) {
 
 // Members for which Paddle's headers have no accessor on every version.
 struct Inside : phi::DenseTensor {
-  static const auto& holder(const phi::DenseTensor& tensor) { return tensor.*&Inside::holder_; }
+  static auto& holder(phi::DenseTensor& tensor) { return tensor.*&Inside::holder_; }
 
   static void start_own_version(phi::DenseTensor& tensor) {
     tensor.*& Inside::inplace_version_counter_ = std::make_shared<InplaceVersion>();
@@ -73,40 +91,52 @@ void set_layout(const Tensor& tensor, DataType dtype, const Layout& layout, size
   meta.offset = byte_offset;
 }
 
-// Large host results come from plain malloc, as NumPy's do. Paddle's allocator asks for aligned
-// memory, for which glibc often cannot reuse a freed block, and fresh pages cost more than a
-// kernel.
-class LargeAllocator final : public phi::Allocator {
+// Host results come from plain malloc, as NumPy's do. Paddle's allocator asks for page-aligned
+// memory, which glibc is slow to find for a small block. For a large one it often cannot reuse what
+// was freed, and fresh pages cost more than a kernel.
+class HostBlock final : public phi::Allocation {
  public:
-  static constexpr int64_t kLeastBytes = 1 << 20;
-
-  AllocationPtr Allocate(size_t bytes) override {
+  explicit HostBlock(size_t bytes) : Allocation(nullptr, bytes, phi::CPUPlace()) {
     const bool is_fresh = bytes >= kAlwaysFreshBytes;
     const size_t alignment = is_fresh ? cpu::kHugePageBytes : 64;
     const size_t room = bytes + (is_fresh ? 2 : 1) * alignment;
-    char* const block = static_cast<char*>(std::malloc(room));
-    if (!block) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
-    cpu::prefer_huge_pages(block, static_cast<int64_t>(room));
-    char* const start = block + (-reinterpret_cast<uintptr_t>(block) & (alignment - 1));
-    return {new phi::Allocation(start, bytes, phi::CPUPlace()), [block](phi::Allocation* part) {
-              delete part;
-              std::free(block);
-            }};
+    block_ = static_cast<char*>(std::malloc(room));
+    if (!block_) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
+    cpu::prefer_huge_pages(block_, static_cast<int64_t>(room));
+    ptr_ = block_ + (-reinterpret_cast<uintptr_t>(block_) & (alignment - 1));
   }
+
+  ~HostBlock() override { std::free(block_); }
 
  private:
   // From this size on, malloc maps fresh pages every time. The small ones at the two ends of a
   // block take as long to fault in as ten huge ones, so it gets room to lie on huge pages alone.
   static constexpr size_t kAlwaysFreshBytes = 32 << 20;
+
+  char* block_;
 };
 
-// A new tensor, which shares the storage and in-place version of a blank. Slicing is the cheapest
-// way to have Paddle construct a DenseTensor. The blank is never freed, since its allocator may be
-// gone by the time that static objects are destroyed.
-Tensor new_tensor() {
-  static const Tensor& blank =
+bool is_host(const phi::Place& place) { return place.GetType() == phi::AllocationType::CPU; }
+
+// Allocated by Paddle. Never freed, since its allocator may be gone by the time that static objects
+// are destroyed.
+const Tensor& stock_tensor() {
+  static const Tensor& tensor =
       *new Tensor(paddle::experimental::empty({2}, DataType::UINT8, phi::CPUPlace()));
-  return blank.slice(0, 1);
+  return tensor;
+}
+
+// A tensor without storage, and with an in-place version of its own.
+Tensor new_tensor() {
+  Tensor tensor;
+  if (paddle::experimental::SetKernelOutput) {
+    paddle::experimental::SetKernelOutput(&tensor);
+  } else {
+    tensor = stock_tensor().slice(0, 1);  // which constructs two
+    dense(tensor).clear();
+    Inside::start_own_version(dense(tensor));
+  }
+  return tensor;
 }
 
 void allocate_from(const phi::DeviceContext& context, phi::DenseTensor& tensor, DataType dtype,
@@ -132,11 +162,11 @@ View checked_view(const Tensor& tensor, const char* argument, bool has_strides) 
   if (!tensor.is_dense_tensor()) {
     fail(ErrorKind::kType, argument, " must be a dense tensor, got a sparse or distributed one");
   }
-  const phi::DenseTensor& source = dense(tensor);
-  const phi::DenseTensorMeta& meta = source.meta();
+  const phi::DenseTensorMeta& meta = dense(tensor).meta();
   View view{nullptr, from_paddle(meta.dtype, argument), to_dims(meta.dims), to_dims(meta.strides)};
   if (view.empty()) return View::dense(nullptr, view.dtype, view.shape);
-  require(source.initialized(), argument, " must hold data, got an uninitialised tensor");
+  const phi::Allocation* const storage = Inside::holder(dense(tensor)).get();
+  require(storage && storage->ptr(), argument, " must hold data, got an uninitialised tensor");
 
   require(has_plain_layout(tensor), argument, " must have a plain strided layout, got layout ",
           static_cast<int>(meta.layout));
@@ -146,10 +176,11 @@ View checked_view(const Tensor& tensor, const char* argument, bool has_strides) 
   }
   element_count(view.shape);
   const auto offset = static_cast<int64_t>(meta.offset);
-  const auto capacity = static_cast<int64_t>(source.capacity());
-  const int64_t width = view.width();
-  require(offset >= 0 && Layout{view.shape, view.strides, offset / width}.fits_in(
-                             (capacity - offset % width) / width),
+  const auto capacity = static_cast<int64_t>(storage->size());
+  const int shift = __builtin_ctz(view.width());  // since divisions would be most of the cost
+  const int64_t first = offset >> shift, misalignment = offset & (view.width() - 1);
+  require(offset >= 0 &&
+              Layout{view.shape, view.strides, first}.fits_in((capacity - misalignment) >> shift),
           argument, " must lie inside its storage of ", capacity, " bytes, got shape ", view.shape,
           ", strides ", view.strides, " and byte offset ", offset);
   for (int axis = 0; axis < view.rank(); ++axis) {
@@ -157,19 +188,19 @@ View checked_view(const Tensor& tensor, const char* argument, bool has_strides) 
     int64_t& stride = view.strides[axis];
     if (view.shape[axis] == 1 && (stride > capacity || stride < -capacity)) stride = 1;
   }
-  view.data = static_cast<char*>(const_cast<void*>(source.data()));
+  view.data = static_cast<char*>(storage->ptr()) + offset;
   return view;
 }
 
 }  // namespace
 
 DType from_paddle(DataType dtype, const char* argument) {
-  const auto found = std::find(std::begin(kPaddleTypes), std::end(kPaddleTypes), dtype);
-  if (found == std::end(kPaddleTypes) || dtype == DataType::UNDEFINED) {
+  const auto number = static_cast<size_t>(dtype);
+  if (number >= kOurTypes.size() || kOurTypes[number] < 0) {
     fail(ErrorKind::kType, argument, " must have a numeric dtype or bool, got ",
          phi::DataTypeToString(dtype));
   }
-  return static_cast<DType>(found - kPaddleTypes);
+  return static_cast<DType>(kOurTypes[number]);
 }
 
 DataType to_paddle(DType dtype) { return kPaddleTypes[static_cast<int>(dtype)]; }
@@ -207,13 +238,11 @@ Tensor allocate(DType dtype, const Dims& shape, const phi::Place& place,
   // Never no bytes, since before 3.1 Paddle takes a tensor without storage for a missing one.
   // Nor more than were asked for, which as_strided would show.
   const int64_t bytes = greater<int64_t>(bytes_to_allocate(dtype, shape), 1);
-  const Tensor tensor = new_tensor();
-  dense(tensor).clear();
-  Inside::start_own_version(dense(tensor));
-  if (bytes >= LargeAllocator::kLeastBytes && place.GetType() == phi::AllocationType::CPU) {
-    LargeAllocator allocator;
-    dense(tensor).AllocateFrom(&allocator, DataType::UINT8, bytes);
+  Tensor tensor = new_tensor();
+  if (is_host(place)) {
+    Inside::holder(dense(tensor)) = std::make_shared<HostBlock>(bytes);
   } else {
+    set_layout(tensor, DataType::UINT8, Layout::dense({1}), 0);
     allocate_from(context ? *context : context_of(place), dense(tensor), DataType::UINT8, bytes);
   }
   set_layout(tensor, to_paddle(dtype), Layout::dense(shape), 0);
@@ -226,23 +255,30 @@ void* allocate_output(const Tensor& output, DType dtype, const Dims& shape,
   phi::DenseTensor& tensor = dense(output);
   if (tensor.meta().offset != 0) tensor.clear();  // which would not be aligned
   set_layout(output, to_paddle(dtype), Layout::dense(shape), 0);
-  allocate_from(context, tensor, to_paddle(dtype), bytes);
-  return bytes > 0 ? tensor.data() : nullptr;
+  auto& storage = Inside::holder(tensor);
+  if (bytes == 0 || !is_host(context.GetPlace())) {
+    allocate_from(context, tensor, to_paddle(dtype), bytes);
+  } else if (!storage || !is_host(storage->place()) || !storage->ptr() ||
+             storage->size() < static_cast<size_t>(bytes)) {
+    storage.reset();  // first, so that malloc can reuse it
+    storage = std::make_shared<HostBlock>(bytes);
+  }
+  return bytes > 0 ? storage->ptr() : nullptr;
 }
 
 void make_alias(const Tensor& alias, const Tensor& tensor) { dense(alias) = dense(tensor); }
 
 Tensor snapshot(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.is_dense_tensor()) return tensor;
-  const Tensor alias = new_tensor();
+  Tensor alias = new_tensor();
   make_alias(alias, tensor);
   return alias;
 }
 
 Placement placement_of(const Tensor& tensor) {
-  const phi::DenseTensor& source = dense(tensor);
-  return {static_cast<int64_t>(source.meta().offset),
-          source.initialized() ? static_cast<int64_t>(source.capacity()) : 0};
+  const phi::Allocation* const storage = Inside::holder(dense(tensor)).get();
+  return {static_cast<int64_t>(dense(tensor).meta().offset),
+          storage && storage->ptr() ? static_cast<int64_t>(storage->size()) : 0};
 }
 
 void narrow_snapshot(const Tensor& snapshot, const Layout& layout, int64_t shift) {
@@ -257,9 +293,18 @@ Storage storage_of(const Tensor& tensor) {
   return {holder.get(), holder.use_count()};
 }
 
+bool owns_host_memory(const Tensor& tensor) {
+  const phi::Allocation* const storage = Inside::holder(dense(tensor)).get();
+  if (!storage || !is_host(storage->place())) return false;
+  // Borrowed memory comes in the base class, or in a class of the lender's.
+  static const phi::Allocation& stock = *Inside::holder(dense(stock_tensor()));
+  return typeid(*storage) == typeid(HostBlock) ||
+         (typeid(*storage) == typeid(stock) && typeid(stock) != typeid(phi::Allocation));
+}
+
 phi::Place compute_place(const Tensor& tensor) {
   if (!storage_of(tensor).identity) return phi::CPUPlace();
-  const phi::Place& place = dense(tensor).place();
+  const phi::Place& place = Inside::holder(dense(tensor))->place();
   return place.GetType() == phi::AllocationType::GPUPINNED ? phi::CPUPlace() : place;
 }
 

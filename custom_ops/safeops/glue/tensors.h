@@ -76,6 +76,10 @@ struct Storage {
 };
 Storage storage_of(const Tensor& tensor);
 
+// Whether a dense tensor's storage is host memory from Paddle's allocator or ours, which nothing
+// but its holders can see. That of a NumPy array, say, is not.
+bool owns_host_memory(const Tensor& tensor);
+
 // Where an op on this tensor runs. Pinned memory counts as the host's, as does an empty tensor
 // without storage.
 phi::Place compute_place(const Tensor& tensor);

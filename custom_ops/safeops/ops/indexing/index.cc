@@ -41,14 +41,20 @@ void Index::append(const Entry& entry) {
   if (size_ == kMaxEntries) {
     fail(ErrorKind::kIndex, "index must have at most ", kMaxEntries, " entries, got more");
   }
-  entries_[size_++] = entry;
+  if (size_ < kInlineEntries) {
+    inline_[size_] = entry;
+  } else {
+    if (spilled_.empty()) spilled_.assign(inline_, inline_ + size_);
+    spilled_.push_back(entry);
+  }
+  ++size_;
 }
 
 void Index::add_slice(Bound start, Bound end, Bound step, bool known) {
   require(step != 0, "the step of a slice must not be zero");
   const bool rises = step.value_or(1) > 0;
-  append({Kind::kSlice, start.value_or(rises ? 0 : INT64_MAX),
-          end.value_or(rises ? INT64_MAX : INT64_MIN), step.value_or(1), known});
+  append({Kind::kSlice, known, start.value_or(rises ? 0 : INT64_MAX),
+          end.value_or(rises ? INT64_MAX : INT64_MIN), step.value_or(1)});
 }
 
 void Index::add_array(const View& array) {

@@ -17,30 +17,33 @@ class Index {
 
   struct Entry {
     Kind kind;
-    int64_t start, end, step;  // an integer or a flag is in `start`
     bool known;                // false for one that a static graph learns at run time
+    int64_t start, end, step;  // an integer or a flag is in `start`
   };
 
   using Bound = std::optional<int64_t>;
 
   Index() {}  // leaves the unused entries uninitialised
 
-  void add(Kind kind, int64_t value = 0, bool known = true) { append({kind, value, 0, 0, known}); }
+  void add(Kind kind, int64_t value = 0, bool known = true) { append({kind, known, value, 0, 0}); }
   void add_slice(Bound start, Bound end, Bound step, bool known = true);
   // Integers are positions on one axis. Bools are a mask over as many axes as they have.
   void add_array(const View& array);
 
-  const Entry* begin() const { return entries_; }
-  const Entry* end() const { return entries_ + size_; }
+  const Entry* begin() const { return size_ > kInlineEntries ? spilled_.data() : inline_; }
+  const Entry* end() const { return begin() + size_; }
 
   std::vector<View> arrays;  // one for each kArray
 
  private:
   static constexpr int kMaxEntries = 32;
+  // Few, because each call that needs a gradient copies its index several times.
+  static constexpr int kInlineEntries = 6;
 
   void append(const Entry& entry);
 
-  Entry entries_[kMaxEntries];
+  Entry inline_[kInlineEntries];
+  std::vector<Entry> spilled_;  // all entries, once there are more than those
   int size_ = 0;
 };
 
