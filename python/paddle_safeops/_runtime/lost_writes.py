@@ -23,14 +23,14 @@ def warn_if_lost(x: Any, reaches_caller: bool) -> None:
         return
     place = source_lines.current()
     if bases and _is_base_in_use(x, bases, place):
-        _warn(
+        warn(
             place,
             "this writes through a view. In eager mode that also changes the tensor that the view "
             "was taken from, but in a static graph it does not. If that matters, index that tensor "
             "once, as in x[0, 1] = v for x[0][1] = v",
         )
     elif is_outside and not place.is_traced:  # the bytecode tracer copies such writes back
-        _warn(
+        warn(
             place,
             "this writes to an input, a parameter or a buffer. In a static graph the write lasts "
             "only for the rest of the call. If that matters, return the tensor",
@@ -47,7 +47,7 @@ def _is_base_in_use(x: Any, bases: list[Any], place: source_lines.Place) -> bool
     return any(producers.is_same(base, each) for base in bases for each in held)
 
 
-def _warn(place: source_lines.Place, message: str) -> None:
+def warn(place: source_lines.Place, message: str) -> None:
     """Once for each line, since to_static builds a graph several times and resets filters."""
     file, line = place.file, place.line
     if (file, line) not in _warned:

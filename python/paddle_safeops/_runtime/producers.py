@@ -7,10 +7,10 @@ from typing import Any
 
 import paddle
 
-_SLICES = {"slice", "strided_slice"}
+SLICES = {"slice", "strided_slice"}
 #: The ops that give views in eager mode. The legacy IR has its own names for some.
-_VIEWS = {
-    *_SLICES,
+VIEWS = {
+    *SLICES,
     *("flatten", "reshape", "squeeze", "transpose", "unsqueeze"),
     *("flatten_contiguous_range", "reshape2", "squeeze2", "transpose2", "unsqueeze2"),
 }
@@ -19,16 +19,16 @@ _SOURCES = {"data", "feed", "parameter"}
 
 def bases(x: Any) -> Iterator[Any]:
     """The tensors of which ``x`` would be a view in eager mode, nearest first."""
-    while _op_name(x) in _VIEWS:
+    while _op_name(x) in VIEWS:
         if _is_legacy(x):
-            x = x.block._var_recursive(x.op.input("Input" if _op_name(x) in _SLICES else "X")[0])
+            x = x.block._var_recursive(x.op.input("Input" if _op_name(x) in SLICES else "X")[0])
         else:
             x = x.get_defining_op().operand_source(0)
         yield x
 
 
 def is_sliced(x: Any) -> bool:
-    return any(_op_name(each) in _SLICES for each in (x, *bases(x)))
+    return any(_op_name(each) in SLICES for each in (x, *bases(x)))
 
 
 def comes_from_outside(x: Any) -> bool:
