@@ -12,6 +12,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
+from .._runtime import stale_views
 from .._runtime.library import native
 
 #: Stock's ops that may return a view of their first argument, on some version or device.
@@ -54,10 +55,12 @@ def install(undo: ExitStack) -> None:
             wrap(paddle._C_ops, name, functools.partial(follow, name))
     for name in "_register_grad_hook", "retain_grads":
         wrap(Tensor, name, _marking_observed)
+    # See glue/autograd/backward_pass.h, and `adopt` in glue/eager/view_family.h.
     for name in "run_backward", "run_partial_grad":
-        wrap(paddle.base.core.eager, name, _forgetting_spent_histories)
+        wrap(paddle.base.core.eager, name, functools.partial(native.running_backward, name))
     wrap(Tensor, "_getitem_from_offset", _following_strides)
     wrap(paddle.base.core.eager, "register_saved_tensors_hooks", _restoring_layouts)
+    stale_views.watch_graphs(undo)
 
 
 def _marking_observed(stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -69,17 +72,6 @@ def _marking_observed(stock: Callable[..., Any]) -> Callable[..., Any]:
         return stock(x, *arguments)
 
     return observe
-
-
-def _forgetting_spent_histories(stock: Callable[..., Any]) -> Callable[..., Any]:
-    """See `adopt` in glue/eager/view_family.h."""
-
-    def backward(*arguments: Any, **options: Any) -> Any:
-        result = stock(*arguments, **options)
-        native.forget_spent_histories()
-        return result
-
-    return backward
 
 
 def _following_strides(stock: Callable[..., Any]) -> Callable[..., Any]:

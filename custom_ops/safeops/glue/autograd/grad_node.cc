@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "safeops/glue/autograd/autograd.h"
+#include "safeops/glue/autograd/backward_pass.h"
 #include "safeops/glue/autograd/paddle_abi.h"
 #include "safeops/glue/paddle_errors.h"
 
@@ -16,23 +17,28 @@ namespace {
 
 using egr::EagerUtils;
 
-// The deleter of a gradient that one of these nodes allocated, which marks it as such. Any other
-// gradient might lie in memory that its owner counts no references to, such as a NumPy array's.
+// The deleter of a GPU gradient that one of these nodes allocated, which marks it as such. Any
+// other might lie in memory that its owner counts no references to, or that another stream still
+// reads.
 struct OwnGradient {
   std::shared_ptr<phi::TensorBase> tensor;
   void operator()(phi::TensorBase*) { tensor.reset(); }
 };
 
-Tensor as_own_gradient(const Tensor& fresh) {
-  if (std::get_deleter<OwnGradient>(fresh.impl())) return fresh;
+Tensor as_own_gradient(Tensor fresh) {
+  if (fresh.is_cpu() || std::get_deleter<OwnGradient>(fresh.impl())) return fresh;
   return Tensor(std::shared_ptr<phi::TensorBase>(fresh.impl().get(), OwnGradient{fresh.impl()}));
 }
 
 // Whether only the engine's slot and `gradient` can see its storage. The node may then write into
 // it, so that T writes into one buffer do not copy the buffer's gradient T times.
 bool is_exclusive(const Tensor& gradient, const Tensor& slot) {
-  return gradient.impl() == slot.impl() && gradient.impl().use_count() == 2 &&
-         std::get_deleter<OwnGradient>(gradient.impl()) && storage_of(gradient).holders == 1;
+  if (gradient.impl() != slot.impl() || gradient.impl().use_count() != 2 ||
+      storage_of(gradient).holders != 1) {
+    return false;
+  }
+  return std::get_deleter<OwnGradient>(gradient.impl()) ||
+         (owns_host_memory(gradient) && gradient.layout() == phi::DataLayout::NCHW);
 }
 
 // Sets stop_gradient to False.
@@ -44,8 +50,15 @@ egr::AutogradMeta* allow_gradient(Tensor& tensor) {
 
 class GradNode final : public egr::GradNodeBase {
  public:
-  GradNode(const char* op, std::vector<LinearMap> maps)
-      : GradNodeBase(1, maps.size()), op_(op), maps_(std::move(maps)) {}
+  // The map to an input's gradient, and which of the next node's gradients that is.
+  struct Branch {
+    LinearMap map;
+    std::pair<size_t, size_t> slot_and_rank;
+  };
+  using Branches = paddle::small_vector<Branch, 2>;
+
+  GradNode(const char* op, Branches branches)
+      : GradNodeBase(1, branches.size()), op_(op), branches_(std::move(branches)) {}
 
   // Freeing a node frees the nodes before it, which for a long chain would overflow the stack. So a
   // node that dies while another is being freed waits for its turn.
@@ -63,46 +76,84 @@ class GradNode final : public egr::GradNodeBase {
   egr::Slots operator()(egr::Slots& gradients, bool create_graph, bool) override {
     Tensor& slot = gradients[0][0];
     guarded(op_, [&] {
-      if (maps_.empty()) {
+      if (is_freed()) {
         fail(ErrorKind::kDevice,
              "an earlier backward pass has freed the tensors that the gradient ",
              "needs. Give that pass retain_graph=True");
       }
-      if (!slot.defined() || !slot.initialized()) slot = maps_[0].zero_input();
+      if (!slot.defined() || !slot.initialized()) slot = branches_[0].map.zero_input();
     });
     // Not guarded, so that an exception from a user's hook goes its usual way.
     const Tensor gradient = ApplyGradientHooks(gradients)[0][0];
-    return guarded(op_, [&] {
-      return pull_back(gradient, create_graph, !create_graph && is_exclusive(gradient, slot));
+    BackwardPass* const pass = BackwardPass::of_node(__builtin_frame_address(0));
+    // Such a hook sees what the node took and what it gives, so both must be whole.
+    const bool has_post_hook = egr::HasNodePostHook && egr::HasNodePostHook(this);
+    egr::Slots results = guarded(op_, [&] {
+      if (create_graph) return pull_back_with_graph(gradient);
+      if (has_post_hook) return pull_back(gradient, false, nullptr);
+      return pull_back(gradient, is_exclusive(gradient, slot), pass);
     });
+    if (has_post_hook) results = ApplyNodePostHooks(results, egr::Slots(1, {gradient}));
+    return results;
   }
 
   void ClearTensorWrappers() override {
     has_freed_nodes.store(true, std::memory_order_relaxed);
-    if (!maps_.empty() && maps_[0].call->holds_tensors()) maps_.clear();
+    if (!is_freed() && branches_[0].map.call->holds_tensors()) branches_.clear();
   }
 
   std::shared_ptr<GradNodeBase> Copy() const override { return share(new GradNode(*this)); }
-  bool is_freed() const { return maps_.empty(); }
-  std::string name() override { return std::string("safeops_") + op_ + "_grad"; }
+  bool is_freed() const { return branches_.empty(); }
+
+  // The engine asks for it on every visit.
+  std::string name() override {
+    std::string text;
+    text.reserve(std::strlen(op_) + std::strlen("safeops__grad"));
+    text.append("safeops_").append(op_).append("_grad");
+    return text;
+  }
 
  private:
-  egr::Slots pull_back(const Tensor& gradient, bool create_graph, bool may_overwrite) const {
+  static Tensor& give(std::vector<Tensor>& slot, Tensor gradient) {
+    Tensor& given = slot.emplace_back(as_own_gradient(std::move(gradient)));
+    allow_gradient(given);  // as stock's nodes do, which shows in x.grad.stop_gradient
+    return given;
+  }
+
+  egr::Slots pull_back(const Tensor& gradient, bool may_overwrite, BackwardPass* pass) {
+    egr::Slots results(branches_.size());
+    std::vector<std::shared_ptr<GradNodeBase>> next;
+    if (pass) next = NextFunctions();
+    for (size_t i = branches_.size(); i-- > 0;) {
+      const auto& [map, slot_and_rank] = branches_[i];
+      const BackwardPass::Destination to{
+          next.size() == branches_.size() ? std::move(next[i]) : nullptr, slot_and_rank};
+      if (to.node && map.is_gradient_of_view()) {
+        if (const Tensor sum = pass->sum_for(to); sum.defined() && map.add_to(sum, gradient)) {
+          results[i].emplace_back();  // which the engine skips
+          continue;
+        }
+      }
+      const Tensor& given = give(results[i], map(gradient, may_overwrite && i == 0));
+      if (to.node) pass->remember(to, given);
+    }
+    return results;
+  }
+
+  egr::Slots pull_back_with_graph(const Tensor& gradient) const {
     Autograd& autograd = native_autograd();
-    const bool records =
-        create_graph && autograd.is_recording() && autograd.needs_gradient(gradient);
-    egr::Slots results(maps_.size());
-    for (size_t i = maps_.size(); i-- > 0;) {
-      Tensor& result =
-          results[i].emplace_back(as_own_gradient(maps_[i](gradient, may_overwrite && i == 0)));
-      allow_gradient(result);  // as stock's nodes do, which shows in x.grad.stop_gradient
-      if (records) autograd.record(result, {{&gradient, maps_[i].adjoint()}});
+    const bool records = autograd.is_recording() && autograd.needs_gradient(gradient);
+    egr::Slots results(branches_.size());
+    for (size_t i = 0; i < branches_.size(); ++i) {
+      const LinearMap& map = branches_[i].map;
+      Tensor& given = give(results[i], map(gradient));
+      if (records) autograd.record(given, {{&gradient, map.adjoint()}});
     }
     return results;
   }
 
   const char* op_;
-  std::vector<LinearMap> maps_;  // empty once they have been freed
+  Branches branches_;  // empty once they have been freed
   GradNode* next_dead_ = nullptr;
 };
 
@@ -149,10 +200,11 @@ class NativeAutograd final : public Autograd {
 
   void record(Tensor& result, std::vector<Edge> edges) override {
     const char* const op = edges[0].map.call->op->name;
-    std::vector<LinearMap> maps;
-    maps.reserve(edges.size());
-    for (Edge& edge : edges) maps.push_back(std::move(edge.map));
-    const auto node = GradNode::share(new GradNode(op, std::move(maps)));
+    GradNode::Branches branches;
+    for (Edge& edge : edges) {
+      branches.push_back({std::move(edge.map), EagerUtils::OutRankInfo(*edge.input)});
+    }
+    const auto node = GradNode::share(new GradNode(op, std::move(branches)));
     for (size_t i = 0; i < edges.size(); ++i) node->SetGradOutMeta(*edges[i].input, i);
 
     egr::AutogradMeta* const meta = allow_gradient(result);

@@ -49,6 +49,7 @@ class GradNodeBase {
   SAFEOPS_WEAK void SetGradInMeta(const paddle::Tensor& result, size_t slot);
   SAFEOPS_WEAK void SetGradOutMeta(const paddle::Tensor& input, size_t slot);
   SAFEOPS_WEAK Slots ApplyGradientHooks(const Slots& gradients);
+  SAFEOPS_WEAK Slots ApplyNodePostHooks(const Slots& results, const Slots& gradients);
   SAFEOPS_WEAK std::vector<std::shared_ptr<GradNodeBase>> NextFunctions();
 
   // The two words that start every vtable, two destructors, and the four functions above.
@@ -57,6 +58,11 @@ class GradNodeBase {
  private:
   char opaque_[1528];
 };
+
+// GradNodeBase::HasNodePostHook, which is null where nodes take no such hooks. A member function's
+// address cannot be tested for that.
+SAFEOPS_WEAK bool HasNodePostHook(GradNodeBase* node) asm(
+    "_ZN3egr12GradNodeBase15HasNodePostHookEv");
 
 // Throws if a backward pass has freed the node.
 SAFEOPS_WEAK void EnforceGradNodeHasInput(GradNodeBase* node);
@@ -67,6 +73,7 @@ class EagerUtils {
   SAFEOPS_WEAK static AutogradMeta* nullable_autograd_meta(const paddle::Tensor& tensor);
   SAFEOPS_WEAK static std::shared_ptr<GradNodeBase> grad_node(const paddle::Tensor& tensor);
   SAFEOPS_WEAK static bool IsLeafTensor(const paddle::Tensor& tensor);
+  SAFEOPS_WEAK static std::pair<size_t, size_t> OutRankInfo(const paddle::Tensor& tensor);
   SAFEOPS_WEAK static void SetOutRankWithSlot(AutogradMeta* meta, size_t slot);
   SAFEOPS_WEAK static void SetHistory(AutogradMeta* meta,
                                       const std::shared_ptr<GradNodeBase>& node);

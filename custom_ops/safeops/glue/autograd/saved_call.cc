@@ -32,6 +32,25 @@ class Replay final : public OpCall, private Call {
     return take_results().back();
   }
 
+  // Takes the view again, this time of `sum`, and adds `incoming` to that.
+  bool add_to(const LinearMap& map, const Tensor& sum, const Tensor& incoming) {
+    changed_input_ = saved_.op->derivatives[map.derivative].input;
+    incoming_ = output(sum, "the gradient");
+    if (incoming_.shape != like(changed_input_).shape) return false;
+    addend_ = in_shape(incoming, saved_.result.view.shape);
+    saved_.op->run(*this);
+    return !addend_;
+  }
+
+  bool give_view(const Layout& layout, int64_t /* shift */) override {
+    if (!addend_) return false;
+    Index all;
+    all.add(Index::Kind::kFlag, true);
+    add_at(device(), incoming_.at(layout), all, *addend_);
+    addend_.reset();
+    return true;
+  }
+
   View tensor(const char* name) override {
     return changed_input_ && is_same_name(name, changed_input_) ? incoming_
                                                                 : saved_.get<View>(name);
@@ -51,7 +70,8 @@ class Replay final : public OpCall, private Call {
   View result_from(const View& incoming) override {
     if (!overwritable_) return OpCall::result_from(incoming);
     const View whole = view_of(*overwritable_, "the gradient");
-    if (whole.data != incoming.data || whole.shape != incoming.shape || !whole.is_dense()) {
+    if (whole.data != incoming.data || whole.shape != incoming.shape || !whole.is_aligned() ||
+        whole.strides != Layout::dense(whole.shape).strides) {
       return OpCall::result_from(incoming);
     }
     give(Tensor(overwritable_->impl()));
@@ -76,6 +96,7 @@ class Replay final : public OpCall, private Call {
   View incoming_;
   const char* changed_input_ = nullptr;
   const Tensor* overwritable_ = nullptr;
+  std::optional<View> addend_;
 };
 
 // What a map takes and what it gives.
@@ -95,7 +116,7 @@ Tensor zeros_like(const Description& like) {
 Description Description::of(const Tensor& tensor) {
   View view = view_of(tensor, "a tensor");
   view.data = nullptr;
-  return {view, placement_of(tensor), compute_place(tensor)};
+  return {view, placement_of(tensor), compute_place(tensor), storage_of(tensor).identity};
 }
 
 const SavedCall::Value* SavedCall::find(const char* name) const {
@@ -164,6 +185,23 @@ Tensor LinearMap::operator()(const Tensor& incoming, bool may_overwrite) const {
   if (to.place != call->result.place) result = copy_of(result, to.view.dtype, to.place);
   if (to.is_nhwc_leaf) set_data_format(result, phi::DataLayout::NHWC);
   return result;
+}
+
+bool LinearMap::is_gradient_of_view() const {
+  // With a tangent of its own, the op cannot simply be run on a gradient.
+  if (!is_gradient || call->op->derivatives[derivative].tangent) return false;
+  const auto [view, base] = ends_of(*this);
+  return view.storage && view.storage == base.storage;
+}
+
+bool LinearMap::add_to(const Tensor& sum, const Tensor& incoming) const {
+  const View& view = call->result.view;
+  const phi::DataType dtype = to_paddle(view.dtype);
+  // On a GPU, add_at may wait for the device. Its index takes an axis.
+  const bool suits = call->result.place == phi::CPUPlace() && sum.is_cpu() &&
+                     can_add_at(view.dtype) && view.rank() < kMaxRank && sum.dtype() == dtype &&
+                     incoming.is_dense_tensor() && incoming.dtype() == dtype;
+  return suits && Replay(*call).add_to(*this, sum, incoming);
 }
 
 Tensor LinearMap::zero_input() const { return zeros_like(ends_of(*this).first); }

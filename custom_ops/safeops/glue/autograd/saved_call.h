@@ -17,6 +17,7 @@ class SavedCall {
     View view;
     Placement placement;
     phi::Place place;
+    const void* storage = nullptr;  // only to compare with that of another tensor of the call
     // A leaf that layout autotuning stores as NHWC needs a gradient that is tagged alike.
     bool is_nhwc_leaf = false;
 
@@ -83,6 +84,13 @@ struct LinearMap {
   // Returns a dense tensor that shares its storage with nothing, since Paddle adds up gradients in
   // place. With `may_overwrite` that can be `incoming` itself.
   Tensor operator()(const Tensor& incoming, bool may_overwrite = false) const;
+
+  // Whether the map only puts the gradient in the place of a view, among zeros.
+  bool is_gradient_of_view() const;
+
+  // For such a map: adds what it would give to `sum`, which nothing else sees. False, with nothing
+  // done, for tensors that it has no quick way with.
+  bool add_to(const Tensor& sum, const Tensor& incoming) const;
 
   // What the map takes in place of a gradient that never arrived.
   Tensor zero_input() const;

@@ -3,6 +3,7 @@
 
 #include "safeops/cpu/isa.h"
 #include "safeops/cpu/parallel.h"
+#include "safeops/glue/autograd/backward_pass.h"
 #include "safeops/glue/eager/devices.h"
 #include "safeops/glue/eager/eager_call.h"
 #include "safeops/glue/eager/hook_autograd.h"
@@ -78,6 +79,15 @@ py::object call_stock(handle stock, PyObject* const* arguments, Py_ssize_t count
   } catch (const Error&) {
     // Stock takes tensors that the ops refuse, such as one that leaves its storage.
   }
+  return result;
+}
+
+// Calls one of the entries to stock's engine.
+py::object call_engine(handle stock, PyObject* const* arguments, Py_ssize_t count, handle names) {
+  BackwardPass pass;
+  const auto result = py::reinterpret_steal<py::object>(
+      PyObject_Vectorcall(stock.ptr(), arguments, count, names.ptr()));
+  if (result) as_python_op("backward", forget_spent_histories);
   return result;
 }
 
@@ -185,6 +195,7 @@ void define_autograd(py::module_& module) {
   // Each takes a name and one of stock's ops, and returns a wrapper for it.
   module.def("linking_views", fast_function<call_stock<link_results>>);
   module.def("following_writes", fast_function<call_stock<follow_in_place<true>>>);
+  module.def("running_backward", fast_function<call_engine>);
   module.def("following_reshapes", fast_function<call_stock<follow_in_place<false>>>);
 }
 
