@@ -164,6 +164,23 @@ def test_slices_of_convolutions_in_onednn_layouts(data_format, tmp_path):
     assert so.patch_report().kernels["slice"] >= 5
 
 
+def test_slices_of_plain_and_permuted_tensors_under_onednn(tmp_path):
+    """oneDNN's transpose may permute the strides alone, under the same tag as a plain tensor's."""
+
+    def forward(x):
+        turned = x.transpose([2, 0, 1])
+        return [x[1:, 2], turned[1:3], turned[2], x[0].T[1:], paddle.tanh(x[:, 1:])[1, :2]]
+
+    x = values([4, 4, 4], "float32") / 60
+    prefix = export(Function(forward), tmp_path / "model", ([4, 4, 4], "float32"))
+    so.patch()
+    results = run_predictor(predictor_for(prefix, onednn=True), [x])
+    expected = forward(paddle.to_tensor(x))
+    assert len(results) == len(expected)
+    for result, wanted in zip(results, expected):
+        np.testing.assert_allclose(result, wanted.numpy(), atol=1e-6)
+
+
 def test_to_static_trains_through_the_table():
     def loss(x, rows):
         return (paddle.gather(x, rows)[:, 1:] ** 2).sum()

@@ -271,6 +271,30 @@ def test_index_out_of_range(run, function, inputs):
         run(function, made(inputs, "float32"))
 
 
+@pytest.mark.parametrize("count", [1, 85, 86, 256, 257])
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_gathers_on_both_sides_of_the_limit_for_small_ones(count, dtype):
+    x, rng = values(X, "float32"), np.random.default_rng(count)
+    index = rng.integers(-3, 3, [count, 2]).astype(dtype)
+    for axis in (0, 1, -1):
+        (result,) = eagerly(
+            lambda x, i, a=axis: paddle.index_select(x, i, a), [x, index[:, 0].copy()]
+        )
+        assert_same(result, np.take(x, index[:, 0], axis))
+    assert_same(eagerly(paddle.gather_nd, [x, index])[0], x[index[:, 0], index[:, 1]])
+    index[-1, 1] = 4
+    with pytest.raises(IndexError, match="index 4 is out of range for axis 1"):
+        eagerly(paddle.gather_nd, [x, index])
+
+
+@pytest.mark.parametrize("count", [48, 51])
+@pytest.mark.parametrize("width", [511, 512, 1001])
+def test_gathers_of_long_rows(count, width):
+    x = np.arange(2 * 9 * width, dtype="float32").reshape(2, 9, width)
+    rows = np.random.default_rng(count).integers(0, 9, count)
+    assert_same(eagerly(lambda x, i: paddle.gather(x, i, 1), [x, rows])[0], x[:, rows])
+
+
 def test_integer_sums_are_checked_and_then_left_to_stock():
     x, ones = N([0, 0, 0]), N([1, 1, 1])
     assert eagerly(put(True), [x, ones, N([2, 0, 2])])[0].tolist() == [1, 0, 2]

@@ -14,7 +14,12 @@ inline bool is_blocked(const Tensor& tensor) {
 // in a model with NHWC convolutions.
 bool onednn_reorders_axes();
 
-// A row-major copy of such a tensor. Throws if this Paddle has no function that makes one.
+// Whether such a tensor lies in row-major order all the same, as does any that a plain op has made.
+// False where that cannot be learnt.
+bool is_row_major(const Tensor& tensor);
+
+// Such a tensor in row-major order, which is a copy unless it lies so already. Throws if this
+// Paddle has no function that makes one.
 Tensor unblocked(const Tensor& tensor, const char* argument);
 
 }  // namespace safeops::glue

@@ -30,6 +30,7 @@ class KernelCall : private Call {
       : Call(name, context), form(form), context(context), is_paddle_2(is_paddle_2) {}
 
   using Call::device;
+  using Call::is_on_host;
 
   View input(Input tensor, const char* argument);
   View upload(const View& host) { return Call::input(host); }

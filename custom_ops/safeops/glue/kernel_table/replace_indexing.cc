@@ -1,6 +1,7 @@
 // The kernels that graphs use for advanced indexing, and those of their gradients: nonzero,
 // masked_select, the gathers and index_put. Each is x[index] or x[index] = value for some index.
 #include "safeops/glue/kernel_table/replacement.h"
+#include "safeops/kernels/gather_scatter/small_gather_cpu.h"
 #include "safeops/ops/indexing/advanced_index.h"
 #include "safeops/ops/indexing/subscript_grad.h"
 #include "safeops/ops/nonzero/nonzero.h"
@@ -33,8 +34,7 @@ View positions_in(KernelCall& call, Input index) {
 }
 
 // x[:, ..., index], for an index of shape [], [n] or [n, 1].
-Index along_axis(KernelCall& call, Input index, int64_t axis, const Dims& x_shape) {
-  View positions = positions_in(call, index);
+Index along_axis(View positions, int64_t axis, const Dims& x_shape) {
   if (positions.rank() == 2 && positions.shape[1] == 1) positions = positions.axes(0, 1);
   if (positions.rank() > 1 || x_shape.size() == 0) throw LeaveToStock{};
   Index result;
@@ -46,8 +46,7 @@ Index along_axis(KernelCall& call, Input index, int64_t axis, const Dims& x_shap
 }
 
 // x[index[..., 0], index[..., 1], ...]
-Index by_coordinates(KernelCall& call, Input index) {
-  const View rows = positions_in(call, index);
+Index by_coordinates(const View& rows) {
   const int last = rows.rank() - 1;
   if (last < 0) throw LeaveToStock{};
   Index result;
@@ -74,6 +73,23 @@ void read(KernelCall& call, const View& x, const Index& index, Output out) {
   narrow_snapshot(borrowed(*out), Layout::dense(as_inferred(shape, inferred)));
 }
 
+// Does a small gather on the host, if this is one. The first `index_rank` axes of the index take
+// the place of `columns` axes of x.
+bool read_few(KernelCall& call, const View& x, const View& index, int index_rank, int axis,
+              int64_t columns, Output out) {
+  if (!call.is_on_host() || axis < 0 || columns > x.rank() - axis ||
+      shape_of(*out).size() != x.rank() - columns + index_rank) {
+    return false;
+  }
+  const cpu::SmallGather gather(x, index, axis, static_cast<int>(columns));
+  if (!gather.applies()) return false;
+  Dims shape(x.shape.begin(), x.shape.begin() + axis);
+  for (int i = 0; i < index_rank; ++i) shape.push_back(index.shape[i]);
+  for (int i = axis + static_cast<int>(columns); i < x.rank(); ++i) shape.push_back(x.shape[i]);
+  gather.run(static_cast<char*>(allocate_output(borrowed(*out), x.dtype, shape, call.context)));
+  return true;
+}
+
 void read_gradient(KernelCall& call, Input out_grad, const Index& index, Output x_grad) {
   const Dims shape = shape_of(*x_grad);
   const View grad = call.gradient(out_grad, inferred_shape(shape, index));
@@ -83,13 +99,16 @@ void read_gradient(KernelCall& call, Input out_grad, const Index& index, Output 
 }
 
 void index_select(KernelCall& call, Input x, Input index, int axis, Output out) {
-  const View source = call.input(x, "x");
-  read(call, source, along_axis(call, index, axis, source.shape), out);
+  const View source = call.input(x, "x"), positions = positions_in(call, index);
+  const int from_start = axis < 0 ? axis + source.rank() : axis, rank = positions.rank();
+  if (rank <= 1 && read_few(call, source, positions, rank, from_start, 1, out)) return;
+  read(call, source, along_axis(positions, axis, source.shape), out);
 }
 
 void index_select_grad(KernelCall& call, Input, Input index, Input out_grad, int axis,
                        Output x_grad) {
-  read_gradient(call, out_grad, along_axis(call, index, axis, shape_of(*x_grad)), x_grad);
+  const View positions = positions_in(call, index);
+  read_gradient(call, out_grad, along_axis(positions, axis, shape_of(*x_grad)), x_grad);
 }
 
 void gather(KernelCall& call, Input x, Input index, const phi::Scalar& axis, Output out) {
@@ -109,7 +128,12 @@ bool has_no_coordinates(Input index) {
 
 void gather_nd(KernelCall& call, Input x, Input index, Output out) {
   const View source = call.input(x, "x");
-  if (!has_no_coordinates(index)) return read(call, source, by_coordinates(call, index), out);
+  if (!has_no_coordinates(index)) {
+    const View rows = positions_in(call, index);
+    const int last = rows.rank() - 1;
+    if (last >= 0 && read_few(call, source, rows, last, 0, rows.shape[last], out)) return;
+    return read(call, source, by_coordinates(rows), out);
+  }
   const Dims rows = shape_of(index);
   Dims shape(rows.begin(), rows.end() - 1);
   for (const int64_t size : source.shape) shape.push_back(size);
@@ -118,7 +142,7 @@ void gather_nd(KernelCall& call, Input x, Input index, Output out) {
 
 void gather_nd_grad(KernelCall& call, Input, Input index, Input out_grad, Output x_grad) {
   if (!has_no_coordinates(index)) {
-    return read_gradient(call, out_grad, by_coordinates(call, index), x_grad);
+    return read_gradient(call, out_grad, by_coordinates(positions_in(call, index)), x_grad);
   }
   const View grad = call.input(out_grad, "the gradient");
   broadcast_read_grad(call.into(x_grad), grad, shape_of(*x_grad));

@@ -89,15 +89,15 @@ void slice(KernelCall& call, Input x, const Int64s& axes, const IntArray& starts
 }
 
 // oneDNN's kernel slices a convolution's result as it lies, where ours would first reorder all of
-// it. But it mishandles bounds out of range, results that are empty or 0-D, and NHWC models. So it
-// gets clean bounds, and only the calls that it can do.
+// it. But it mishandles bounds out of range, results that are empty or 0-D, and NHWC models, and
+// is the slower one on a row-major tensor. So it gets clean bounds, and only the other calls.
 void onednn_slice(KernelCall& call, Input x, const Int64s& axes, const IntArray& starts,
                   const IntArray& ends, const Int64s& infer_flags, const Int64s& dropped,
                   Output out) {
   const BasicIndex index(call, axes, starts, ends, nullptr, dropped);
   const Dims shape = shape_of(x);
   const auto suits_onednn = [](const Dims& result) { return result.size() && !result.contains(0); };
-  if ((shape.size() >= 3 && onednn_reorders_axes()) ||
+  if ((shape.size() >= 3 && onednn_reorders_axes()) || is_row_major(borrowed(x)) ||
       !suits_onednn(index.applied_to(Layout::dense(shape)).shape)) {
     return read(call, x, index, out);
   }

@@ -6,6 +6,7 @@
 #include "safeops/cpu/cursor.h"
 #include "safeops/cpu/device.h"
 #include "safeops/cpu/parallel.h"
+#include "safeops/kernels/copy/copy_tiles_cpu.h"
 
 namespace safeops::cpu {
 namespace {
@@ -15,7 +16,8 @@ using Kernel = void (*)(Job, OffsetBatch);
 
 // From this size on, the copy kernel's vector loops repay its set-up.
 constexpr int64_t kCopiedBlockBytes = 4 << 10;
-constexpr int64_t kPrefetchedBytes = 2 << 10, kMostPrefetchedEntries = 32;
+constexpr int64_t kLongRowBytes = 2 << 10;
+constexpr int64_t kMostPrefetchedEntries = 32;
 
 // Ways to move one row. `from` and `to` are the operands that its source and target are.
 template <int Width>
@@ -109,8 +111,39 @@ void move_batch(Job job, OffsetBatch batch) {
   }
 }
 
+// Reads kReadStreams rows at a time, which one core does faster than one after the other.
+void gather_long_rows(Job job, OffsetBatch batch) {
+  using Unit = Vector<char, 32>;
+  constexpr int64_t kTurnBytes = 2 * kLineBytes;
+  const int64_t bytes = job.row.size, grouped = batch.count / kReadStreams * kReadStreams;
+  dispatch<Isa::kAvx2>([&](auto) {
+    for (int64_t block = 0; block < job.blocks.size; ++block) {
+      const char* const x = job.indexed + block * job.blocks.step[kIndexed];
+      const int64_t step = job.values_step;
+      char* values = job.values + block * job.blocks.step[kValues] + batch.first * step;
+      for (int64_t first = 0; first < grouped; first += kReadStreams) {
+        const char* rows[kReadStreams];
+        for (int i = 0; i < kReadStreams; ++i) rows[i] = x + batch.offsets[first + i];
+        cover(bytes, kTurnBytes, [&](int64_t turn) {
+          for (int i = 0; i < kReadStreams; ++i) {
+            for (size_t at = 0; at < kTurnBytes; at += sizeof(Unit)) {
+              Unit unit;
+              memcpy(&unit, rows[i] + turn + at, sizeof unit);
+              store(values + (first + i) * step + turn + at, unit);
+            }
+          }
+        });
+      }
+      for (int64_t i = grouped; i < batch.count; ++i) {
+        memcpy(values + i * step, x + batch.offsets[i], bytes);
+      }
+    }
+  });
+}
+
 template <bool kGathers>
 Kernel dense_kernel(int64_t bytes) {
+  if (kGathers && bytes >= kLongRowBytes) return gather_long_rows;
   if (bytes <= 16 && (bytes & (bytes - 1)) == 0) {
     return with_width(static_cast<int>(bytes), [](auto width) -> Kernel {
       return move_batch<kGathers, OneWord<decltype(width)::value>>;
