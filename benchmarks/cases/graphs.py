@@ -1,9 +1,15 @@
-"""Models that stock Paddle has exported, in the default Predictor, patched beside unpatched."""
+"""Exported models in the default Predictor, patched beside unpatched.
+
+Most were exported by stock Paddle for both contenders. In those called "rebuilt", ours was exported
+under the patch, which builds other ops for that Python than stock does.
+"""
 
 from __future__ import annotations
 
+import functools
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +18,8 @@ import paddle
 
 import paddle_safeops as so
 from harness import OURS, Case
+from paddle_safeops._patch import kernel_table
+from paddle_safeops._patch.families import FAMILIES
 from support import rpn
 from support.static import predictor_for, run_predictor
 
@@ -32,17 +40,32 @@ class _Model(paddle.nn.Layer):  # type: ignore[misc]
         return [self.function(*self.layers, *inputs), self.unused * 1]
 
 
-def _case(name: str, function: Callable[..., Any], *inputs: Any, layers: Any = ()) -> Case:
+@contextmanager
+def _our_kernels() -> Iterator[None]:
+    """The one part of the patch that a Predictor meets.
+
+    Calling ``patch`` slows the next milliseconds by up to a tenth, even if it is undone at once.
+    """
+    kernel_table.switch_on(FAMILIES)
+    yield
+    kernel_table.switch_on([])
+
+
+def _case(
+    name: str, function: Callable[..., Any], *inputs: Any, layers: Any = (), rebuilt: bool = False
+) -> Case:
     specs = [paddle.static.InputSpec(x.shape, x.dtype, f"x{i}") for i, x in enumerate(inputs)]
-    with tempfile.TemporaryDirectory() as folder:
-        prefix = Path(folder, "model")
-        model = paddle.jit.to_static(_Model(function, list(layers)), [specs], full_graph=True)
-        paddle.jit.save(model, str(prefix))
-        with so.patch():
-            ours = predictor_for(prefix)
-            run_predictor(ours, inputs)
-        theirs = predictor_for(prefix)
-        run_predictor(theirs, inputs)
+
+    def served(is_ours: bool) -> Any:
+        with tempfile.TemporaryDirectory() as folder:
+            prefix = Path(folder, "model")
+            with so.patch() if is_ours and rebuilt else nullcontext():
+                model = _Model(function, list(layers))
+                paddle.jit.save(paddle.jit.to_static(model, [specs], full_graph=True), str(prefix))
+            with so.patch() if is_ours else nullcontext():
+                predictor = predictor_for(prefix)
+                run_predictor(predictor, inputs)
+        return predictor
 
     def contender(predictor: Any) -> Callable[[], Any]:
         result = predictor.get_output_handle(predictor.get_output_names()[0])
@@ -53,7 +76,8 @@ def _case(name: str, function: Callable[..., Any], *inputs: Any, layers: Any = (
 
         return run
 
-    return Case(name, {OURS: contender(ours), "Paddle": contender(theirs)}, 1e-3, so.patch)
+    contenders = {OURS: contender(served(True)), "Paddle": contender(served(False))}
+    return Case(f"{name}, rebuilt" if rebuilt else name, contenders, 1e-3, _our_kernels)
 
 
 def _write(x: Any, index: Any, value: Any) -> Any:
@@ -91,3 +115,33 @@ def graphs() -> Iterator[Case]:
         *rpn.level(1, 3, 100, 168),
     )
     yield _case("nms, 2,000 boxes", paddle.vision.ops.nms, rpn.detections(2000, per_object=10)[0])
+    yield from _rebuilt()
+
+
+def _rebuilt() -> Iterator[Case]:
+    """Python for which the patch builds its own ops, though stock's are right for these inputs."""
+    case = functools.partial(_case, rebuilt=True)
+    x, position, columns = _floats(512, 512), np.array(3), RNG.permutation(512)[:128]
+    yield case("x[i, 1:-1], [512, 512]", lambda x, i: x[i, 1:-1], x, position)
+    yield case(
+        "x[:, i] = v, [512, 512]",
+        lambda x, i, v: _write(x, np.s_[:, i], v),
+        *(x, position, _floats(512)),
+    )
+    yield case(
+        "x[i, columns] = v, [512, 512]",
+        lambda x, i, c, v: _write(x, np.s_[i, c], v),
+        *(x, position, columns, _floats(128)),
+    )
+    pixels, mask = _floats(256, 128, 8), _floats(256, 128) > 0.5
+    yield case("x[mask, :], [256, 128, 8]", lambda x, m: x[m, :], pixels, mask)
+    yield case(
+        "x[mask, :] = 0, [256, 128, 8]", lambda x, m: _write(x, np.s_[m, :], 0.0), pixels, mask
+    )
+    for count in 100, 2000:
+        boxes, scores = rpn.detections(count, per_object=10)[0], RNG.permutation(count) / count
+        yield case(
+            f"nms with scores, {count:,} boxes",
+            lambda b, s: paddle.vision.ops.nms(b, 0.5, s),
+            *(boxes, scores.astype("float32")),
+        )

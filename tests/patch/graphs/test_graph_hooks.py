@@ -11,7 +11,7 @@ from paddle.base import variable_index
 from paddle.static import InputSpec
 
 import paddle_safeops as so
-from paddle_safeops._runtime import lost_writes, rebinding
+from paddle_safeops._runtime import graph_ops, lost_writes, rebinding
 from support.arrays import arange
 
 T = paddle.to_tensor
@@ -187,6 +187,83 @@ def test_a_lost_write_warns_in_the_bytecode_tracer():
     importlib.import_module("paddle.jit.sot")
     so.patch()
     assert warnings_of(through_a_view, full_graph=False) == marked_lines(through_a_view)
+
+
+def row_used_after(x):
+    y = x * 2 + 1 - 3
+    row = y[0]
+    y[0] = 9.0  # warns
+    return ((y + 1) * 2 - x + 3) * x - row + 1  # long enough for the tracer to make a graph
+
+
+def column_returned_after(x):
+    y = x * 2
+    y[0, 0] = 1.0
+    column = y[:, -1][None]
+    y[:, 0] = 2.0
+    y[1, 1::2] = 9.0  # warns
+    return y, column
+
+
+def reshape_used_after(x):
+    y = x * 2
+    flat = y.reshape([-1])
+    y[y > 3] = 9.0  # warns
+    return flat + 1
+
+
+def views_that_miss_nothing(x):
+    y = x * 2
+    spent, apart, even, copied, measured = y[:, 1], y[:, 0], y[:, ::2], y[:, 1].clone(), y[0]
+    y[:, 1] = spent + 1
+    y[:, 3] = y[:, 1]
+    later = y[:, 1]
+    return apart + copied + later, even, paddle.zeros_like(measured), y
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize(
+    "function", [row_used_after, column_returned_after, reshape_used_after, views_that_miss_nothing]
+)
+def test_a_stale_view_warns_once_if_it_differs(function):
+    assert warnings_of(function) == marked_lines(function)
+    eager, graph = (paddle.utils.flatten(f(T(arange(2, 4)))) for f in (function, full(function)))
+    is_same = [y.tolist() for y in eager] == [y.tolist() for y in graph]
+    assert is_same == (not marked_lines(function))
+
+
+@pytest.mark.skipif(IS_2_6 and sys.version_info >= (3, 12), reason="it has no such tracer")
+def test_a_stale_view_warns_in_the_bytecode_tracer():
+    importlib.import_module("paddle.jit.sot")
+    so.patch()
+    assert warnings_of(row_used_after, full_graph=False) == marked_lines(row_used_after)
+
+
+@pytest.mark.usefixtures("patched")
+def test_a_graph_that_cannot_be_searched_still_runs(monkeypatch):
+    monkeypatch.delattr(graph_ops, "cuts_of")
+    assert warnings_of(row_used_after) == []
+
+
+def with_positions(x, i, columns, mask):
+    y = x * 2
+    y[:, i] = x[:, 0]
+    y[i, columns] = x[0, :2]
+    y[i, i] = -1.0
+    y[None, 1:2] = x[0]
+    z = paddle.stack([x, y])
+    z[:, mask] = 7.0
+    return y, z, x[i, 1:-1], x[i : i + 2, 1:3], x[i, ::2]
+
+
+@pytest.mark.usefixtures("patched")
+@pytest.mark.parametrize("position", [-3, -1, 0, 2])
+def test_positions_in_tensors_and_masked_fills(position):
+    inputs = T(arange(3, 4)), T(position), T([3, 0]), T(arange(3, 4) % 3 == 0)
+    specs = [InputSpec(x.shape, x.dtype) for x in inputs]  # which do not stop gradients
+    results = [f(*inputs) for f in (with_positions, full(with_positions, *specs))]
+    eager, graph = ([y.tolist() for y in each] for each in results)
+    assert graph == eager
 
 
 @pytest.mark.usefixtures("patched")

@@ -12,6 +12,7 @@ import numpy as np
 import paddle
 
 from ..._runtime.graph import is_tensor
+from ..._runtime.index_forms import dtype_name
 from . import stock, tensors
 from .selection import Selection, Term
 
@@ -31,6 +32,8 @@ def read(sliced: Any, selection: Selection) -> Any:
 
 def write(sliced: Any, selection: Selection, value: Any) -> Any:
     """A changed copy of the sliced x. ``value`` has at least the rank of what ``read`` gives."""
+    if _is_masked_fill(selection, value):
+        return _masked_fill(sliced, selection.terms[0], value)
     order, taken, rank = _indexed_first(selection), _taken(selection), len(selection.index_shape)
     moved = tensors.transpose(sliced, order)
     rows = _rows(sliced, selection.terms)
@@ -62,6 +65,31 @@ def replace(x: Any, axis: int, positions: Any, value: Any, sources: Any) -> Any:
     result = paddle.gather(paddle.concat([value, x], axis), origins, axis)
     is_inferred = list(result.shape) == list(x.shape)
     return result if is_inferred else paddle.reshape(result, tensors.sizes(x))
+
+
+def _is_masked_fill(selection: Selection, value: Any) -> bool:
+    """With known sizes only, since a mask of the wrong shape would broadcast rather than fail."""
+    term, *others = selection.terms
+    if others or not (term.is_mask and is_tensor(term.array) and term.axes):
+        return False
+    shape = selection.sliced_shape
+    fits = list(term.array.shape) == [shape[axis] for axis in term.axes] and min(shape) > 0
+    is_one_number = all(size == 1 for size in value.shape) and value.stop_gradient
+    return (
+        fits
+        and is_one_number
+        and len(shape) <= stock.MAX_RANK
+        and "complex" not in dtype_name(value)
+    )
+
+
+def _masked_fill(sliced: Any, term: Term, value: Any) -> Any:
+    shape = list(sliced.shape)
+    mask = tensors.insert_axes(term.array, [a for a in range(sliced.ndim) if a not in term.axes])
+    if mask is not term.array:
+        mask.stop_gradient = True  # or expand refuses it
+    value = paddle.reshape(value, [1] * sliced.ndim)
+    return paddle.where(tensors.broadcast(mask, shape), tensors.broadcast(value, shape), sliced)
 
 
 def _taken(selection: Selection) -> int:

@@ -30,6 +30,14 @@ def write(x: Any, cuts: Sequence[Any], value: Any) -> Any:
     return _write_in_steps(x, _steps(x, cuts) or [(...,)], value)
 
 
+def safe_position(position: Any, x: Any, axis: int) -> Any:
+    """For -1 stock slices -1:0, where set_value writes nothing and oneDNN's slice fails."""
+    (size,) = tensors.sizes(x, [axis])
+    last = size - tensors.scalar(1) if is_tensor(size) else tensors.scalar(size - 1)
+    position = tensors.cast(position, "int64")
+    return paddle.where(position == tensors.scalar(-1), last, position)
+
+
 def _write_in_steps(x: Any, steps: Sequence[Any], value: Any) -> Any:
     if len(steps) > 1:
         value = _write_in_steps(stock.read(x, steps[0]), steps[1:], value)
@@ -50,14 +58,13 @@ def _steps(x: Any, cuts: Sequence[Any]) -> list[tuple[Any, ...]]:
                 strides.append(stride)
             else:
                 spans.append(_number(cut))
-        steps = [*_constants_first(spans), tuple(strides)]
+        steps = [*_constants_apart(spans), tuple(strides)]
     return [index for index in steps if not all(map(is_whole, index))]
 
 
 def _inside(cut: Any, x: Any, axis: int) -> Any:
-    # At a position of -1 that is in a tensor, set_value writes nothing and oneDNN's slice fails.
     if is_tensor(cut):
-        return tensors.from_the_start(cut, *tensors.sizes(x, [axis]))
+        return safe_position(cut, x, axis)
     has_no_step = isinstance(cut, slice) and cut.step is None
     return _starting_inside(cut, x, axis) if has_no_step and x.shape[axis] >= 0 else cut
 
@@ -73,14 +80,19 @@ def _starting_inside(span: slice, x: Any, axis: int) -> slice:
     return slice(paddle.maximum(tensors.scalar(_number(start)), -tensors.scalar(size)), span.stop)
 
 
-def _constants_first(spans: list[Any]) -> list[tuple[Any, ...]]:
+def _constants_apart(spans: list[Any]) -> list[tuple[Any, ...]]:
     if not any(map(holds_tensor, spans)):
         return [tuple(spans)]
     is_fixed = [isinstance(span, slice) and not holds_tensor(span) for span in spans]
-    return [
-        tuple(span if fixed == wanted else ALL for span, fixed in zip(spans, is_fixed))
+    fixed, others = (
+        tuple(span if flag == wanted else ALL for span, flag in zip(spans, is_fixed))
         for wanted in (True, False)
-    ]
+    )
+    # Tensors mostly pick a row or a window, which leaves the second step little to copy. But a
+    # slice by tensors may come out empty, which older versions refuse to slice again.
+    if stock.TAKES_ANY_BOUNDS or not any(isinstance(s, slice) and holds_tensor(s) for s in spans):
+        return [others, tuple(cut for cut, span in zip(fixed, spans) if isinstance(span, slice))]
+    return [fixed, others]
 
 
 def _split(cut: slice, size: int) -> tuple[slice, slice]:

@@ -34,30 +34,38 @@ def nms(
         raise ValueError(f"nms: boxes must have shape [n, 4], got {list(boxes.shape)}")
     threshold = native.real("nms", "iou_threshold", iou_threshold)
 
-    # Several stock ops fail on empty tensors, so one more box goes through them all. It comes
-    # last, where it suppresses nothing.
-    (count,) = tensors.sizes(boxes, [0])
-    end = tensors.insert_axes(tensors.scalar(count), [0])
-    if scores is None:
-        order = tensors.numbered([count + 1])
-    else:
-        order = _best_first(_padded_column("scores", scores, boxes))
-    ranked = paddle.gather(_padded(boxes, [1, 4]), order)
+    # Several stock ops fail on empty tensors, so unless there are known to be boxes, one more goes
+    # through them all. It comes last, where it suppresses nothing. Each category gets it too.
+    is_padded = boxes.shape[0] <= 0 or category_idxs is not None
+    order, ranked = None, _padded(boxes, [1, 4]) if is_padded else tensors.widened(boxes)
+    if scores is not None:
+        order = _best_first(_column("scores", scores, boxes, is_padded))
+        ranked = paddle.gather(ranked, order)
+
+    def in_given_order(places: Any) -> Any:
+        return places if order is None else paddle.gather(order, places)
 
     if category_idxs is None:
-        kept = paddle.gather(order, _suppress(ranked, threshold))
+        places = _suppress(ranked, threshold)
     else:
-        labels = paddle.gather(_padded_column("category_idxs", category_idxs, boxes), order)
-        flags = _keep_by_category(ranked, threshold, labels, categories, order == end)
-        kept = paddle.gather(order, _set_positions(flags))
-    kept = paddle.gather(kept, _set_positions(kept != end))
+        labels = _column("category_idxs", category_idxs, boxes, is_padded)
+        labels = labels if order is None else paddle.gather(labels, order)
+        is_extra = tensors.numbered(tensors.sizes(ranked, [0])) == _count(boxes)
+        places = _set_positions(_keep_by_category(ranked, threshold, labels, categories, is_extra))
+    kept = in_given_order(places)
+    if is_padded:
+        kept = paddle.gather(kept, _set_positions(kept != _count(boxes)))
     if top_k is not None:
         kept = stock.read(kept, slice(0, top_k))
     kept.stop_gradient = True
     return kept
 
 
-def _padded_column(argument: str, x: Any, boxes: Any) -> Any:
+def _count(boxes: Any) -> Any:
+    return tensors.insert_axes(tensors.scalar(*tensors.sizes(boxes, [0])), [0])
+
+
+def _column(argument: str, x: Any, boxes: Any, is_padded: bool) -> Any:
     if not is_tensor(x):
         raise TypeError(f"nms: {argument} must be a Tensor, got {type(x).__name__}")
     counts = {boxes.shape[0], *x.shape[:1]} - {-1}
@@ -65,8 +73,9 @@ def _padded_column(argument: str, x: Any, boxes: Any) -> Any:
         raise ValueError(f"nms: {argument} must have one entry for each box, got {list(x.shape)}")
     if argument == "scores" and "float" not in dtype_name(x):
         x = tensors.cast(x, "float64")
-    padded = _padded(x, [1] * x.ndim, with_nan=argument == "scores")
-    return tensors.merge_leading(padded, x.ndim)
+    if is_padded:
+        x = _padded(x, [1] * x.ndim, with_nan=argument == "scores")
+    return tensors.merge_leading(tensors.widened(x), x.ndim)
 
 
 def _padded(x: Any, shape: list[int], with_nan: bool = False) -> Any:
@@ -79,7 +88,8 @@ def _padded(x: Any, shape: list[int], with_nan: bool = False) -> Any:
 def _best_first(scores: Any) -> Any:
     """NaN comes last, which a rising sort gives, and equal scores lower index first."""
     if _SORT_CAN_BE_STABLE:
-        return paddle.argsort(-scores, stable=True)
+        # In float32 the Predictor hands the negation to oneDNN, which costs more than a small nms.
+        return paddle.argsort(-tensors.cast(scores, "float64"), stable=True)
     order = paddle.argsort(-scores)
     ranked = paddle.gather(scores, order)
     # `!=` would allow a tolerance.

@@ -26,12 +26,10 @@ def is_plain_read(x: Any, index: Any, selection: Selection) -> bool:
 
 
 def is_plain_write(x: Any, index: Any, selection: Selection, value: Any) -> bool:
-    """``value`` is a tensor or an array."""
+    """``value`` is a tensor or an array. Positions in tensors still need basic.safe_position."""
     if not _is_plain(x, index, selection) or selection.new_axes or x.ndim == 0:
         return False
     if value.ndim > len(selection.shape) or dtype_name(x) in stock.UNWRITABLE:
-        return False
-    if any(map(is_tensor, selection.cuts)):  # for -1 it writes -1:0, which is nothing
         return False
     terms = selection.terms
     if not terms:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import paddle
 from paddle.base import variable_index
 
+from ..._runtime import source_lines
 from ..._runtime.requirements import paddle_is_before
 from ..conventions import StockOnly
 
@@ -25,6 +28,19 @@ TAKES_ANY_BOUNDS = not paddle_is_before(3, 3)
 
 def is_right() -> StockOnly:
     return StockOnly("static graph")
+
+
+@functools.cache
+def warn_of_legacy_graphs() -> None:
+    """Once for the process, since the flag is the process's."""
+    place = source_lines.current()
+    warnings.warn_explicit(
+        "patch: with FLAGS_enable_pir_api=0 stock Paddle builds this graph, so an unusual index or "
+        "an nms call may give another answer than in eager mode. Leave the flag on to avoid that",
+        UserWarning,
+        place.file,
+        place.line,
+    )
 
 
 def unpatched(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..._runtime import index_forms, lost_writes, rebinding, source_lines
+from ..._runtime import index_forms, lost_writes, rebinding, source_lines, stale_views
 from ..._runtime.graph import is_tensor
 from ..._runtime.index_forms import dtype_name
 from . import advanced, basic, plain, stock, tensors
@@ -31,6 +31,7 @@ def setitem(x: Any, indices: Any, values: Any) -> Any:
     selection = select("setitem", list(x.shape), indices)
     writes_in_place = not stock.IS_2_6 and _set_value_takes(x)
     lost_writes.warn_if_lost(x, reaches_caller=writes_in_place)
+    stale_views.note_write(x, selection.cuts)
     value = index_forms.to_value("setitem", values, dtype_name(x))
     value = value if is_tensor(value) else np.asarray(value)
     if _lines_up_with_x(x, selection, value):
@@ -43,8 +44,9 @@ def setitem(x: Any, indices: Any, values: Any) -> Any:
         return _write(x, selection, value)
     if plain.trips_over_ellipsis(indices):
         indices = spelled_out("setitem", x.ndim, indices)
-    elif _is_plain_value(values, x, selection):
+    elif _is_plain_value(values, x, selection) and not any(map(is_tensor, selection.cuts)):
         raise stock.is_right()
+    indices = _with_safe_positions(x, indices, selection)
     if not (is_tensor(value) or selection.terms):  # Paddle2ONNX needs an axis for each integer
         value = value.reshape((1,) * (len(selection.shape) - value.ndim) + value.shape)
     return stock.write(x, indices, tensors.cast(_as_tensor(value, x), dtype_name(x)))
@@ -61,6 +63,15 @@ def read(x: Any, selection: Selection) -> Any:
     else:
         result = tensors.insert_axes(result, selection.new_axes)
     return tensors.cast(result, dtype_name(x))
+
+
+def _with_safe_positions(x: Any, indices: Any, selection: Selection) -> Any:
+    if not any(map(is_tensor, selection.cuts)):
+        return indices
+    cuts = enumerate(selection.cuts)
+    positions = (basic.safe_position(cut, x, axis) for axis, cut in cuts if is_tensor(cut))
+    entries = indices if isinstance(indices, tuple) else (indices,)
+    return tuple(next(positions) if is_tensor(e) and e.ndim == 0 else e for e in entries)
 
 
 def _write(x: Any, selection: Selection, value: Any) -> Any:
@@ -82,8 +93,10 @@ def _write(x: Any, selection: Selection, value: Any) -> Any:
 
 def _for_slices(value: Any, x: Any, selection: Selection) -> Any:
     rank, shape = len(selection.shape), selection.sliced_shape
-    if selection.new_axes or value.ndim > rank or x.ndim > stock.MAX_RANK:
-        value = tensors.drop_axes(_fitted(value, rank), selection.new_axes)
+    if value.ndim > rank or x.ndim > stock.MAX_RANK:
+        value = _fitted(value, rank)
+    lacking = rank - value.ndim
+    value = tensors.drop_axes(value, [a - lacking for a in selection.new_axes if a >= lacking])
     if not plain.has_faulty_gradient(value, shape):
         return value
     full = tensors.sizes(basic.read(x, selection.cuts)) if -1 in shape else shape
