@@ -3,6 +3,7 @@
 
 #include "safeops/cpu/isa.h"
 #include "safeops/cpu/parallel.h"
+#include "safeops/glue/autograd/backward_pass.h"
 #include "safeops/glue/eager/devices.h"
 #include "safeops/glue/eager/eager_call.h"
 #include "safeops/glue/eager/hook_autograd.h"
@@ -112,6 +113,15 @@ bool involves_a_view(const Tensor& x, const Tensor* other) {
          (link && !link->is_base) || (other && !view_of(*other, "y").is_dense());
 }
 
+// Calls one of the entries to stock's engine.
+py::object call_engine(handle stock, PyObject* const* arguments, Py_ssize_t count, handle names) {
+  BackwardPass pass;
+  const auto result = py::reinterpret_steal<py::object>(
+      PyObject_Vectorcall(stock.ptr(), arguments, count, names.ptr()));
+  if (result) as_python_op("backward", forget_spent_histories);
+  return result;
+}
+
 void link_results(handle x, handle result) {
   if (is_tensor(result)) link_view(x, result);
   if (!PyList_Check(result.ptr())) return;
@@ -216,6 +226,7 @@ void define_autograd(py::module_& module) {
   // Each takes a name and one of stock's ops, and returns a wrapper for it.
   module.def("linking_views", fast_function<call_stock<link_results>>);
   module.def("following_writes", fast_function<call_stock<follow_in_place<true>>>);
+  module.def("running_backward", fast_function<call_engine>);
   module.def("following_reshapes", fast_function<call_stock<follow_in_place<false>>>);
   // These take a name and a pair of functions. See call_either.
   module.def("if_strided", fast_function<call_either<is_strided_or_aliased>>);
