@@ -1,76 +1,183 @@
-"""The command line: ``python -m paddle_safeops {build,doctor,run}``."""
+"""The command line: ``python -m paddle_safeops {audit,audit-model,build,doctor,run}``.
+
+Each command imports what it needs, because `run` and `audit` must do without Paddle.
+"""
 
 from __future__ import annotations
 
 import argparse
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
 
-from . import BuildError, __version__, _doctor, load
-from ._build import server, store
-from ._patch import choose, launch
-from ._patch.families import FAMILIES
+from . import __version__, _launch
+from ._audit.text import printable
+from ._runtime.requirements import require_paddle
+
+#: Python's options that take no value, and those of them that keep it from loading the patch.
+_PYTHON_FLAGS, _ISOLATING_FLAGS = "bBdiOPqRsuvx", "EIS"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, printable(f"{self.prog}: {message}") + "\n")
 
 
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
+    runs_script = options.command in ("run", "audit")
     try:
-        if options.command == "build" and options.server:
+        if not (runs_script and importlib.util.find_spec("paddle")):
+            _import_package()
+        status = (_run_script if runs_script else _run_here)(options, parser)
+    except KeyboardInterrupt:
+        status = 130
+    if status:
+        raise SystemExit(status)
+
+
+def _import_package() -> None:
+    """Does what `python -m` has kept __init__ from doing."""
+    try:
+        require_paddle()
+    except ImportError as error:
+        raise SystemExit(str(error)) from None
+    importlib.reload(sys.modules["paddle_safeops"])
+
+
+def _run_script(options: argparse.Namespace, parser: _Parser) -> int:
+    command = [sys.executable, *_launch.interpreter_options(), *_python_arguments(options, parser)]
+    request = _launch.Request(options.only, options.report)
+    if options.command == "run":
+        os.execve(sys.executable, command, _launch.environment(request))
+    from ._audit import command as audit
+
+    return audit.main(command, request, _writable(options.json, parser))
+
+
+def _run_here(options: argparse.Namespace, parser: _Parser) -> int:
+    from . import BuildError, _doctor, load
+    from ._audit.exports import command as audit_model
+    from ._build import server, store
+
+    try:
+        if options.command == "doctor":
+            devices = _doctor.available_devices()
+            for device in set(options.device or []) - set(devices):
+                parser.error(f"--device must be among {', '.join(devices)}, got {device!r}")
+            raise SystemExit(_doctor.main(options.device, options.large, options.json))
+        if options.command == "audit-model":
+            return audit_model.main(options.model, options.inputs, _writable(options.json, parser))
+        if options.server:
             print(server.ensure_library())
-        elif options.command == "build":
+        else:
             load()
             print(store.find_library())
-        elif options.command == "doctor":
-            raise SystemExit(_doctor.main(options.device, options.large, options.json))
-        else:
-            script = options.script
-            arguments = script if options.module is None else ["-m", *options.module, *script]
-            if arguments in ([], ["-m"]):
-                parser.error("run needs a script, or -m and a module")
-            launch.run(arguments, options.only, options.report)
+        return 0
+    except audit_model.BadInput as error:
+        parser.error(str(error))
     except BuildError as error:
         raise SystemExit(str(error)) from None
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m paddle_safeops")
+def _python_arguments(options: argparse.Namespace, parser: _Parser) -> list[str]:
+    flags = [
+        *options.flags,
+        *(word for value in options.warnings for word in ("-W", value)),
+        *(word for value in options.features for word in ("-X", value)),
+    ]
+    is_isolated = sys.flags.ignore_environment or sys.flags.no_site
+    if is_isolated or any(f"-{letter}" in flags for letter in _ISOLATING_FLAGS):
+        parser.error("Python's -E, -I and -S would keep the patch from loading")
+    words = options.script
+    if options.module is not None:
+        words = ["-m", *options.module, *words]
+    elif options.code is not None:
+        words = ["-c", *options.code, *words]
+    elif words[:1] == ["--"]:
+        words = words[1:]
+    if words in ([], ["-m"], ["-c"]):
+        parser.error(f"{options.command} needs a script, or -m and a module")
+    if words[0] == "-m" and not _launch.has_module(words[1]):
+        parser.error(f"there is no module named {words[1]!r}")
+    if words[0] not in ("-m", "-c", "-") and not os.access(words[0], os.R_OK):
+        parser.error(f"there is no script {words[0]!r} that can be read")
+    return [*flags, *words]
+
+
+def _writable(file: str | None, parser: _Parser) -> Path | None:
+    """Checked now, rather than after hours of training."""
+    if file is None:
+        return None
+    try:
+        Path(file).open("a").close()
+    except OSError as error:
+        parser.error(f"cannot write {file!r}: {error.strerror}")
+    return Path(file)
+
+
+def _parser() -> _Parser:
+    parser = _Parser(prog="python -m paddle_safeops")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    build = commands.add_parser("build", help="compile the kernels, and print the library's path")
-    build.add_argument("--server", action="store_true", help="the library for C++ servers instead")
+
+    audit = _script_parser(commands, "audit", "find the lines on which stock Paddle goes wrong")
+    audit.add_argument("--json", metavar="FILE", help="also write the report there, as JSON")
+    _script_parser(commands, "run", "run a Python script with Paddle patched")
+
+    model = commands.add_parser("audit-model", help="compare an exported model's two answers")
+    model.add_argument("model", help="its .json or .pdmodel file, with or without the suffix")
+    model.add_argument("--inputs", metavar="FILE", help="an .npz file with an array for each input")
+    model.add_argument("--json", metavar="FILE", help="also write the report there, as JSON")
 
     doctor = commands.add_parser("doctor", help="find out which known faults this Paddle has")
     doctor.add_argument("--json", action="store_true", help="print JSON instead of a table")
     doctor.add_argument("--large", action="store_true", help="add the probes that need gigabytes")
-    doctor.add_argument(
-        "--device",
-        action="append",
-        choices=_doctor.available_devices(),
-        help="probe only this device; may be repeated",
-    )
+    doctor.add_argument("--device", action="append", help="probe only this one; may be repeated")
 
-    run = commands.add_parser(
-        "run",
-        help="run a Python script with Paddle patched",
-        usage="%(prog)s [-h] [--only FAMILIES] [--report] (script | -m module) [arguments ...]",
+    build = commands.add_parser("build", help="compile the kernels, and print the library's path")
+    build.add_argument("--server", action="store_true", help="the library for C++ servers instead")
+    return parser
+
+
+def _script_parser(
+    commands: argparse._SubParsersAction[_Parser], name: str, purpose: str
+) -> _Parser:
+    parser = commands.add_parser(
+        name,
+        help=purpose,
+        usage="%(prog)s [options] [Python's options] (script | -m module | -c code) [arguments]",
     )
-    run.add_argument(
+    parser.add_argument(
         "--only",
         type=_families,
-        default=list(FAMILIES),
         metavar="FAMILIES",
-        help=f"patch some of {','.join(FAMILIES)}",
+        help=f"patch some of {','.join(_launch.FAMILY_NAMES)}",
     )
-    run.add_argument("--report", action="store_true", help="print the counts of calls at the end")
-    run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module instead")
-    run.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+    parser.add_argument(
+        "--report", action="store_true", help="print the counts of calls at the end"
+    )
+    hidden = argparse.SUPPRESS
+    for flag in (f"-{letter}" for letter in _PYTHON_FLAGS + _ISOLATING_FLAGS):
+        parser.add_argument(flag, dest="flags", action="append_const", const=flag, help=hidden)
+    parser.add_argument("-W", dest="warnings", action="append", help=hidden)
+    parser.add_argument("-X", dest="features", action="append", help=hidden)
+    parser.set_defaults(flags=[], warnings=[], features=[])
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module instead")
+    parser.add_argument("-c", dest="code", nargs=argparse.REMAINDER, help="run this code instead")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
     return parser
 
 
 def _families(text: str) -> list[str]:
-    try:
-        return choose(text.split(","))
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+    for name in (names := text.split(",")):
+        if name not in _launch.FAMILY_NAMES:
+            known = ", ".join(_launch.FAMILY_NAMES)
+            raise argparse.ArgumentTypeError(f"families must be among {known}, got {name!r}")
+    return names
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .compiler import child_environment
+from .children import child_environment
 
 _SECONDS = 120
 #: What the trial prints once it has loaded the library, and when it has passed.

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 from . import cuda
 from . import recipe
-
-#: Asks sitecustomize to patch Paddle, which in a build would wait for that same build.
-PATCH_VARIABLE = "_PADDLE_SAFEOPS_PATCH"
+from .children import child_environment, run_leashed
 
 
 class BuildError(RuntimeError):
@@ -40,11 +36,6 @@ def require_tools() -> None:
         )
 
 
-def child_environment() -> dict[str, str]:
-    """For a Python process that the build starts."""
-    return {name: value for name, value in os.environ.items() if name != PATCH_VARIABLE}
-
-
 def compile_library(scratch: Path, **changes: Any) -> Path:
     """Compile in the empty directory ``scratch`` and return the library's path.
 
@@ -58,18 +49,8 @@ def compile_library(scratch: Path, **changes: Any) -> Path:
 
 def run_compiler(command: list[str], directory: Path) -> None:
     toolkit = cuda.find_toolkit()
-    environment = child_environment()
-    finished = subprocess.run(
-        command,
-        cwd=directory,
-        env={**environment, "CUDA_HOME": str(toolkit)} if toolkit else environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
-    )
+    environment = child_environment() | ({"CUDA_HOME": str(toolkit)} if toolkit else {})
+    finished = run_leashed(command, directory, environment)
     if finished.returncode != 0:
         message = f"paddle-safeops could not compile its kernels:\n{finished.stdout}"
         if "Python.h" in finished.stdout:

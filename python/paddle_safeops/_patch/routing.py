@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import paddle
-from paddle import Tensor
 
 from .._runtime.errors import DeviceMismatchError
 from .._runtime.library import native
@@ -14,6 +13,12 @@ from .._runtime.requirements import paddle_is_before
 from . import devices, report
 from .conventions import StockOnly
 from .families import Op
+
+if TYPE_CHECKING:
+    from .._audit.watching.watcher import Watcher
+
+#: The audit in progress, if any.
+watcher: Watcher | None = None
 
 
 def route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -38,15 +43,20 @@ def route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
         if not reason:
             # Trying first keeps the usual call quick. An op that refuses has written nothing.
             try:
-                result = ours(*arguments, **options)
+                if watcher is None:
+                    result = ours(*arguments, **options)
+                else:
+                    result = watcher.serve(op, ours, arguments, options)
             except (StockOnly, TypeError, ValueError) as error:
-                reason = _refusal_reason(error, devices.tensors_in([*arguments, *options.values()]))
+                reason = refusal_reason(error, arguments, options)
                 if not reason:
                     raise
             else:
                 counts.served += 1
                 return result
         counts.passed[reason] += 1
+        if watcher:
+            watcher.pass_on(f"left to stock: {reason}")
         return stock(*arguments, **options)
 
     return routed
@@ -56,6 +66,8 @@ def _graph_route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
     counts, is_2_6 = report.counts[op.name], paddle_is_before(3, 0)
 
     def build(*arguments: Any, **options: Any) -> Any:
+        if watcher:
+            watcher.pass_on("they build a graph")
         # Paddle 3 builds many of the ops that the lowering needs only in PIR.
         if op.in_graph and (is_2_6 or paddle.framework.in_pir_mode()):
             try:
@@ -80,9 +92,11 @@ def _with_first(
     return arguments, options | {name: change(options[name])}
 
 
-def _refusal_reason(error: Exception, arguments: Iterable[Tensor]) -> str | None:
+def refusal_reason(
+    error: Exception, arguments: tuple[Any, ...], options: dict[str, Any]
+) -> str | None:
     """None if the call is at fault. Stock must not get that one: it might crash."""
-    for tensor in arguments:
+    for tensor in devices.tensors_in([*arguments, *options.values()]):
         if tensor.is_dist():
             return "distributed tensor"
         if tensor.is_sparse() or tensor.is_selected_rows():

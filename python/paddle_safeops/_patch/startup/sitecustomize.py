@@ -1,4 +1,4 @@
-"""Python imports this as it starts, when `python -m paddle_safeops run` has put it on the path."""
+"""Python imports this as it starts, when the `run` or `audit` command has put it on the path."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from types import ModuleType
 class PatchAfterImport:
     """An import finder that waits for Paddle, or for this package, which imports Paddle."""
 
-    def __init__(self, families: list[str], report: bool) -> None:
-        self._families, self._report = families, report
+    def __init__(self, families: list[str] | None, report: bool, audit_folder: str | None) -> None:
+        self._families, self._report, self._audit_folder = families, report, audit_folder
 
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
         if name not in ("paddle", "paddle_safeops"):
@@ -43,7 +43,17 @@ class PatchAfterImport:
             return
         import paddle_safeops
 
-        paddle_safeops.patch(self._families)
+        if not hasattr(paddle_safeops, "patch"):  # the command, started by the script
+            return
+        try:
+            paddle_safeops.patch(self._families)
+        except (paddle_safeops.BuildError, ValueError) as error:
+            # Not an Exception, which a script's `try: import paddle` might swallow.
+            raise SystemExit(str(error)) from None
+        if self._audit_folder:
+            from paddle_safeops._audit.watching import session
+
+            session.join(self._audit_folder)
         if self._report:
             atexit.register(lambda: print(paddle_safeops.patch_report(), file=sys.stderr))
 

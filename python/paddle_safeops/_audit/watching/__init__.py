@@ -1,0 +1,1 @@
+"""What runs in the audited process. Nothing here lets stock answer a call."""

@@ -1,0 +1,81 @@
+"""Gives each test an audit of its own, so that sampling in one hides no fault from the next."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Generator, Iterable
+from typing import Any
+
+import pytest
+
+from ..._patch import patch
+from .. import ledger, text
+from ..findings import Finding
+from . import session
+from .watcher import Watcher
+
+_Wrapper = Generator[None, Any, None]
+
+
+class AuditHooks:
+    def __init__(self) -> None:
+        self._watcher: Watcher | None = None
+        #: How often each fault of the running test has been charged to one of its phases.
+        self._charged: Counter[tuple[Any, ...]] = Counter()
+        self._pages: list[ledger.Page] = []
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> _Wrapper:
+        if not isinstance(collector, pytest.Module):
+            yield
+            return
+        with session.watching() as watcher:
+            outcome = yield
+            pages = watcher.pages()
+        report = outcome.get_result()
+        _fail(report, ledger.merge(pages).findings)
+        report.safeops_pages = list(map(vars, pages))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self) -> _Wrapper:
+        self._charged.clear()
+        with patch(), session.watching() as self._watcher:  # in case a test has unpatched
+            yield
+
+    # First, and so last to see the report: an expected failure must not hide a finding.
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> _Wrapper:
+        report = (yield).get_result()
+        assert self._watcher
+        pages = self._watcher.pages()
+        _fail(report, list(self._new(ledger.merge(pages).findings)))
+        if report.when == "teardown":
+            # A report's attributes are what reaches the main process under pytest-xdist.
+            report.safeops_pages = list(map(vars, pages))
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self._pages += [ledger.Page(**page) for page in vars(report).pop("safeops_pages", [])]
+
+    pytest_collectreport = pytest_runtest_logreport
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminalreporter.section("paddle-safeops audit")
+        terminalreporter.line(text.summary(ledger.merge(self._pages)))
+
+    def _new(self, findings: Iterable[Finding]) -> Iterable[Finding]:
+        for finding in findings:
+            key = finding.at, finding.library, finding.op, finding.kind
+            if finding.count > self._charged[key]:
+                self._charged[key] = finding.count
+                yield finding
+
+
+def _fail(report: Any, findings: list[Finding]) -> None:
+    if not findings:
+        return
+    message = f"Stock Paddle goes wrong here.\n\n{text.findings(findings)}"
+    if report.failed:
+        report.sections.append(("paddle-safeops audit", message))
+    else:
+        report.outcome, report.longrepr = "failed", message
+        vars(report).pop("wasxfail", None)

@@ -1,0 +1,143 @@
+"""Starts and ends the audit of this process."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import multiprocessing.util
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import paddle
+
+from ..._patch import patch, routing
+from .. import ledger
+from ..findings import AuditReport
+from .watcher import Watcher
+from .worker_client import worker
+
+#: The audits in progress. The last one watches, and hands its pages to the one before as it ends.
+_watchers: list[Watcher] = []
+
+
+def audit(
+    families: str | Iterable[str] | None = None,
+) -> contextlib.AbstractContextManager[AuditReport]:
+    """Patch Paddle for a block, and find the calls in it on which stock Paddle goes wrong.
+
+    The block runs on these kernels' answers. Stock gets copies of the inputs in another process,
+    where it can do no harm. The audit covers every thread and forked child. The other process
+    starts with the first check, and stays for later audits.
+
+    Args:
+        families: As for ``patch``. Families that are patched already are audited too.
+
+    Returns:
+        A context manager that gives a report, which is filled in as the block ends. It prints as
+        the ``audit`` command's does. ``findings`` lists the faults, ``checked`` and ``calls`` say
+        how much was compared, and ``to_json()`` gives all of it.
+
+    Raises:
+        TypeError: ``families`` is neither a str nor an iterable.
+        ValueError: A name is unknown.
+        BuildError: The kernels could not be compiled or loaded.
+
+    Example:
+        >>> import paddle
+        >>> import paddle_safeops as so
+        >>> x = paddle.ones([3, 4])
+        >>> with so.audit() as report:
+        ...     columns = x[None, :, paddle.to_tensor([0, 1])]
+        >>> [(finding.op, finding.kind) for finding in report.findings]
+        [('getitem', 'wrong shape')]
+    """
+    return _audit(families)
+
+
+@contextlib.contextmanager
+def _audit(families: str | Iterable[str] | None) -> Iterator[AuditReport]:
+    report = AuditReport()
+    with patch(families), watching() as watcher:
+        try:
+            yield report
+        finally:
+            vars(report).update(vars(ledger.merge(watcher.pages())))
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[Watcher]:
+    """Audits whatever is patched, with a folder of its own."""
+    folder, owner = Path(tempfile.mkdtemp(prefix="paddle-safeops-audit-")), os.getpid()
+    with contextlib.ExitStack() as undo:
+        watcher = _begin(folder, undo)
+        try:
+            yield watcher
+        finally:
+            watcher.save()
+            _watchers.remove(watcher)
+            routing.watcher = outer = _watchers[-1] if _watchers else None
+            if outer:
+                outer.resume()
+            if os.getpid() == owner:  # a forked child may leave the block too
+                for page in folder.glob("*.json") if outer else []:
+                    shutil.copy(page, _watchers[-1].folder)
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def join(folder: str) -> None:
+    """Audits the rest of this process, as one of those that a command reports on."""
+    _begin(Path(folder), contextlib.ExitStack())
+
+
+def _begin(folder: Path, undo: contextlib.ExitStack) -> Watcher:
+    _save()
+    for name in "run_backward", "run_partial_grad":
+        _notice_backward_passes(name, undo)
+    routing.watcher = watcher = Watcher(folder)
+    _watchers.append(watcher)
+    return watcher
+
+
+def _notice_backward_passes(name: str, undo: contextlib.ExitStack) -> None:
+    engine = paddle.base.core.eager
+    inner = getattr(engine, name)
+
+    def backward(*arguments: Any, **options: Any) -> Any:
+        for watcher in _watchers:
+            watcher.release_gradient_findings()
+        return inner(*arguments, **options)
+
+    def restore() -> None:
+        if getattr(engine, name) is backward:  # unless the script's unpatch() has been here
+            setattr(engine, name, inner)
+
+    setattr(engine, name, backward)
+    undo.callback(restore)
+
+
+def _save() -> None:
+    if _watchers:
+        _watchers[-1].save()
+
+
+def _before_fork() -> None:
+    if _watchers:
+        worker.start()  # so that all children share one, rather than each importing Paddle anew
+
+
+def _after_fork() -> None:
+    worker.leave_parent()
+    for watcher in _watchers:
+        watcher.start_page()
+
+
+atexit.register(_save)
+os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+# The children that multiprocessing forks end without running atexit's functions.
+multiprocessing.util.register_after_fork(
+    worker, lambda _: multiprocessing.util.Finalize(None, _save, exitpriority=0)
+)
