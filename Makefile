@@ -20,8 +20,9 @@ export PATH := $(if $(wildcard /usr/lib/ccache),/usr/lib/ccache:)$(PATH)
 build: $(VENV)/ready
 	$(VENV)/bin/python -m paddle_safeops build
 
+# An audit with findings ends with status 1.
 demo: build
-	$(VENV)/bin/python examples/demo.py
+	$(VENV)/bin/python -m paddle_safeops audit examples/demo.py || [ $$? = 1 ]
 
 bench: build
 	$(VENV)/bin/pip install -q -r benchmarks/requirements.txt

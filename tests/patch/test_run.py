@@ -3,6 +3,9 @@
 import json
 import os
 import re
+import select
+import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -105,3 +108,61 @@ def test_two_ranks_start_from_a_cold_cache_and_train(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         ranks = [pool.submit(run_python, RANK, PADDLE_SAFEOPS_CACHE=tmp_path) for _ in range(2)]
     assert sum("compiling kernels for Paddle" in rank.result().stderr for rank in ranks) == 1
+
+
+def test_paddle_is_imported_only_by_the_script():
+    finished = command("-c", "pass", options=["-X", "importtime"])
+    imported = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
+    assert "paddle_safeops._launch" in imported
+    assert not imported & {"numpy", "paddle"}
+
+
+def test_pythons_own_options(tmp_path):
+    (tmp_path / "tool.py").write_text(
+        "import sys\n"
+        "print(sys.stdout.write_through, sys.flags.optimize, sys.warnoptions, sys._xoptions)\n"
+        "print(sys.argv[1:])"
+    )
+    for script in ["tool.py"], ["-m", "tool"]:
+        options = "-uOO", "-W", "ignore", "--report", "-Xa=b"
+        finished = command(*options, *script, "-u", cwd=tmp_path, PYTHONUNBUFFERED=None)
+        assert finished.stdout == "True 2 ['ignore'] {'a': 'b'}\n['-u']\n"
+
+
+def test_the_command_line_knows_every_family():
+    from paddle_safeops._launch import FAMILY_NAMES
+    from paddle_safeops._patch.families import FAMILIES
+
+    assert set(FAMILY_NAMES) == set(FAMILIES)
+
+
+def test_a_failed_build_ends_the_script_with_one_line(tmp_path):
+    code = "try:\n  import paddle\nexcept Exception:\n  print('swallowed')"
+    bare = {"CC": "no-compiler", "CXX": "no-compiler", "PADDLE_SAFEOPS_CACHE": tmp_path}
+    finished = command("-W", "ignore", "-c", code, check=False, **bare)
+    assert (finished.returncode, finished.stdout) == (1, "")
+    assert finished.stderr.splitlines()[-1].startswith("paddle-safeops needs a C++17 compiler")
+    assert "Traceback" not in finished.stderr
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_build_leaves_no_compiler(interruption, tmp_path):
+    """The compiler holds a pipe open for as long as it lives."""
+    pipe, compiler = tmp_path / "pipe", tmp_path / "stalls"
+    os.mkfifo(pipe)
+    compiler.write_text(
+        f'#!/bin/sh\ncase "$*" in *.cc*) exec >{pipe}; echo; exec sleep 100;; esac\nexec g++ "$@"\n'
+    )
+    compiler.chmod(0o755)
+    settings = {"CC": compiler, "CXX": compiler, "PADDLE_SAFEOPS_CACHE": tmp_path, "MAX_JOBS": "1"}
+    code = "import signal; signal.signal(2, signal.default_int_handler); import paddle"
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    with subprocess.Popen(
+        [sys.executable, "-m", "paddle_safeops", "run", "-c", code], env=os.environ | settings
+    ) as process:
+        assert select.select([reader], [], [], 100)[0]
+        assert os.read(reader, 1) == b"\n"
+        process.send_signal(interruption)
+    assert select.select([reader], [], [], 30)[0]
+    assert os.read(reader, 1) == b""
+    os.close(reader)

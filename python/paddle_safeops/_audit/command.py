@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -24,12 +25,15 @@ _SENT_BY_TERMINAL = 0x80  # Linux's SI_KERNEL
 
 def main(command: list[str], request: _launch.Request, json_file: Path | None) -> int:
     """The exit status is the script's if it fails, and otherwise 1 if there are findings."""
-    with tempfile.TemporaryDirectory(prefix="paddle-safeops-audit-") as folder:
+    folder = tempfile.mkdtemp(prefix="paddle-safeops-audit-")
+    try:
         status = _wait_for(command, _launch.environment(request._replace(audit_folder=folder)))
         report = ledger.merge(ledger.read(Path(folder)))
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)  # a process that the script left may still write
     print(f"\n{report}", file=sys.stderr)
     if status:
-        print(f"The script failed with status {status}, and was audited so far.", file=sys.stderr)
+        print(f"The script failed with status {status}, so the audit ends there.", file=sys.stderr)
     if json_file:
         json_file.write_text(f"{report.to_json()}\n")
     return status or int(bool(report.findings))

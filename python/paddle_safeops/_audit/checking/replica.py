@@ -27,6 +27,7 @@ _MOST_MADE_UP = 2**16
 class Replica:
     def __init__(self, call: Call) -> None:
         self._call = call
+        self._owner = Tensor if call.owner == "Tensor" else importlib.import_module(call.owner)
         #: For each storage on the CPU, the bytes of its stretch and of the margins around that.
         self.memory: dict[int, Array] = {}
         #: What receives the gradient of each input that needs one.
@@ -50,8 +51,7 @@ class Replica:
         call, arguments = self._call, list(self._arguments)
         for index in self._subscripts:
             arguments[0] = arguments[0][index]
-        owner = Tensor if call.owner == "Tensor" else importlib.import_module(call.owner)
-        result = getattr(owner, call.attribute)(*arguments, **self._options)
+        result = getattr(self._owner, call.attribute)(*arguments, **self._options)
         if not call.writes:
             return result
         if call.is_made_up:

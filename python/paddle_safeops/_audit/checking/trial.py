@@ -65,7 +65,14 @@ class _Side:
             for x in self.results
         ]
 
-    def gradients(self) -> list[Values]:
+    def gradients(self) -> list[Values] | str:
+        """Or the class of the error. That is no finding: the script may never ask for these."""
+        try:
+            return self._gradients() if self.replica.leaves and not self.error else []
+        except Exception as error:
+            return type(error).__name__
+
+    def _gradients(self) -> list[Values]:
         tensors = [x for x in self.results if isinstance(x, Tensor) and 0 not in x.shape]
         if outputs := [x for x in tensors if has_gradients(x) and not x.stop_gradient]:
             paddle.autograd.backward(outputs, list(map(_weights, outputs)))
@@ -91,7 +98,7 @@ class _Trial:
             if sum(math.prod(getattr(x, "shape", [])) for x in ours.results) > _MOST_ELEMENTS:
                 raise Unchecked("a result too large to compare")
             right = ours.values()
-            gradients = [] if ours.error else ours.gradients()
+            gradients = ours.gradients()
 
         self._begin(calls.STOCK)
         with _without_room_to_copy() if self._call.is_made_up else contextlib.nullcontext():
@@ -177,14 +184,12 @@ class _Trial:
                 return Verdict(calls.WRONG_VALUE, detail)
         return None
 
-    def _on_gradients(self, right: list[Values], stock: _Side) -> Verdict:
-        try:
-            given = stock.gradients()
-        except MemoryError:
-            return Verdict(unchecked_gradient="it would take too much memory")
-        except Exception as error:
-            # The script's own backward pass need not go through this call.
-            return Verdict(unchecked_gradient=f"stock raises {type(error).__name__} for it")
+    def _on_gradients(self, right: list[Values] | str, stock: _Side) -> Verdict:
+        if isinstance(right, str):
+            return Verdict(unchecked_gradient=f"{right} in the patched backward pass")
+        given = stock.gradients()
+        if isinstance(given, str):
+            return Verdict(unchecked_gradient=f"{given} in stock's backward pass")
         views = [view for view in self._call.views if view.needs_gradient]
         for view, ours, theirs in zip(views, right, given):
             verdict = compare_gradient(self._name(view), ours, theirs, self._rounds)

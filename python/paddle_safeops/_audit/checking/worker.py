@@ -26,7 +26,7 @@ from . import trial
 from .comparison import summary
 
 #: Stock may take this many times as long as our op before it counts as hanging.
-_SLOWDOWN = 200
+_SLOWDOWN = 100
 #: The limit is on processor time, so that a busy machine causes no finding. A deadlock uses none.
 _WALL_CLOCK_FACTOR = 10
 

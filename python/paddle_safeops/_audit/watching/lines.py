@@ -31,7 +31,7 @@ def current_site() -> Site:
     """Of several libraries, a model zoo's line says more than the line of Paddle that it calls."""
     library: FrameType | None = None
     in_paddle: FrameType | None = None
-    frame: FrameType | None = sys._getframe(3)  # past the watcher and the route
+    frame: FrameType | None = sys._getframe(2)  # past the watcher
     while frame:
         file = frame.f_code.co_filename
         owner = _owner(file)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import random
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,12 +18,12 @@ FIRST_CALLS = 3
 #: Until checks beyond those have taken this long, every call is checked.
 OPENING_SECONDS = 0.25
 #: After that they take at most this share of the time.
-SHARE = 0.1
+SHARE = 0.05
 _LONGEST_GAP = 2000
 _MOST_PATTERNS = 64
 #: Of a longer list, the first entries stand for all.
 _MOST_ENTRIES = 10
-_PLAIN = frozenset({type(None), type(...), bool, str})
+_DEEPEST = 3
 
 
 @dataclass
@@ -70,32 +71,40 @@ class Sampler:
             self._resting_until = time.monotonic() + seconds * (1 / SHARE - 1)
 
 
-def pattern_of(value: Any, depth: int = 0) -> object:
-    """What decides stock's path through a call: types, signs and kinds of layout, but not sizes."""
-    kind = type(value)
-    if kind is int:
-        return "negative" if value < 0 else "large" if value >= 2**31 else int
-    if kind in _PLAIN:
-        return value
-    if kind is slice:
-        step = value.step
-        return value.start is None, value.stop is None, step is None or pattern_of(step, depth + 1)
-    if isinstance(value, Tensor):
-        try:
-            strides, offset, width = native.placement(value)
-        except (TypeError, ValueError):  # a sparse one, for example
-            return Tensor
-        layout = _layout(tuple(value.shape), tuple(strides), width)
-        return layout, offset % 16 == 0, value.dtype, value.stop_gradient
-    if isinstance(value, (tuple, list)) and depth < 4:
-        return kind, *[pattern_of(entry, depth + 1) for entry in value[:_MOST_ENTRIES]]
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim, value.size == 0
-    return kind
+def pattern_of(values: Iterable[Any], depth: int = 0) -> tuple[Any, ...]:
+    """What decides stock's path through a call: types, signs and kinds of layout, but not sizes.
+
+    Every call comes through here, so the usual arguments are first and cost no function call.
+    """
+    traits: list[Any] = []
+    for value in values:
+        kind = type(value)
+        if kind is slice:
+            step = value.step
+            pace = type(step) is int and min(max(step, -2), 2)
+            traits += value.start is None, value.stop is None, pace
+        elif kind is int:
+            traits.append("negative" if value < 0 else "large" if value >= 2**31 else int)
+        elif kind is tuple or kind is list:
+            traits += kind, depth < _DEEPEST and pattern_of(value[:_MOST_ENTRIES], depth + 1)
+        elif isinstance(value, Tensor):
+            try:
+                strides, offset, width = native.placement(value)
+            except (TypeError, ValueError):  # a sparse one, for example
+                continue
+            layout = _layout(width, *value.shape, *strides)
+            traits += layout, offset % 16 == 0, value.dtype.value, value.stop_gradient
+        elif kind is np.ndarray:
+            traits += value.dtype, value.ndim, value.size == 0
+        else:
+            traits.append(value if kind is bool or kind is str else kind)
+    return tuple(traits)
 
 
 @functools.lru_cache(maxsize=4096)
-def _layout(shape: tuple[int, ...], strides: tuple[int, ...], width: int) -> str:
+def _layout(width: int, *numbers: int) -> str:
+    """A character for each axis. The numbers are the shape and then the strides."""
+    shape, strides = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
     axes, dense = [], 1
     for size, stride in zip(shape[::-1], strides[::-1]):
         relation = "=" if stride == dense else "<" if stride < dense else ">"

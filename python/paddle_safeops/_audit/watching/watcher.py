@@ -87,9 +87,7 @@ class Watcher:
             key = key if len(self._lines) < _MOST_LINES else (_OTHER_LINES, op.name)
             line = self._lines.setdefault(key, Line())
         form = pattern_of(arguments)
-        pattern = line.pattern(
-            (form, *options, pattern_of([*options.values()])) if options else form
-        )
+        pattern = line.pattern((form, *options, pattern_of(options.values())) if options else form)
 
         thread.is_busy = True
         try:

@@ -1,0 +1,114 @@
+"""Ops whose "stock" is faulty on purpose, as further rows of the patch.
+
+The worker imports this module too, since it owns them.
+"""
+
+import contextlib
+import ctypes
+import os
+import sys
+import types
+
+import numpy as np
+import paddle
+
+import paddle_safeops as so
+from paddle_safeops._patch import families, report
+from paddle_safeops._patch.conventions import StockOnly
+
+ROWS = []
+
+
+def row(ours):
+    """Makes the decorated function pass for one of Paddle's, with `ours` in its place."""
+
+    def add(stock):
+        scope = globals() | {"__name__": "paddle.stand_ins"}
+        ROWS.append(families.Op(sys.modules[__name__], stock.__name__, ours))
+        return types.FunctionType(stock.__code__, scope, None, stock.__defaults__)
+
+    return add
+
+
+@row(lambda x: x + 1)
+def spins(x):
+    while True:
+        pass
+
+
+@row(lambda x: x + 1)
+def aborts(x):
+    os.abort()
+
+
+@row(lambda x, at: x + 1)
+def scribbles(x, at):
+    ctypes.memset(x.data_ptr() + 4 * at, 0x11, 4)
+    return x + 1
+
+
+@row(lambda x, count: [x[i::count] for i in range(count)])
+def deal(x, count):
+    return [x[i::count] * (2 if i == 2 else 1) for i in range(count)]
+
+
+@row(lambda x, nested, scale=1: x + nested[0][0] + scale * paddle.to_tensor(nested[1]))
+def nests(x, nested, scale=1):
+    return x + nested[0][0] + paddle.to_tensor(nested[1])
+
+
+@row(lambda x: so.setitem(x, ..., so.contiguous(x) * 2))
+def double_(x):
+    return x.contiguous().scale_(2)  # which cuts a view off from its base
+
+
+@row(lambda x, error: x * 1)
+def scatter_nd_add(x, error):
+    """Named as an op that sums."""
+    return x * (1 + error)
+
+
+@row(lambda x, error: x * 1)
+def moves(x, error):
+    return x * (1 + error)
+
+
+@row(lambda x: x * 1)
+def aborts_later(x):
+    y = x * 1
+    y.register_hook(lambda _: os.abort())
+    return y
+
+
+def _declines(x):
+    raise StockOnly("a whim")
+
+
+@row(_declines)
+def declined(x):
+    return np.float32(3)
+
+
+@row(lambda x, option: x)
+def takes_anything(x, option):
+    return x
+
+
+def install():
+    families.FAMILIES["slices"] += ROWS
+    report.counts.update({op.name: report.Counts() for op in ROWS})
+
+
+@contextlib.contextmanager
+def installed():
+    install()
+    try:
+        yield
+    finally:
+        del families.FAMILIES["slices"][-len(ROWS) :]
+        for op in ROWS:
+            del report.counts[op.name]
+
+
+if sys.argv[0] == "-c":
+    install()
