@@ -24,9 +24,9 @@ SAFEOPS_HD Complex<T> operator*(Complex<T> a, Complex<T> b) {
 // The type in which sums and products of T are computed. For an integer it is unsigned and no
 // narrower than int, since signed overflow is undefined.
 template <class T>
-using Wrapping = std::conditional_t<std::is_integral_v<T>,
-                                    std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>,
-                                    Arithmetic<T>>;
+using Wrapping =
+    std::conditional_t<std::is_integral_v<T>,
+                       std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>, Arithmetic<T>>;
 
 // Calls body(Tag<T>) with the element type of any dtype but float8.
 template <class Body>

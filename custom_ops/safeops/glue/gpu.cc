@@ -29,8 +29,8 @@ cudaStream_t stream_of(const phi::DeviceContext& context) {
 // The variable behind FLAGS_cudnn_deterministic, which Paddle builds with its own flags library or
 // with gflags. If it has neither name, the environment decides.
 const bool* deterministic_flag() {
-  for (const char* name : {"_ZN12paddle_flags25FLAGS_cudnn_deterministicE",
-                           "_ZN3fLB25FLAGS_cudnn_deterministicE"}) {
+  for (const char* name :
+       {"_ZN12paddle_flags25FLAGS_cudnn_deterministicE", "_ZN3fLB25FLAGS_cudnn_deterministicE"}) {
     if (void* const flag = dlsym(RTLD_DEFAULT, name)) return static_cast<const bool*>(flag);
   }
   const char* const given = std::getenv("FLAGS_cudnn_deterministic");

@@ -27,7 +27,8 @@ const std::vector<Op>& all_ops() {
   // Never freed, since grad nodes point into it and may outlive static objects.
   static const std::vector<Op>& ops = *[] {
     auto* const all = new std::vector<Op>;
-    for (const auto family : {nonzero_ops, strided_ops, indexing_ops, gather_scatter_ops, rearrange_ops, detection_ops, roi_ops}) {
+    for (const auto family : {nonzero_ops, strided_ops, indexing_ops, gather_scatter_ops,
+                              rearrange_ops, detection_ops, roi_ops}) {
       for (Op& op : family()) all->push_back(std::move(op));
     }
     return all;

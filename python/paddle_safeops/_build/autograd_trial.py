@@ -39,6 +39,14 @@ def try_node(ops: Any) -> None:
     ops.forget_spent_histories()
     require("stop_gradient after the backward pass", buffer.stop_gradient, True)
 
+    # The second slice adds to the gradient of the first, and gives the engine none.
+    first, second = (ops.getitem(w, position) for position in (0, 2))
+    engine, stock = paddle.base.core.eager, paddle.base.core.eager.run_backward
+    engine.run_backward = ops.running_backward("run_backward", stock)
+    (first + 2 * second).backward()
+    engine.run_backward = stock
+    require("a sum of gradients", w.grad.tolist(), [12, 1, 8])
+
     # paddle.grad copies the nodes.
     (slope,) = paddle.grad((ops.getitem(w, slice(2)) ** 3).sum(), w, create_graph=True)
     require("a second derivative", paddle.grad(slope.sum(), w)[0].tolist(), [6, 12, 0])

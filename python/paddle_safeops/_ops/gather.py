@@ -13,7 +13,11 @@ from .._runtime.library import native
 
 @public_op
 def gather(
-    x: Tensor, index: Any, axis: Integer | None = None, name: str | None = None, out: Tensor | None = None
+    x: Tensor,
+    index: Any,
+    axis: Integer | None = None,
+    name: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Return the slices of ``x`` at these positions along an axis.
 

@@ -117,7 +117,9 @@ def set_value(x: Tensor, value: Any) -> Tensor:
     op = "set_value"
     if isinstance(value, np.ndarray):
         value = paddle.to_tensor(np.array(value, order="C"))
-    dtypes = [index_forms.dtype_name(graph.tensor(op, *pair)) for pair in (("x", x), ("value", value))]
+    dtypes = [
+        index_forms.dtype_name(graph.tensor(op, *pair)) for pair in (("x", x), ("value", value))
+    ]
     if dtypes[0] != dtypes[1]:
         raise TypeError(f"{op}: value must have the dtype {dtypes[0]} of x, got {dtypes[1]}")
     if list(value.shape) != list(x.shape):
@@ -241,7 +243,12 @@ def divide_(x: Tensor, y: Any, name: str | None = None) -> Tensor:
 
 @in_place_op
 def scale_(
-    x: Tensor, scale: Any = 1.0, bias: float = 0.0, bias_after_scale: bool = True, act: None = None, name: str | None = None
+    x: Tensor,
+    scale: Any = 1.0,
+    bias: float = 0.0,
+    bias_after_scale: bool = True,
+    act: None = None,
+    name: str | None = None,
 ) -> Tensor:
     """Do ``x = x * scale + bias`` in place.
 
@@ -310,7 +317,9 @@ def _update(step: str, x: Tensor, y: Any) -> Tensor:
             return native.update(x, y, step)
     # A copy, since the gradient of a product needs the elements that are overwritten.
     old = widened(strided.contiguous(x))
-    other = widened(strided.contiguous(y if graph.is_tensor(y) else paddle.to_tensor(np.asarray(y))))
+    other = widened(
+        strided.contiguous(y if graph.is_tensor(y) else paddle.to_tensor(np.asarray(y)))
+    )
     other = other if other.dtype == old.dtype else other.astype(old.dtype)
     return _assign(op, x, getattr(paddle, step)(old, other), depth=3)
 

@@ -18,7 +18,9 @@ _MOST_EMPTY_SECTIONS = 2**16
 
 
 @public_op
-def unfold(x: Tensor, axis: Integer, size: Integer, step: Integer, name: str | None = None) -> Tensor:
+def unfold(
+    x: Tensor, axis: Integer, size: Integer, step: Integer, name: str | None = None
+) -> Tensor:
     """Return the frames of ``x`` along an axis. Where they overlap, their gradients add up.
 
     Args:
@@ -107,7 +109,10 @@ def flip(x: Tensor, axis: Integer | Integers, name: str | None = None) -> Tensor
 
 @public_op
 def roll(
-    x: Tensor, shifts: Integer | Integers, axis: Integer | Integers | None = None, name: str | None = None
+    x: Tensor,
+    shifts: Integer | Integers,
+    axis: Integer | Integers | None = None,
+    name: str | None = None,
 ) -> Tensor:
     """Return ``x`` with its elements moved on, and those that leave at the end back at the start.
 

@@ -21,7 +21,12 @@ from .scatter_calls import write
 
 @public_op
 def scatter(
-    x: Tensor, index: Any, updates: Any, overwrite: bool = True, name: str | None = None, out: Tensor | None = None
+    x: Tensor,
+    index: Any,
+    updates: Any,
+    overwrite: bool = True,
+    name: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Return ``x`` with the rows that ``index`` names replaced.
 
@@ -133,7 +138,14 @@ def index_put_(
 
 @public_op
 def index_add(
-    x: Tensor, index: Any, axis: Integer, value: Any, alpha: float = 1, name: str | None = None, *, out: Tensor | None = None
+    x: Tensor,
+    index: Any,
+    axis: Integer,
+    value: Any,
+    alpha: float = 1,
+    name: str | None = None,
+    *,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Return ``x`` with ``value`` added to the slices that ``index`` names.
 
@@ -202,13 +214,21 @@ def index_fill(x: Tensor, index: Any, axis: Integer, value: Any, name: str | Non
 
 
 @in_place_form_of(index_fill)
-def index_fill_(x: Tensor, index: Any, axis: Integer, value: Any, name: str | None = None) -> Tensor:
+def index_fill_(
+    x: Tensor, index: Any, axis: Integer, value: Any, name: str | None = None
+) -> Tensor:
     return write("index_fill_", x, value, index, axis=axis)
 
 
 @public_op
 def put_along_axis(
-    arr: Tensor, indices: Any, values: Any, axis: Integer, reduce: str = "assign", include_self: bool = True, broadcast: bool = True
+    arr: Tensor,
+    indices: Any,
+    values: Any,
+    axis: Integer,
+    reduce: str = "assign",
+    include_self: bool = True,
+    broadcast: bool = True,
 ) -> Tensor:
     """Return ``arr`` with ``values`` written to, or reduced into, the elements that ``indices`` names.
 
@@ -246,7 +266,13 @@ def put_along_axis(
 
 @in_place_form_of(put_along_axis)
 def put_along_axis_(
-    arr: Tensor, indices: Any, values: Any, axis: Integer, reduce: str = "assign", include_self: bool = True, broadcast: bool = True
+    arr: Tensor,
+    indices: Any,
+    values: Any,
+    axis: Integer,
+    reduce: str = "assign",
+    include_self: bool = True,
+    broadcast: bool = True,
 ) -> Tensor:
     options = {"broadcast": broadcast, "reduce": reduce, "include_self": include_self}
     return write("put_along_axis_", arr, values, indices, axis=axis, **options)
@@ -320,7 +346,13 @@ def masked_scatter_(x: Tensor, mask: Any, value: Any, name: str | None = None) -
 
 @public_op
 def slice_scatter(
-    x: Tensor, value: Any, axes: Integers, starts: Integers, ends: Integers, strides: Integers, name: str | None = None
+    x: Tensor,
+    value: Any,
+    axes: Integers,
+    starts: Integers,
+    ends: Integers,
+    strides: Integers,
+    name: str | None = None,
 ) -> Tensor:
     """Return ``x`` with ``value`` written to a strided slice of it.
 
@@ -348,10 +380,14 @@ def slice_scatter(
         [[7, 1, 2], [8, 4, 5]]
     """
     op = "slice_scatter"
-    bounds = [_bounds(op, *pair) for pair in (("starts", starts), ("ends", ends), ("strides", strides))]
+    bounds = [
+        _bounds(op, *pair) for pair in (("starts", starts), ("ends", ends), ("strides", strides))
+    ]
     axes = native.integers(op, "axes", graph.known_now(op, "axes", axes))
     if any(len(entries) != len(axes) for entries in bounds):
-        raise ValueError(f"{op}: starts, ends and strides must have one entry for each of axes {axes}")
+        raise ValueError(
+            f"{op}: starts, ends and strides must have one entry for each of axes {axes}"
+        )
     subscript = _on_axes(op, x, axes, list(map(slice, *bounds)))
     return write("index_put", x, value, subscript, reduce="assign")
 
@@ -410,7 +446,11 @@ def _as_mask(mask: Any) -> Any:
 
 def _bounds(op: str, argument: str, bounds: Any) -> list[Any]:
     is_sequence = isinstance(bounds, (list, tuple))
-    return list(bounds if is_sequence else native.integers(op, argument, graph.known_now(op, argument, bounds)))
+    return list(
+        bounds
+        if is_sequence
+        else native.integers(op, argument, graph.known_now(op, argument, bounds))
+    )
 
 
 def _on_axes(op: str, x: Tensor, axes: list[int], entries: list[Any]) -> tuple[Any, ...]:

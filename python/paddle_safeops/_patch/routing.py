@@ -13,6 +13,7 @@ from .._runtime.requirements import paddle_is_before
 from . import devices, report
 from .conventions import StockOnly
 from .families import Op
+from .graphs.stock import warn_of_legacy_graphs
 
 if TYPE_CHECKING:
     from .._audit.watching.watcher import Watcher
@@ -37,7 +38,7 @@ def route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
         if survey:
             everything = (*arguments, *options.values()) if options else arguments
             traits = survey(everything)
-            reason = devices.reason_to_pass(traits, everything)
+            reason = devices.reason_to_pass(traits, everything, op.follows_amp)
             if traits & devices.STARTS_PINNED and not reason and not op.in_place:
                 arguments, options = _with_first(devices.to_current_gpu, arguments, options)
         if not reason:
@@ -77,6 +78,8 @@ def _graph_route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
             else:
                 counts.served += 1
                 return result
+        elif op.in_graph:
+            warn_of_legacy_graphs()
         counts.passed["static graph"] += 1
         return stock(*arguments, **options)
 

@@ -44,12 +44,16 @@ def normalize(op: str, index: Any) -> Index:
 
 @functools.cache
 def warn_of_uint8() -> None:
-    libraries = tuple(os.path.dirname(path) for path in (os.path.dirname(__file__), paddle.__file__))
+    libraries = tuple(
+        os.path.dirname(path) for path in (os.path.dirname(__file__), paddle.__file__)
+    )
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
     warnings.warn(
         "a uint8 tensor in an index holds positions here, as in NumPy, while PyTorch reads it as a "
         "mask; say which you mean with astype('int64') or astype('bool')",
-        stacklevel=next((n for n, file in enumerate(files, 1) if not file.startswith(libraries)), 1),
+        stacklevel=next(
+            (n for n, file in enumerate(files, 1) if not file.startswith(libraries)), 1
+        ),
     )
 
 

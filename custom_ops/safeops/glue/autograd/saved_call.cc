@@ -68,6 +68,10 @@ class Replay final : public OpCall, private Call {
   Index index(const char* name) override { return *saved_.get<std::shared_ptr<Index>>(name); }
   Device& device() override { return Call::device(); }
 
+  std::vector<std::vector<int64_t>> counts(const char* name, bool) override {
+    return saved_.get<std::vector<std::vector<int64_t>>>(name);
+  }
+
   View result_from(const View& incoming) override {
     if (!overwritable_) return OpCall::result_from(incoming);
     const View whole = view_of(*overwritable_, "the gradient");

@@ -27,7 +27,7 @@ class SavedCall {
   // A View is a tensor without a derivative, such as a mask. Nothing here refers to a Python object
   // or to the autograd graph, so a saved call makes no cycle and is freed without the GIL.
   using Value = std::variant<int64_t, float, bool, std::string, Dims, View, std::shared_ptr<Index>,
-                             Description>;
+                             Description, std::vector<std::vector<int64_t>>>;
 
   explicit SavedCall(const Op& op) : op(&op) { arguments_.reserve(4); }
 

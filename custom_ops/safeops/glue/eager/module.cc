@@ -82,16 +82,16 @@ py::object call_stock(handle stock, PyObject* const* arguments, Py_ssize_t count
   return result;
 }
 
-// Calls self[0] if kApplies to the first two arguments, and otherwise self[1]. That spares the usual
-// call of a patched function any Python code.
+// Calls self[0] if kApplies to the first two arguments, and otherwise self[1]. That spares the
+// usual call of a patched function any Python code.
 template <bool kApplies(const Tensor& x, const Tensor* other)>
 py::object call_either(handle pair, PyObject* const* arguments, Py_ssize_t count, handle names) {
   bool applies = false;
   try {
     const bool has_other = count > 1 && is_tensor(arguments[1]);
-    applies = count > 0 && is_tensor(arguments[0]) &&
-              kApplies(tensor_in(arguments[0], "x"),
-                       has_other ? &tensor_in(arguments[1], "y") : nullptr);
+    applies =
+        count > 0 && is_tensor(arguments[0]) &&
+        kApplies(tensor_in(arguments[0], "x"), has_other ? &tensor_in(arguments[1], "y") : nullptr);
   } catch (const Error&) {
     // Stock takes tensors that the ops refuse, such as sparse ones.
   }

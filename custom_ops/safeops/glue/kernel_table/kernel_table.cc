@@ -23,7 +23,8 @@ std::atomic<bool> is_paddle_2;
 const std::vector<Replacement*>& replacements() {
   static const auto& all = *[] {
     auto* const list = new std::vector<Replacement*>;
-    for (const auto family : {slice_replacements, indexing_replacements, gather_scatter_replacements, detection_replacements}) {
+    for (const auto family : {slice_replacements, indexing_replacements,
+                              gather_scatter_replacements, detection_replacements}) {
       for (Replacement* replacement : family()) list->push_back(replacement);
     }
     return list;
@@ -41,8 +42,8 @@ bool has_signature(const phi::Kernel& kernel, const std::vector<int>& signature)
       typeid(DenseTensor), typeid(paddle::optional<DenseTensor>),
       typeid(Inputs),      typeid(paddle::optional<Inputs>),
       typeid(Output),      typeid(Outputs)};
-  constexpr A attribute_types[] = {A::BOOL,   A::INT32,  A::FLOAT32, A::INT32S,
-                                   A::INT64S, A::SCALAR, A::SCALARS, A::INT_ARRAY, A::STRING};
+  constexpr A attribute_types[] = {A::BOOL,   A::INT32,   A::FLOAT32,   A::INT32S, A::INT64S,
+                                   A::SCALAR, A::SCALARS, A::INT_ARRAY, A::STRING};
   static_assert(std::size(tensor_types) + std::size(attribute_types) ==
                 std::tuple_size_v<ParameterTypes>);
 

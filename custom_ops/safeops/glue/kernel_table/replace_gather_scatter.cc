@@ -1,5 +1,5 @@
-// The kernels behind Paddle's other gathers and scatters, and behind flip, roll, diagonal and split.
-// replace_indexing.cc has those that a subscript also uses.
+// The kernels behind Paddle's other gathers and scatters, and behind flip, roll, diagonal and
+// split. replace_indexing.cc has those that a subscript also uses.
 #include "safeops/glue/kernel_table/replacement.h"
 #include "safeops/ops/gather_scatter/gather_scatter.h"
 #include "safeops/ops/gather_scatter/masked_fill.h"

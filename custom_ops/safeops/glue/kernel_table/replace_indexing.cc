@@ -1,8 +1,8 @@
 // The kernels that graphs use for advanced indexing, and those of their gradients: nonzero,
 // masked_select, the gathers and index_put. Each is x[index] or x[index] = value for some index.
 #include "safeops/glue/kernel_table/replacement.h"
-#include "safeops/ops/gather_scatter/gather_scatter.h"
 #include "safeops/kernels/gather_scatter/small_gather_cpu.h"
+#include "safeops/ops/gather_scatter/gather_scatter.h"
 #include "safeops/ops/indexing/advanced_index.h"
 #include "safeops/ops/indexing/subscript_grad.h"
 #include "safeops/ops/nonzero/nonzero.h"
@@ -174,7 +174,8 @@ void index_put(KernelCall& call, Input x, const Inputs& indices, Input value, bo
   const View source = call.input(x, "x"), values = call.input(value, "value");
   const Index index = of_arrays(call, indices);
   if (writes_nothing(call, source, index, values.shape)) return void(call.copy_into(out, source));
-  const Scatter scatter{Addressing::of_index(index), {accumulate ? ScatterOp::kAdd : ScatterOp::kAssign}};
+  const Scatter scatter{Addressing::of_index(index),
+                        {accumulate ? ScatterOp::kAdd : ScatterOp::kAssign}};
   scatter.run(call.device(), call.copy_into(out, source), values);
 }
 

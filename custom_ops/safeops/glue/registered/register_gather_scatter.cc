@@ -1,6 +1,6 @@
-// The registered ops behind the gathers, the scatters, unfold, diagonal, flip and roll. Ops with the
-// same kinds of input share one, whose first attribute names the op, and which has the attributes
-// of them all. Shape inference runs the op itself, as far as OpCall::give_shape.
+// The registered ops behind the gathers, the scatters, unfold, diagonal, flip and roll. Ops with
+// the same kinds of input share one, whose first attribute names the op, and which has the
+// attributes of them all. Shape inference runs the op itself, as far as OpCall::give_shape.
 #include "safeops/glue/registered/registration.h"
 #include "safeops/ops/indexing/index_text.h"
 
@@ -33,11 +33,13 @@ class InferenceCall final : public OpCall {
   View tensor(const char* name) override {
     const std::string_view which = name;
     const Dims shape = dims_of(which == "x" ? x : which == "value" ? value_shape : index_shape);
-    return {nullptr, is_masked ? DType::kBool : DType::kInt64, shape, Dims::filled(shape.size(), 0)};
+    return {nullptr, is_masked ? DType::kBool : DType::kInt64, shape,
+            Dims::filled(shape.size(), 0)};
   }
 
   std::string text(const char* name) override {
-    return std::find_if(texts.begin(), texts.end(), [&](auto& t) { return t.first == name; })->second;
+    return std::find_if(texts.begin(), texts.end(), [&](auto& t) { return t.first == name; })
+        ->second;
   }
 
   Index index(const char* name) override {

@@ -82,7 +82,10 @@ class RegisteredCall final : public OpCall, private Call {
  public:
   RegisteredCall(const Kernel& kernel, const Op& op, const paddle::CustomOpKernelContext& context,
                  const std::optional<phi::Place>& place)
-      : Call(kernel.op_ ? kernel.name_ : op.name, place), kernel_(kernel), op_(op), context_(context) {}
+      : Call(kernel.op_ ? kernel.name_ : op.name, place),
+        kernel_(kernel),
+        op_(op),
+        context_(context) {}
 
   // Applies a derivative to the gradient: once, or for each entry of a list.
   Tensors pull_back(const Derivative& by) {

@@ -167,7 +167,8 @@ class ArrayOffsets final : public BatchedOffsets {
   }
 
   void gather_or_scatter(const GatherScatterPlan& plan) override {
-    if (plan.direction == Direction::kReduce) return reduce_segments(device_, plan, table(), count_);
+    if (plan.direction == Direction::kReduce)
+      return reduce_segments(device_, plan, table(), count_);
     // A failed gather spoils only its own result, so it can check as it goes.
     if (plan.direction != Direction::kGather) check();
     run(plan, true);

@@ -176,7 +176,8 @@ Kernel strided_kernel(bool gathers, const Axis<2>& row, int width) {
 Kernel adding_kernel(DType dtype, bool has_single_elements) {
   const auto adding = [&](auto number) -> Kernel {
     using T = decltype(number);
-    return has_single_elements ? move_batch<false, AddedElement<T>> : move_batch<false, AddedRow<T>>;
+    return has_single_elements ? move_batch<false, AddedElement<T>>
+                               : move_batch<false, AddedRow<T>>;
   };
   if (is_integer(dtype)) return width_of(dtype) == 4 ? adding(uint32_t{}) : adding(uint64_t{});
   return width_of(dtype) == 4 ? adding(float{}) : adding(double{});

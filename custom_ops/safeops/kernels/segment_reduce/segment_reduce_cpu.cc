@@ -32,7 +32,9 @@ const SortedEntry* sorted(Device& device, const int64_t* offsets, int64_t count)
   SortedEntry* spare = device.scratch<SortedEntry>(count);
   for (int shift = __builtin_ctzll(varying); shift < 63 && (highest - lowest) >> shift;
        shift += kDigitBits) {
-    const auto digit = [&](int64_t i) { return (entries[i].offset - lowest) >> shift & (kDigits - 1); };
+    const auto digit = [&](int64_t i) {
+      return (entries[i].offset - lowest) >> shift & (kDigits - 1);
+    };
     int64_t starts[kDigits + 1] = {};
     for (int64_t i = 0; i < count; ++i) ++starts[digit(i) + 1];
     for (int d = 0; d < kDigits; ++d) starts[d + 1] += starts[d];

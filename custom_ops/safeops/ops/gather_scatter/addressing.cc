@@ -65,7 +65,8 @@ Resolved by_elements(View x, const View& array, int axis, Fit fit) {
 
   Index index = whole_axes(first);
   for (int i = first; i < end; ++i) {
-    View counting{nullptr, DType::kInt64, Dims::filled(end - first, 1), Dims::filled(end - first, 0)};
+    View counting{nullptr, DType::kInt64, Dims::filled(end - first, 1),
+                  Dims::filled(end - first, 0)};
     counting.shape[i - first] = x.shape[i];
     index.add_array(i == axis ? positions.axes(first, end) : counting);
   }

@@ -47,7 +47,9 @@ class Places {
   AdvancedIndex index_;
 };
 
-bool has_atomic_add(DType dtype) { return can_add_at(dtype) || (is_integer(dtype) && width_of(dtype) >= 4); }
+bool has_atomic_add(DType dtype) {
+  return can_add_at(dtype) || (is_integer(dtype) && width_of(dtype) >= 4);
+}
 
 void require_reducible(const View& x, ScatterOp op) {
   if (is_float8(x.dtype) || (is_complex(x.dtype) && op >= ScatterOp::kMin)) {
@@ -96,7 +98,8 @@ View values_for(Device& device, const Scatter& scatter, const View& value, const
 struct Weights {
   View of_x, of_values;
 
-  Weights(Device& device, const Scatter& scatter, const Scatter::Inputs& inputs, const Dims& shape) {
+  Weights(Device& device, const Scatter& scatter, const Scatter::Inputs& inputs,
+          const Dims& shape) {
     if (scatter.is_nonlinear() && !is_float(inputs.x.dtype)) {
       fail(ErrorKind::kType, "this reduction has no gradient for ", inputs.x.dtype, " here");
     }
@@ -122,8 +125,8 @@ View weighted(Device& device, const View& values, const View& weights) {
   const View products = device.scratch(wide, weights.shape);
   device.cast(values, products);
   if (!products.empty()) {
-    device.update(BinaryOp::kMultiply, wide == weights.dtype ? weights : device.staged(weights, wide),
-                  products);
+    device.update(BinaryOp::kMultiply,
+                  wide == weights.dtype ? weights : device.staged(weights, wide), products);
   }
   return wide == values.dtype ? products : device.staged(products, values.dtype);
 }

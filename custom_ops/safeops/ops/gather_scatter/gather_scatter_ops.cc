@@ -117,7 +117,9 @@ struct ScatterWrite {
     scatter.value_tangent(device, change, zeros, inputs(zeros));
   }
 
-  static Op op(const char* name) { return {name, run<false>, WriteDerivatives<ScatterWrite>::list()}; }
+  static Op op(const char* name) {
+    return {name, run<false>, WriteDerivatives<ScatterWrite>::list()};
+  }
   static Op in_place(const char* name) { return in_place_op<ScatterWrite>(name, run<true>); }
 };
 
@@ -193,7 +195,9 @@ std::vector<Op> gather_scatter_ops() {
       ScatterWrite<read_put_along_axis>::in_place("put_along_axis_"),
       ScatterWrite<read_masked_scatter>::op("masked_scatter"),
       ScatterWrite<read_masked_scatter>::in_place("masked_scatter_"),
-      {"masked_fill", MaskedFill::run, {MaskedFill::derivative<false>(), MaskedFill::derivative<true>()}},
+      {"masked_fill",
+       MaskedFill::run,
+       {MaskedFill::derivative<false>(), MaskedFill::derivative<true>()}},
       in_place_op<MaskedFill>("masked_fill_", MaskedFill::run_in_place),
   };
 }

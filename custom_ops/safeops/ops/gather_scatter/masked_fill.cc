@@ -11,11 +11,12 @@ void masked_fill(Device& device, const View& x, const View& mask, const View& va
   require_mask(mask.dtype);
   const auto operand = [&](const View& view, DType dtype, const char* name) {
     require_broadcastable(view.shape, result.shape, name);
-    const bool is_usable =
-        result.empty() || (view.dtype == dtype && view.is_aligned() && !may_share_memory(view, result));
+    const bool is_usable = result.empty() || (view.dtype == dtype && view.is_aligned() &&
+                                              !may_share_memory(view, result));
     return broadcast(is_usable ? view : device.staged(view, dtype), result.shape, name);
   };
-  const View flags = operand(mask, DType::kBool, "mask"), set = operand(value, result.dtype, "value");
+  const View flags = operand(mask, DType::kBool, "mask"),
+             set = operand(value, result.dtype, "value");
   if (result.empty()) return;
   if (x.data != result.data) {
     return device.choose(flags, set, operand(x, result.dtype, "x"), result);

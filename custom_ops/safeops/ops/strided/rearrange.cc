@@ -77,7 +77,8 @@ Layout flipped(const Layout& x, const Dims& axes) {
   for (const int64_t named : axes) {
     if (x.rank() == 0 && (named == 0 || named == -1)) continue;
     const int axis = axis_of(named, x.rank(), "axis");
-    if (x.shape.contains(0) || x.shape[axis] < 2 || layout.strides[axis] != x.strides[axis]) continue;
+    if (x.shape.contains(0) || x.shape[axis] < 2 || layout.strides[axis] != x.strides[axis])
+      continue;
     layout.offset += (x.shape[axis] - 1) * x.strides[axis];
     layout.strides[axis] = -x.strides[axis];
   }
@@ -85,8 +86,8 @@ Layout flipped(const Layout& x, const Dims& axes) {
 }
 
 void check_roll(int rank, const Dims& shifts, const Dims& axes) {
-  require(shifts.size() == greater(axes.size(), 1), "shifts must have one entry for each axis, got ",
-          shifts, " for axis ", axes);
+  require(shifts.size() == greater(axes.size(), 1),
+          "shifts must have one entry for each axis, got ", shifts, " for axis ", axes);
   for (const int64_t axis : axes) axis_of(axis, rank, "axis");
 }
 
@@ -116,7 +117,8 @@ void unfold_grad(Device& device, const View& grad, const Dims& x_shape, int64_t 
   if (grad.empty()) return void(device.zeroed(sums));
   const int64_t passes = (size - 1) / step + 1;
   const bool is_wide = is_float(part_of(grad.dtype)) && width_of(part_of(grad.dtype)) >= 4;
-  if (passes == 1 || passes > kMostPasses || !is_wide) return scatter_add(device, grad, frames, sums);
+  if (passes == 1 || passes > kMostPasses || !is_wide)
+    return scatter_add(device, grad, frames, sums);
 
   const int along = axis_of(axis, x_shape.size(), "axis");
   const View from = device.aligned(grad), to = device.zeroed(sums).at(frames);

@@ -45,9 +45,7 @@ void flip_into_result(OpCall& call, const View& x) {
 
 void run_flip(OpCall& call) { flip_into_result(call, call.tensor("x")); }
 
-void flip_gradient(OpCall& call, const View& grad) {
-  flip_into_result(call, grad);
-}
+void flip_gradient(OpCall& call, const View& grad) { flip_into_result(call, grad); }
 
 void roll_into_result(OpCall& call, const View& x, bool backwards) {
   const Dims shifts = call.integers("arguments"), axes = call.integers("axis");
@@ -57,9 +55,7 @@ void roll_into_result(OpCall& call, const View& x, bool backwards) {
 
 void run_roll(OpCall& call) { roll_into_result(call, call.tensor("x"), false); }
 
-void roll_gradient(OpCall& call, const View& grad) {
-  roll_into_result(call, grad, true);
-}
+void roll_gradient(OpCall& call, const View& grad) { roll_into_result(call, grad, true); }
 
 }  // namespace
 
