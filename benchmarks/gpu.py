@@ -20,7 +20,9 @@ import numpy as np
 import torch
 import torchvision
 
+from cases import model_gathers
 from harness import COPY, OURS, Case, check, measure
+from native import gathers
 from native.backend import Array, open_backend
 from support import heads, rpn
 
@@ -153,6 +155,43 @@ def deferred_indexing() -> Iterator[Case]:
         yield from indexing_cases()
     finally:
         BACKEND.library.safeops_defer_index_checks(0)
+
+
+def model_case(call: model_gathers.Call) -> Case:
+    arguments = [
+        torch.tensor(each, device=DEVICE) if isinstance(each, np.ndarray) else each
+        for each in call.arguments
+    ]
+    tensors, *others = gathers.CALLS[call.op](*arguments)
+    tensors = [torch.as_tensor(each, device=DEVICE) for each in tensors]
+    contenders = {OURS: ours(call.op, tensors, *others), "PyTorch": lambda: call.in_torch(*arguments)}
+    return Case(f"{call.name}: {call.op}", contenders, 1e-6)
+
+
+def view_update_case(name: str, view: Callable[[torch.Tensor], torch.Tensor], fills: bool) -> Case:
+    x = random(8192, 8192)
+    our_target, their_target = view(x), view(x.clone())
+    value = torch.ones(() if fills else our_target.shape, device=DEVICE)
+    arguments = ("...", 0) if fills else ("add",)
+    write = ours("setitem" if fills else "update", [our_target, value], *arguments)
+
+    def run_ours() -> torch.Tensor:
+        write()
+        return our_target
+
+    theirs = functools.partial(their_target.fill_ if fills else their_target.add_, value)
+    return Case(name, {OURS: run_ours, "PyTorch": theirs})
+
+
+def gather_scatter() -> Iterator[Case]:
+    """The calls of real models. Target: no slower than PyTorch."""
+    yield from map(model_case, model_gathers.calls(40 if REHEARSAL else 2**31))
+    audio = random(16, 160000)
+    size, step = (10, 4) if REHEARSAL else (400, 160)
+    frames = ours("unfold", [audio], [1, size, step])
+    yield Case("audio frames", {OURS: frames, "PyTorch": lambda: audio.unfold(1, size, step).contiguous()})
+    yield view_update_case("add_ to every other column", lambda x: x[:, ::2], fills=False)
+    yield view_update_case("fill_ a crop", lambda x: x[8:-8, 8:-8], fills=True)
 
 
 def torch_level(inputs: list[torch.Tensor], pre: int, post: int) -> list[tuple[Any, Any]]:
@@ -340,7 +379,7 @@ def main() -> None:
     wait = (lambda: None) if REHEARSAL else torch.cuda.synchronize
     disagreements = []
     families = headline, copies, nonzero, indexing, deferred_indexing, proposals, fused_stage, nms
-    for family in (*families, detection_heads):
+    for family in (*families, gather_scatter, detection_heads):
         print(f"\n{family.__name__}. {family.__doc__}\n")
         print("| Case | ours, us | PyTorch / ours | copy / ours |\n|---|--:|--:|--:|")
         for case in family():

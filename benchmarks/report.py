@@ -52,6 +52,7 @@ TARGETS = {
     "copies": Target(2),
     "reduce_read": Target(1),
     "indexing": Target(2),
+    "gather_scatter": Target(1.5),
     "generate_proposals": Target(15),
     "generate_fpn_proposals": Target(None, each=15),
     "nms": Target(None, each=5),

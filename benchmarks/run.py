@@ -36,6 +36,7 @@ FAMILIES = {
     "copies": "strided",
     "reduce_read": "strided",
     "indexing": "indexing",
+    "gather_scatter": "gather_scatter",
     "generate_proposals": "detection",
     "generate_fpn_proposals": "detection",
     "nms": "detection",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 import paddle
@@ -56,14 +56,22 @@ def small_pages() -> Iterator[None]:
 
 def time_in_all(case: Case) -> Times:
     """A contender that a setting does not concern keeps its default time there."""
-    ours = case.contenders[OURS]
-    turns = {(DEFAULT, who): Turn(run) for who, run in case.contenders.items()}
+
+    def turn(who: str, setting: Callable[[], AbstractContextManager[None]] = nullcontext) -> Turn:
+        @contextmanager
+        def both() -> Iterator[None]:
+            with setting(), case.setting() if who == OURS else nullcontext():
+                yield
+
+        return Turn(case.contenders[who], both)
+
+    turns = {(DEFAULT, who): turn(who) for who in case.contenders}
     for who in (OURS, "PyTorch"):
         if who in case.contenders:
-            turns[ONE_THREAD, who] = Turn(case.contenders[who], _one_thread)
+            turns[ONE_THREAD, who] = turn(who, _one_thread)
     for name in reversed(so.instruction_sets()):
         if name != so.get_instruction_set():
-            turns[name, OURS] = Turn(ours, partial(_instruction_set, name))
+            turns[name, OURS] = turn(OURS, partial(_instruction_set, name))
 
     seconds = time_in_turns(turns)
     default = {who: seconds[DEFAULT, who] for who in case.contenders}
@@ -72,6 +80,6 @@ def time_in_all(case: Case) -> Times:
         times[setting][who] = value
 
     # These two have rounds of their own, because switching empties the heap that the peers reuse.
-    pages = time_in_turns({"huge": Turn(ours), "small": Turn(ours, small_pages)})
+    pages = time_in_turns({"huge": turn(OURS), "small": turn(OURS, small_pages)})
     times[SMALL_PAGES] = default | {OURS: default[OURS] * pages["small"] / pages["huge"]}
     return times

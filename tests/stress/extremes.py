@@ -17,10 +17,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import paddle_safeops as so
-from support.calls import CALLS, flattened, leaves, replaced
+from support import calls
+from support.calls import flattened, leaves, replaced
 from support.index_strategies import examples
 from support.paddle_backend import through, to_array, to_tensor
 
+CALLS = calls.CALLS | calls.WRITES
 ERRORS = (TypeError, ValueError, IndexError, MemoryError)
 NUMBERS = [0, 1, -1, 9, 2**31, 2**32 + 1, 2**62, 2**63 - 1, -(2**63), 2**64, -(10**30), 10**400]
 NUMBERS += [0.5, float("nan"), float("inf"), -float("inf"), 1e30, True]

@@ -3,7 +3,7 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from support.calls import CALLS, flattened, leaves, replaced
+from support.calls import CALLS, WRITES, flattened, leaves, replaced
 from support.paddle_backend import ROUTES, through, to_tensors
 from support.processes import ROOT
 from support.scripts import run_script
@@ -18,11 +18,11 @@ def test_every_op_has_a_call():
         for name, function in functions.items()
         if any("Tensor" in str(hint) for hint in getattr(function, "__annotations__", {}).values())
     }
-    assert takes_tensors == set(CALLS)
+    assert takes_tensors == {*CALLS, *WRITES}
 
 
 def test_invalid_and_extreme_arguments():
-    run_script(ROOT / "tests/stress/extremes.py", *CALLS)
+    run_script(ROOT / "tests/stress/extremes.py", *CALLS, *WRITES)
 
 
 def spellings(value):

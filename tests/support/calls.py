@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from support import head_reference, heads, index_reference, reference, rpn
+from support import gather_reference, head_reference, heads, index_reference, reference, rpn
 from support.arrays import values
 
 _X = values((3, 4), "float32", density=0.7)
@@ -154,6 +154,69 @@ CALLS = {
         },
         head_reference.fpn_roi_align,
     ),
+}
+
+_ROWS = np.array([2, 0, 2])
+_COLUMNS = np.array([[3, 0], [1, 1], [-1, 2]])
+_GATHERS = {
+    "gather": {"x": _X, "index": _ROWS, "axis": 1},
+    "gather_nd": {"x": _X, "index": _COLUMNS[1:]},
+    "index_select": {"x": _X, "index": _ROWS, "axis": 1},
+    "index_sample": {"x": _X, "index": _COLUMNS},
+    "take": {"x": _X, "index": 7 * _COLUMNS, "mode": "wrap"},
+    "take_along_axis": {"arr": _X, "indices": _COLUMNS, "axis": 1, "broadcast": True},
+    "scatter": {"x": _X, "index": _ROWS, "updates": _X + 1, "overwrite": False},
+    "scatter_nd_add": {"x": _X, "index": _COLUMNS[1:], "updates": _X[0, :2]},
+    "index_put": {"x": _X, "indices": (_ROWS, _ROWS), "value": _X[:, 2], "accumulate": True},
+    "index_add": {"x": _X, "index": _ROWS, "axis": 0, "value": _X + 1},
+    "index_fill": {"x": _X, "index": _ROWS, "axis": 1, "value": 0.5},
+    "put_along_axis": {
+        "arr": _X,
+        "indices": _COLUMNS,
+        "values": _X[:, 2:],
+        "axis": 1,
+        "reduce": "amax",
+    },
+    "masked_fill": {"x": _X, "mask": _X[:1] > 0, "value": 0.5},
+    "masked_scatter": {"x": _X, "mask": _X > 0, "value": _X + 1},
+    "slice_scatter": {
+        "x": _X,
+        "value": _X[:, 2:],
+        "axes": [-1],
+        "starts": [3],
+        "ends": [0],
+        "strides": [-2],
+    },
+    "select_scatter": {"x": _X, "values": _X[:, 2], "axis": 1, "index": -1},
+    "unfold": {"x": _X, "axis": 1, "size": 3, "step": 1},
+    "diagonal": {"x": _X, "offset": 1, "axis1": 0, "axis2": 1},
+    "flip": {"x": _X, "axis": [1]},
+    "roll": {"x": _X, "shifts": [1, -1], "axis": [0, 1]},
+    "split": {"x": _X, "num_or_sections": [1, -1], "axis": 1},
+}
+CALLS |= {op: (given, _in_order(getattr(gather_reference, op))) for op, given in _GATHERS.items()}
+
+
+def _updated(function):
+    return _in_order(lambda x, *others: np.broadcast_to(function(x, *others), x.shape).astype(x.dtype))
+
+
+#: The further ops that change their first argument, which suit only a test that makes it anew.
+WRITES = {
+    **{
+        f"{op}_": CALLS[op]
+        for op in _GATHERS
+        if op.startswith(("index_put", "index_add", "index_fill", "put", "masked")) or op == "scatter"
+    },
+    "fill_": ({"x": _X, "value": 0.5}, _updated(lambda x, value: value)),
+    "zero_": ({"x": _X}, _updated(lambda x: 0)),
+    "copy_": ({"x": _X, "src": _X[:1]}, _updated(lambda x, src: src)),
+    "set_value": ({"x": _X, "value": _X + 1}, _updated(lambda x, value: value)),
+    "add_": ({"x": _X, "y": _X[:1]}, _updated(np.add)),
+    "subtract_": ({"x": _X, "y": _X[:1]}, _updated(np.subtract)),
+    "multiply_": ({"x": _X, "y": _X[:1]}, _updated(np.multiply)),
+    "divide_": ({"x": _X, "y": _X[:1] + 0.5}, _updated(np.divide)),
+    "scale_": ({"x": _X, "scale": 2.0, "bias": 0.5}, _updated(lambda x, a, b: x * a + b)),
 }
 
 

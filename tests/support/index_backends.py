@@ -29,7 +29,7 @@ class NativeIndexing:
         self.ops = ops
 
     def run(self, op, tensors, index):
-        tensors, words = self._arguments(tensors, index)
+        tensors, words = spelled(tensors, index)
         return self.ops.run(op, tensors, *words)
 
     def getitem(self, x, index):
@@ -41,7 +41,7 @@ class NativeIndexing:
             self.run("setitem", [x, value], index)
             return x
         target = self.ops.upload(x)
-        tensors, words = self._arguments([value], index)
+        tensors, words = spelled([value], index)
         for number, array in enumerate(tensors):
             if (distance := _distance(array, x)) is not None:
                 tensors[number] = target.describe(
@@ -65,7 +65,7 @@ class NativeIndexing:
 
     def write(self, target, index, value):
         """Leaves the target on the device."""
-        tensors, words = self._arguments([target, value], index)
+        tensors, words = spelled([target, value], index)
         self.ops.prepare("setitem", tensors, *words)()
 
     def masked_select(self, x, mask):
@@ -81,20 +81,20 @@ class NativeIndexing:
     def masked_select_grad(self, x, mask, grad):
         return self.ops.run("masked_select.x.gradient", [grad, x, mask])
 
-    @staticmethod
-    def _arguments(tensors, index):
-        def spell(entry):
-            if isinstance(entry, slice):
-                bounds = entry.start, entry.stop, entry.step
-                return ":".join(
-                    "" if b is None else str(min(max(b, -(2**63)), 2**63 - 1)) for b in bounds
-                )
-            if isinstance(entry, np.ndarray):
-                return "mask" if entry.dtype == bool else "?"
-            return "..." if entry is ... else str(entry)
 
-        arrays = [entry for entry in _entries(index) if isinstance(entry, np.ndarray)]
-        return [*tensors, *arrays], (",".join(map(spell, _entries(index))), len(arrays))
+def spelled(tensors, index):
+    def spell(entry):
+        if isinstance(entry, slice):
+            bounds = entry.start, entry.stop, entry.step
+            return ":".join(
+                "" if b is None else str(min(max(b, -(2**63)), 2**63 - 1)) for b in bounds
+            )
+        if isinstance(entry, np.ndarray):
+            return "mask" if entry.dtype == bool else "?"
+        return "..." if entry is ... else str(entry)
+
+    arrays = [entry for entry in _entries(index) if isinstance(entry, np.ndarray)]
+    return [*tensors, *arrays], (",".join(map(spell, _entries(index))), len(arrays))
 
 
 class PaddleIndexing:

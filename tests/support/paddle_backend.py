@@ -10,7 +10,7 @@ import pytest
 
 import paddle_safeops
 from paddle_safeops._runtime import graph
-from support.arrays import INTEGERS, placed, storage
+from support.arrays import DTYPES, INTEGERS, placed, storage
 
 ROUTES = ["eager", "registered"]
 PLACES = ["cpu", "gpu"] if paddle.device.cuda.device_count() else ["cpu"]
@@ -83,6 +83,8 @@ class PaddleBackend:
     """Each op of paddle_safeops as a method that takes and returns NumPy arrays."""
 
     emulated = False
+    #: Those that every Paddle can make a tensor of.
+    dtypes = tuple(dtype for dtype in DTYPES if dtype not in _VIEWED_DTYPES)
 
     @property
     def has_every_order(self):

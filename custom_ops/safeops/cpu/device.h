@@ -21,6 +21,7 @@ class CpuDevice final : public Device {
   std::unique_ptr<IndexOffsets> index_offsets(std::vector<IndexArray> arrays,
                                               int64_t count) override;
   std::unique_ptr<IndexOffsets> index_offsets(const View& mask, const Walk<1>& places) override;
+  bool has_constant_rows(const View& positions) override;
   void convert(const View& from, const View& to) override;
   void mark_extremes(const View& x, const View& extremes, const View& marks) override;
   void share_among_marks(const View& marks, const View& values, const View& mark_counts,

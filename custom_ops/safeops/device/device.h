@@ -123,6 +123,10 @@ class Device {
   // is set.
   virtual std::unique_ptr<IndexOffsets> index_offsets(const View& mask, const Walk<1>& places) = 0;
 
+  // True only if the positions do not change along their last axis, as after Paddle's expand, which
+  // copies. A GPU would have to wait for the answer, and so always says no.
+  virtual bool has_constant_rows(const View& /* positions */) { return false; }
+
   // The casts of safeops/base/cast.h, between aligned views.
   virtual void convert(const View& from, const View& to) = 0;
 

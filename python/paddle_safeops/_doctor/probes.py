@@ -30,6 +30,21 @@ class Stock:
     nms = vision.nms
     roi_align = vision.roi_align
     roi_pool = vision.roi_pool
+    index_select = paddle.index_select
+    index_put = paddle.index_put
+    index_fill = paddle.index_fill
+    scatter = paddle.scatter
+    put_along_axis = paddle.put_along_axis
+    unfold = paddle.unfold
+    flip = paddle.flip
+
+    @staticmethod
+    def set_value(x: Tensor, value: Any) -> None:
+        x.set_value(value)
+
+    @staticmethod
+    def slice_scatter(*arguments: Any) -> Any:
+        return paddle.slice_scatter(*arguments)  # which 2.6 lacks
 
     @staticmethod
     def multiclass_nms(bboxes: Tensor, scores: Tensor, *limits: Any) -> Any:
@@ -180,15 +195,64 @@ def write_large_integer(ops: Any) -> Any:
 
 @probe("gradient of as_strided(A(5), [3, 3], [1, 1])", [1, 2, 3, 2, 1])
 def window_gradient(ops: Any) -> Any:
-    x = A(5)
-    x.stop_gradient = False
-    ops.as_strided(x, [3, 3], [1, 1]).sum().backward()
-    return x.grad
+    return _gradient(lambda x: ops.as_strided(x, [3, 3], [1, 1]), A(5))
 
 
 @probe("as_strided(A(16), [64, 64], [64, 1])", ValueError)
 def window_out_of_range(ops: Any) -> Any:
     return ops.as_strided(A(16), [64, 64], [64, 1])
+
+
+@probe("index_put(A(3), ([3],), [1.])", IndexError)
+def put_past_the_end(ops: Any) -> Any:
+    return ops.index_put(A(3), (T([3]),), T([1.0]))
+
+
+@probe("index_put(A(3), ([10**9],), [1.])", IndexError)
+def put_far_away(ops: Any) -> Any:
+    return ops.index_put(A(3), (T([10**9]),), T([1.0]))
+
+
+@probe("index_fill(A(2, 3), [-10**6], 0, 1.)", IndexError)
+def fill_before_the_start(ops: Any) -> Any:
+    return ops.index_fill(A(2, 3), T([-(10**6)]), 0, 1.0)
+
+
+@probe("gradient of index_select(A(3), [-1])", [0, 0, 1])
+def select_from_the_end_gradient(ops: Any) -> Any:
+    return _gradient(lambda x: ops.index_select(x, T([-1])), A(3))
+
+
+@probe("gradient for v of scatter(A(3), [1, 1], v)", [0, 1])
+def scatter_repeats_gradient(ops: Any) -> Any:
+    return _gradient(lambda v: ops.scatter(A(3), T([1, 1]), v), A(2))
+
+
+@probe("gradient for v = [0.] of put_along_axis([4.], [0], v, 0, 'mul')", [4])
+def product_with_zero_gradient(ops: Any) -> Any:
+    return _gradient(lambda v: ops.put_along_axis(T([4.0]), T([0]), v, 0, "mul"), A(1))
+
+
+@probe("gradient of unfold(A(4), 0, 2, 1)", [1, 2, 2, 1])
+def unfold_gradient(ops: Any) -> Any:
+    return _gradient(lambda x: ops.unfold(x, 0, 2, 1), A(4))
+
+
+@probe("A(2, 3)[:, 1].set_value([8, 9])", [[0, 8, 2], [3, 9, 5]])
+def set_value_of_a_column(ops: Any) -> Any:
+    x = A(2, 3)
+    ops.set_value(ops.getitem(x, at[:, 1]), np.array([8, 9], "float32"))
+    return x
+
+
+@probe("slice_scatter(A(2, 2), [[7], [8]], [-1], [0], [1], [1])", [[7, 1], [8, 3]])
+def slice_scatter_last_axis(ops: Any) -> Any:
+    return ops.slice_scatter(A(2, 2), T([[7.0], [8.0]]), [-1], [0], [1], [1])
+
+
+@probe("flip of float16", [2, 1, 0])
+def flip_half_precision(ops: Any) -> Any:
+    return ops.flip(A(3).astype("float16"), [0])
 
 
 @probe("proposal counts, img_size [2, 0]", [0, 0])
@@ -298,6 +362,12 @@ def write_past_four_gibibytes(ops: Any) -> Any:
 def _written(ops: Any, x: Tensor, index: Any, value: Any) -> Tensor:
     ops.setitem(x, index, value)
     return x
+
+
+def _gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Any:
+    x.stop_gradient = False
+    function(x).sum().backward()
+    return x.grad
 
 
 def _five_long_rows() -> Tensor:

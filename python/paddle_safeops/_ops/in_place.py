@@ -14,7 +14,7 @@ from .._runtime import graph, graph_writes, index_forms
 from .._runtime.errors import NeedsCopyError
 from .._runtime.graph import in_place_op
 from .._runtime.library import native
-from . import indexing, strided
+from . import indexing
 from .scatter_calls import widened
 
 
@@ -279,7 +279,7 @@ def scale_(
             for number, step in steps if bias_after_scale else reversed(steps):
                 native.update(x, number, step)
             return x
-    scaled = paddle.scale(widened(strided.contiguous(x)), scale, bias, bias_after_scale)
+    scaled = paddle.scale(_operand(x), scale, bias, bias_after_scale)
     return _assign(op, x, scaled)
 
 
@@ -315,13 +315,15 @@ def _update(step: str, x: Tensor, y: Any) -> Tensor:
     if graph.is_eager() and not (step == "divide" and "complex" in dtype):
         with contextlib.suppress(NeedsCopyError):
             return native.update(x, y, step)
-    # A copy, since the gradient of a product needs the elements that are overwritten.
-    old = widened(strided.contiguous(x))
-    other = widened(
-        strided.contiguous(y if graph.is_tensor(y) else paddle.to_tensor(np.asarray(y)))
-    )
+    old = _operand(x)
+    other = _operand(y if graph.is_tensor(y) else paddle.to_tensor(np.asarray(y)))
     other = other if other.dtype == old.dtype else other.astype(old.dtype)
     return _assign(op, x, getattr(paddle, step)(old, other), depth=3)
+
+
+def _operand(x: Tensor) -> Tensor:
+    """A copy for Paddle's arithmetic, whose gradient may need elements that are then overwritten."""
+    return widened(native.contiguous(x) if graph.is_eager() else x)
 
 
 def _kind(dtype: str) -> int:

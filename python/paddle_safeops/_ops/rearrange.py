@@ -181,7 +181,7 @@ def split(
         return list(paddle.split(strided.contiguous(x), lengths, axis))
     ends = itertools.accumulate(lengths)
     sections = [strided.slice(x, [axis], [end - n], [end]) for n, end in zip(lengths, ends)]
-    return list(map(strided.contiguous, sections)) if graph.is_eager() else sections
+    return list(map(native.contiguous, sections)) if graph.is_eager() else sections
 
 
 def _view(op: str, x: Tensor, arguments: list[Integer]) -> Tensor:

@@ -10,6 +10,7 @@
 #include "safeops/kernels/bitmask/bitmask_cpu.h"
 #include "safeops/kernels/gather_scatter/gather_scatter_loops_cpu.h"
 #include "safeops/kernels/gather_scatter/last_writes.h"
+#include "safeops/kernels/gather_scatter/single_elements_cpu.h"
 #include "safeops/kernels/segment_reduce/segment_reduce.h"
 #include "safeops/tensor/broadcast.h"
 #include "safeops/tensor/offset_calculator.h"
@@ -139,6 +140,25 @@ bool look_up(const IndexArray& array, const Runs<1>& runs, int64_t begin, int64_
   return in_range;
 }
 
+// A quick check of a stretch of dense positions. False for any others.
+bool are_in_range(const IndexArray& array, int64_t step, int64_t begin, int64_t end) {
+  int64_t misses = step == array.positions.width() ? 0 : -1;
+  const auto check = [&](auto position) {
+    const int64_t size = array.along.size;
+    const char* const positions = array.positions.data;
+    uint64_t signs = 0;
+    // One of these two is negative just if the position is out of range, even where they wrap.
+    for (int64_t i = begin; i < end; ++i) {
+      const uint64_t at = load<decltype(position)>(positions + i * sizeof position);
+      signs |= (at + size) | (size - 1 - at);
+    }
+    misses = static_cast<int64_t>(signs);
+  };
+  if (misses) return false;
+  dispatch<Isa::kAvx2>([&](auto) { step == 4 ? check(int32_t{}) : check(int64_t{}); });
+  return misses >= 0;
+}
+
 class ArrayOffsets final : public BatchedOffsets {
  public:
   ArrayOffsets(Device& device, std::vector<IndexArray> arrays, int64_t count)
@@ -167,11 +187,15 @@ class ArrayOffsets final : public BatchedOffsets {
   }
 
   void gather_or_scatter(const GatherScatterPlan& plan) override {
-    if (plan.direction == Direction::kReduce)
-      return reduce_segments(device_, plan, table(), count_);
     // A failed gather spoils only its own result, so it can check as it goes.
     if (plan.direction != Direction::kGather) check();
-    run(plan, true);
+    if (const SingleElements elements(arrays_, plan); elements.applies()) {
+      skipped_ = !elements.run();
+    } else if (plan.direction == Direction::kReduce) {
+      reduce_segments(device_, plan, table(), count_);
+    } else {
+      run(plan, true);
+    }
     require_none_skipped();
   }
 
@@ -206,6 +230,7 @@ class ArrayOffsets final : public BatchedOffsets {
   // Returns the first entry in [begin, end) whose position is out of range, or `end`.
   static int64_t find_out_of_range(const IndexArray& array, const Runs<1>& runs, int64_t begin,
                                    int64_t end) {
+    if (runs.outer.rank == 0 && are_in_range(array, runs.inner.step[0], begin, end)) return end;
     int64_t offsets[kBatch];
     for (; begin < end; begin += kBatch) {
       const int64_t count = lesser(kBatch, end - begin);
@@ -294,6 +319,23 @@ class MaskOffsets final : public BatchedOffsets {
 std::unique_ptr<IndexOffsets> CpuDevice::index_offsets(std::vector<IndexArray> arrays,
                                                        int64_t count) {
   return std::make_unique<ArrayOffsets>(*this, std::move(arrays), count);
+}
+
+bool CpuDevice::has_constant_rows(const View& positions) {
+  const int last = positions.rank() - 1, width = positions.width();
+  if (positions.strides[last] != 1) return false;
+  const int64_t bytes = (positions.shape[last] - 1) * width;
+  const auto is_constant = [&](const char* row) { return memcmp(row, row + width, bytes) == 0; };
+  if (!is_constant(positions.data)) return false;
+
+  const Walk<1> rows = walk_over(without_repeats(positions).axes(0, last));
+  std::atomic<bool> are_constant{true};
+  parallel_for(rows.count(), workers_for(rows.count() * bytes), [&](int64_t i, int64_t end, int) {
+    for (Cursor<1> row(rows, i); i < end && are_constant; ++i, row.advance()) {
+      if (!is_constant(positions.data + row.offset())) are_constant = false;
+    }
+  });
+  return are_constant;
 }
 
 std::unique_ptr<IndexOffsets> CpuDevice::index_offsets(const View& mask, const Walk<1>& places) {

@@ -2,6 +2,7 @@
 
 #include "safeops/ops/indexing/subscript.h"
 #include "safeops/tensor/broadcast.h"
+#include "safeops/tensor/repeats.h"
 
 namespace safeops {
 namespace {
@@ -50,9 +51,14 @@ Dims elements_shape(const Dims& x, const Dims& array, int axis, Fit fit) {
 
 // Each axis but `axis` is indexed with the element's own coordinate. At either end, those along
 // which the positions do not change become slices, so that whole rows move at once.
-Resolved by_elements(View x, const View& array, int axis, Fit fit) {
+Resolved by_elements(Device& device, View x, const View& array, int axis, Fit fit) {
   const Dims shape = elements_shape(x.shape, array.shape, axis, fit);
-  const View positions = broadcast(array, shape, "index");
+  View positions = broadcast(array, shape, "index");
+  for (int i = x.rank() - 1; i > axis && !positions.empty(); --i) {
+    if (shape[i] == 1 || positions.strides[i] == 0) continue;
+    if (!has_few_repeats(positions) || !device.has_constant_rows(positions.axes(0, i + 1))) break;
+    positions.strides[i] = 0;
+  }
   for (int i = 0; i < x.rank(); ++i) {
     if (i != axis) x.shape[i] = lesser(x.shape[i], shape[i]);
   }
@@ -160,7 +166,7 @@ Resolved Addressing::resolve(Device& device, const View& x) const {
       return coordinate_count(x.shape, array.shape) == 0 ? by_no_coordinates(device, x, array)
                                                          : by_coordinates(x, array);
     case Form::kElements:
-      return by_elements(x, array, axis_of(axis, x.shape), fit);
+      return by_elements(device, x, array, axis_of(axis, x.shape), fit);
     case Form::kFlat:
       return by_flat_positions(device, x, array, mode);
     case Form::kMask:

@@ -1,5 +1,6 @@
 #include "safeops/ops/gather_scatter/gather_scatter.h"
 
+#include "safeops/base/function_ref.h"
 #include "safeops/ops/indexing/advanced_index.h"
 #include "safeops/ops/indexing/subscript_grad.h"
 #include "safeops/ops/strided/reads_grad.h"

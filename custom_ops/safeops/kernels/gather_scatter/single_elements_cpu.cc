@@ -1,0 +1,144 @@
+#include "safeops/kernels/gather_scatter/single_elements_cpu.h"
+
+#include <atomic>
+
+#include "safeops/cpu/cursor.h"
+#include "safeops/cpu/parallel.h"
+#include "safeops/kernels/segment_reduce/segment_reduce.h"
+
+namespace safeops::cpu {
+namespace {
+
+using Tile = SingleElements::Tile;
+using Kernel = bool (*)(Tile);
+
+// The walk's operands besides kIndexed, whose steps are those of the implicit array, and kValues.
+constexpr int kPositions = 2;
+
+// Positions that range over more than this miss the cache, and need the general loops' prefetching.
+constexpr int64_t kCachedBytes = 1 << 20;
+// What an element costs, in bytes of copying.
+constexpr int64_t kElementCost = 32;
+
+template <class T>
+struct Read {
+  static void move(char* place, char* value) { store(value, load<T>(place)); }
+};
+
+template <class T>
+struct Write {
+  static void move(char* place, char* value) { store(place, load<T>(value)); }
+};
+
+template <class T, ScatterOp kOp>
+struct Combine {
+  static void move(char* place, char* value) {
+    store(place, combined(kOp, load<T>(place), load<T>(value)));
+  }
+};
+
+template <class Position, class Element>
+bool move_tile(Tile tile) {
+  const auto [size, step] = tile.along;
+  bool in_range = true;
+  for (int64_t row = 0; row < tile.rows.size; ++row) {
+    const char* positions = tile.positions + row * tile.rows.step[kPositions];
+    char* indexed = tile.indexed + row * tile.rows.step[kIndexed];
+    char* values = tile.values + row * tile.rows.step[kValues];
+    for (int64_t i = 0; i < tile.columns.size; ++i) {
+      int64_t position = load<Position>(positions + i * tile.columns.step[kPositions]);
+      position += position < 0 ? size : 0;
+      if (__builtin_expect(static_cast<uint64_t>(position) >= static_cast<uint64_t>(size), 0)) {
+        in_range = false;
+        continue;
+      }
+      Element::move(indexed + i * tile.columns.step[kIndexed] + position * step,
+                    values + i * tile.columns.step[kValues]);
+    }
+  }
+  return in_range;
+}
+
+template <class Position, class T>
+Kernel combining_kernel(ScatterOp op) {
+  if (op == ScatterOp::kAdd) return move_tile<Position, Combine<T, ScatterOp::kAdd>>;
+  if (op == ScatterOp::kMin) return move_tile<Position, Combine<T, ScatterOp::kMin>>;
+  if (op == ScatterOp::kMax) return move_tile<Position, Combine<T, ScatterOp::kMax>>;
+  return nullptr;
+}
+
+template <class Position>
+Kernel choose_kernel(const GatherScatterPlan& plan) {
+  if (plan.direction <= Direction::kScatter) {
+    return with_width(plan.indexed.width(), [&](auto width) -> Kernel {
+      using T = Word<decltype(width)::value>;
+      return plan.direction == Direction::kGather ? move_tile<Position, Read<T>>
+                                                  : move_tile<Position, Write<T>>;
+    });
+  }
+  if (!plan.reduction.includes_self || plan.reduction.weights) return nullptr;
+  switch (plan.indexed.dtype) {
+    case DType::kFloat32:
+      return combining_kernel<Position, float>(plan.reduction.op);
+    case DType::kFloat64:
+      return combining_kernel<Position, double>(plan.reduction.op);
+    case DType::kInt32:
+      return combining_kernel<Position, int32_t>(plan.reduction.op);
+    case DType::kInt64:
+      return combining_kernel<Position, int64_t>(plan.reduction.op);
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace
+
+SingleElements::SingleElements(const std::vector<IndexArray>& arrays,
+                               const GatherScatterPlan& plan) {
+  const IndexArray *array = nullptr, *implicit = nullptr;
+  for (const IndexArray& each : arrays) (each.is_implicit() ? implicit : array) = &each;
+  if (!array || arrays.size() > (implicit ? 2u : 1u) || plan.indexed.count() > 1) return;
+  const bool is_cached = array->along.size * magnitude(array->along.step) <= kCachedBytes;
+  if (!implicit && !is_cached && plan.direction != Direction::kReduce) return;
+
+  const View& positions = array->positions;
+  const Dims entry_strides = Layout::dense(positions.shape).strides;
+  for (int i = 0; i < positions.rank(); ++i) {
+    if (positions.shape[i] == 1) continue;  // its strides are arbitrary
+    walk_.append({positions.shape[i],
+                  {implicit ? implicit->positions.strides[i] : 0,
+                   entry_strides[i] * plan.values_step, positions.byte_stride(i)}});
+  }
+  whole_ = {positions.data, plan.indexed.data, plan.values.data, {}, {}, array->along};
+  // Entries with different coordinates on an implicit axis write to different places.
+  is_divisible_ = walk_.rank > 0 && (plan.direction == Direction::kGather ||
+                                     (walk_.axes[0].step[kIndexed] != 0 && !plan.blocks_overlap));
+  kernel_ = positions.dtype == DType::kInt32 ? choose_kernel<int32_t>(plan)
+                                             : choose_kernel<int64_t>(plan);
+}
+
+bool SingleElements::run() const {
+  std::atomic<bool> in_range{true};
+  const auto run_part = [&](int64_t begin, int64_t end, int) {
+    Walk<3> part = walk_;
+    const Axis<3> first = part.axes[0];
+    if (is_divisible_) part.axes[0].size = end - begin;
+    Tile tile = whole_;
+    tile.columns = part.remove_innermost();
+    tile.rows = part.remove_innermost();
+    Cursor<3> cursor(part);
+    for (int64_t left = part.count(); left > 0; --left, cursor.advance()) {
+      const auto offset = [&](int k) { return begin * first.step[k] + cursor.offset(k); };
+      tile.positions = whole_.positions + offset(kPositions);
+      tile.indexed = whole_.indexed + offset(kIndexed);
+      tile.values = whole_.values + offset(kValues);
+      if (!kernel_(tile)) in_range = false;
+    }
+  };
+  if (!is_divisible_) return run_part(0, 1, 0), in_range;
+  const int64_t cost = lesser(walk_.count(), int64_t{1} << 50) * kElementCost;
+  parallel_for(walk_.axes[0].size, workers_for(cost), run_part);
+  return in_range;
+}
+
+}  // namespace safeops::cpu

@@ -1,0 +1,122 @@
+"""Each row of the grid, for every dtype and layout, against NumPy and finite differences."""
+
+import numpy as np
+import pytest
+
+from native import gathers
+from support import gather_reference
+from support.arrays import DTYPES, VIEWS, assert_same, values
+from support.gather_grid import ROWS, positions
+
+each_row = pytest.mark.parametrize("row", ROWS, ids=str)
+
+
+def run(ops, op, *arguments):
+    if not is_native(ops):
+        return getattr(ops, op)(*arguments)
+    return gathers.call(ops, op, *arguments)
+
+
+def is_native(ops):
+    return type(ops).__name__ == "NativeBackend"
+
+
+def skip_if_python_only(ops, row):
+    if is_native(ops) and row.op not in gathers.CALLS:
+        pytest.skip("Python spells it with other ops")
+
+
+def check(ops, row, arguments):
+    result, expected = run(ops, row.op, *arguments), row.reference(*arguments)
+    if row.reduction == "mean" and expected.dtype.kind in "fcV":
+        assert result.dtype == expected.dtype
+        half_ulp = {2: 2**-8, 4: 2**-24, 8: 2**-24, 16: 2**-53}[expected.itemsize]
+        return np.testing.assert_allclose(*(a.astype(complex) for a in (result, expected)), 2 * half_ulp)
+    assert_same(*map(gather_reference.joined, (result, expected)))
+
+
+def laid_out(argument, layout):
+    if isinstance(argument, tuple):
+        return tuple(laid_out(entry, layout) for entry in argument)
+    return layout(argument) if isinstance(argument, np.ndarray) else argument
+
+
+@each_row
+def test_dtypes(ops, row):
+    skip_if_python_only(ops, row)
+    for dtype in filter(row.takes, DTYPES if is_native(ops) else ops.dtypes):
+        check(ops, row, row.of_dtype(dtype))
+
+
+@each_row
+def test_layouts(ops, row):
+    skip_if_python_only(ops, row)
+    for number, layout in enumerate(VIEWS.values()):
+        dtype = ["float32", "float16", "int64"][number % 3]
+        check(ops, row, laid_out(tuple(row.of_dtype(dtype)), layout))
+
+
+@each_row
+def test_derivatives(ops, row):
+    """tests/patch takes the same gradients through Paddle's autograd."""
+    if not is_native(ops) or row.op not in gathers.CALLS:
+        pytest.skip("for the C interface")
+    arguments = row.smooth()
+    weights = values(row.reference(*arguments).shape, "float64", seed=9)
+    for by, position in zip(["x", "value"], row.data):
+        expected = gather_reference.finite_differences(row.reference, arguments, position, weights)
+        gradient = gathers.derivative(ops, row.op, by, "gradient", weights, *arguments)
+        np.testing.assert_allclose(gradient, expected, 1e-9, 1e-9, strict=True)
+        if len(row.data) == 2:  # the tangent is the gradient's adjoint
+            change = values(expected.shape, "float64", seed=8)
+            tangent = gathers.derivative(ops, row.op, by, "tangent", change, *arguments)
+            assert (tangent * weights).sum() == pytest.approx((change * expected).sum())
+
+
+@pytest.mark.parametrize("reduce", ["assign", "add", "amax", "mean"])
+@pytest.mark.parametrize(("dtype", "columns"), [("float32", 1), ("float16", 150), ("int32", 1)])
+def test_many_entries(ops, reduce, dtype, columns):
+    """Enough for several threads, radix passes and stretches of a row."""
+    count = (6000 if ops.emulated else 90000) // columns
+    x, updates = values((count // 3, columns), dtype), values((count, columns), dtype, seed=1)
+    if reduce == "mean" and dtype != "int32":  # so that it is exact
+        x, updates = np.full_like(x, 3), np.full_like(updates, 3)
+    arguments = x, positions(len(x), count, 1), updates, 0, reduce
+    assert_same(run(ops, "put_along_axis", *arguments), gather_reference.put_along_axis(*arguments))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_half_precision_sums_in_float32(ops, dtype):
+    """Adding ones in the dtype itself would stop at 2048, or at 256."""
+    x, ones = np.zeros((2, 9), dtype), np.ones((4096, 9), dtype)
+    assert run(ops, "index_add", x, np.ones(4096, "int64"), 0, ones)[1].tolist() == [4096] * 9
+
+
+@pytest.mark.parametrize("reduce", ["amin", "amax"])
+def test_nan_wins_an_extreme(ops, reduce):
+    x, updates = np.float32([1, np.nan, 3]), np.float32([np.nan, 5, 2, 3])
+    result = run(ops, "put_along_axis", x, np.array([0, 0, 1, 2]), updates, 0, reduce)
+    assert_same(result, np.float32([np.nan, np.nan, 3]))
+
+
+def _spoiled(argument, position):
+    if isinstance(argument, tuple):
+        return (_spoiled(argument[0], position), *argument[1:])
+    if not (isinstance(argument, np.ndarray) and argument.dtype.kind == "i"):
+        return argument
+    spoiled = argument.copy()
+    spoiled.flat[-1:] = position
+    return spoiled
+
+
+def _has_positions(row):
+    index = row.arguments[1][0] if row.op == "index_put" else row.arguments[1]
+    is_lenient = row.op == "take" and len(row.arguments) > 2
+    return isinstance(index, np.ndarray) and index.dtype != bool and index.size and not is_lenient
+
+
+@pytest.mark.parametrize("row", filter(_has_positions, ROWS), ids=str)
+def test_a_position_out_of_range_is_refused(ops, row):
+    for position in 60, -61, 10**9:
+        with pytest.raises(IndexError, match=f"index {position} is out of range"):
+            run(ops, row.op, *(_spoiled(a, position) for a in row.of_dtype("float32")))
