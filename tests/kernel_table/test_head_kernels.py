@@ -23,7 +23,7 @@ def with_gradient(run, op, x, boxes, counts, *options):
     """The boxes are constants, so that only x gets a gradient."""
 
     def function(x, counts):
-        return getattr(vision, op)(x, paddle.assign(boxes), counts, *options)
+        return getattr(vision, op)(x, paddle.to_tensor(boxes), counts, *options)
 
     (bins,) = run(function, [x, counts])
     grad = heads.feature_map(*bins.shape, dtype=x.dtype)

@@ -50,9 +50,14 @@ WIDE = {
 }
 
 
+def is_convolved(array, data_format):
+    """In an NHWC model oneDNN's reshape permutes three axes, for stock's ops as for ours."""
+    return array.dtype == np.float32 and (array.ndim, data_format) != (3, "NHWC")
+
+
 def before_convolution(array, data_format):
     """What to feed for an argument: a float one gets four axes, and its channels reversed."""
-    if array.dtype != np.float32:
+    if not is_convolved(array, data_format):
         return array
     if array.ndim != 4:
         array = array.reshape([1, -1, 1, 1] if data_format == "NCHW" else [1, 1, 1, -1])
@@ -61,7 +66,7 @@ def before_convolution(array, data_format):
 
 def restored(feed, array, data_format):
     """Undoes that by a convolution. It is exact, so ties and zeros fall as in eager mode."""
-    if array.dtype != np.float32:
+    if not is_convolved(array, data_format):
         return feed
     channels = feed.shape[data_format.index("C")]
     weight = np.eye(channels, dtype="float32")[::-1, :, None, None].copy()

@@ -62,9 +62,10 @@ def roi_align(x, boxes, boxes_num, output_size, spatial_scale=1.0, sampling_rati
     bins = np.zeros((len(boxes), x.shape[1], *_bins(output_size)))
     options = output_size, spatial_scale, sampling_ratio, aligned
     for row, image, down, across in _matrices(x, boxes, boxes_num, *options):
-        rows, columns = down.any(0), across.any(0)  # so that other pixels may be infinite
-        pixels = x[image][:, rows][:, :, columns].astype(np.float64)
-        bins[row] = down[:, rows] @ pixels @ across[:, columns].T
+        for i, j in np.ndindex(bins.shape[2:]):
+            weights = np.outer(down[i], across[j])
+            is_used = weights > 0  # other pixels may be infinite
+            bins[row, :, i, j] = x[image][:, is_used].astype(np.float64) @ weights[is_used]
     return bins.astype(x.dtype)
 
 

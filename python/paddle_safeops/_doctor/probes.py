@@ -261,10 +261,10 @@ def align_small_box_gradient(ops: Any) -> Any:
     return x.grad * 16
 
 
-@probe("gradient of roi_align of no boxes", [[[[0, 0], [0, 0]]]])
-def align_no_boxes_gradient(ops: Any) -> Any:
+@probe("gradient of roi_pool of no boxes", [[[[0, 0], [0, 0]]]])
+def pool_no_boxes_gradient(ops: Any) -> Any:
     x = T(A(1, 1, 2, 2), stop_gradient=False)
-    ops.roi_align(x, paddle.zeros([0, 4]), T([0], "int32"), 2).backward()
+    ops.roi_pool(x, paddle.zeros([0, 4]), T([0], "int32"), 2).backward()
     return x.grad
 
 

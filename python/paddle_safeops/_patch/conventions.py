@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numbers
 import warnings
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import paddle
 from paddle import Tensor
 
@@ -136,24 +136,44 @@ def nms(
         raise StockOnly("another dtype") from None
 
 
-def roi_align(x: Tensor, boxes: Tensor, boxes_num: Tensor, *arguments: Any, **options: Any) -> Any:
-    return roi.roi_align(*_roi_inputs(x, boxes, boxes_num), *arguments, **options)
+def roi_align(
+    x: Tensor,
+    boxes: Tensor,
+    boxes_num: Tensor,
+    output_size: Any,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    aligned: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    size = roi.rows_and_columns(output_size)
+    return _cut(native.roi_align, x, boxes, boxes_num, size, spatial_scale, sampling_ratio, aligned)
 
 
-def roi_pool(x: Tensor, boxes: Tensor, boxes_num: Tensor, *arguments: Any, **options: Any) -> Any:
-    return roi.roi_pool(*_roi_inputs(x, boxes, boxes_num), *arguments, **options)
+def roi_pool(
+    x: Tensor,
+    boxes: Tensor,
+    boxes_num: Tensor,
+    output_size: Any,
+    spatial_scale: float = 1.0,
+    name: str | None = None,
+) -> Tensor:
+    size = roi.rows_and_columns(output_size)
+    return _cut(native.roi_pool, x, boxes, boxes_num, size, spatial_scale)
 
 
-def _roi_inputs(x: Tensor, boxes: Tensor, boxes_num: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    if not (isinstance(x, Tensor) and isinstance(boxes, Tensor)):
-        return x, boxes, boxes_num
-    if x.dtype == paddle.int32:
-        raise StockOnly("another dtype")
-    if x.dtype in (paddle.float16, paddle.bfloat16) and devices.amp_is_on():
+def _cut(op: Callable[..., Tensor], x: Tensor, boxes: Tensor, *arguments: Any) -> Tensor:
+    if devices.amp_is_on() and getattr(x, "dtype", None) in (paddle.float16, paddle.bfloat16):
         x = x.astype("float32")  # as AMP does for stock, which has no such kernel
-    if boxes.shape == [0, 4]:  # stock does not look at the counts of no boxes
-        boxes_num = paddle.to_tensor(np.zeros(x.shape[:1], "int32"), place=paddle.CPUPlace())
-    return x, boxes, boxes_num
+    try:
+        return op(x, boxes, *arguments)
+    except (TypeError, ValueError):
+        if isinstance(x, Tensor) and x.dtype == paddle.int32:
+            raise StockOnly("another dtype") from None
+        if not (isinstance(x, Tensor) and isinstance(boxes, Tensor) and boxes.shape == [0, 4]):
+            raise
+    # Stock does not look at the counts of no boxes.
+    return op(x, boxes, paddle.zeros(x.shape[:1], "int32"), *arguments[1:])
 
 
 def _listed(integers: Any) -> Any:

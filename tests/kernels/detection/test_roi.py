@@ -70,6 +70,24 @@ def test_views(ops, op, view):
 
 
 @both_ops
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("count", [1, 60])
+def test_a_channel_has_the_same_bits_alone_and_among_many(ops, op, dtype, count):
+    """The CPU reads one channel, or a few pixels, in place. It transposes the rest."""
+    x, boxes, counts = batch(19, 20, 37, (count, 0), dtype)
+    boxes = boxes / 2 + [0, 5, 0, 5]  # which leaves rows uncovered at both ends
+    bins, gradient = check(ops, op, x, boxes, counts, 3)
+    assert_same(getattr(ops, op)(x[:, 17:18], boxes, counts, 3), bins[:, 17:18])
+    grad = feature_map(*bins.shape, dtype=dtype, seed=1)[:, 17:18]
+    assert_close(ops.gradient(op, x[:, 17:18], grad, boxes, counts, 3), gradient[:, 17:18])
+
+
+def test_few_samples_of_large_boxes(ops):
+    x, boxes, counts = batch(16, 40, 200, (30,), "float16")
+    check(ops, "roi_align", x, boxes, counts, 2, 1.0, 1)
+
+
+@both_ops
 def test_enough_work_for_threads(ops, op):
     counts = (3, 3) if ops.emulated else (40, 25)
     check(ops, op, *batch(40, 40, 50, counts), 3)

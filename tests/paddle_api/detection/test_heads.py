@@ -114,9 +114,13 @@ def test_training_a_traced_map_with_unknown_sizes(op):
     specs = [InputSpec([None] * 4, "float64"), InputSpec([None, 4]), InputSpec([None], "int32")]
     specs[0].stop_gradient = False
 
-    def function(x, boxes, counts):
-        return getattr(so, op)(x, boxes, counts, 2, 0.5)
+    def align(x, boxes, counts):
+        return so.roi_align(x, boxes, counts, 2, 0.5)
 
+    def pool(x, boxes, counts):
+        return so.roi_pool(x, boxes, counts, 2, 0.5)
+
+    function = align if op == "roi_align" else pool
     (x,) = levels(1)
     paddle.jit.to_static(function, specs, full_graph=True)(x, T(BOXES), T(COUNTS)).backward(T(GRAD))
     expected = getattr(reference, f"{op}_grad")(FEATURES[0], GRAD, BOXES, COUNTS, 2, 0.5)
@@ -173,8 +177,11 @@ def test_patched_layers_and_functions(layer, op):
         assert getattr(vision, op)(*integers, 1).dtype == paddle.int32
     assert_close(bins, getattr(reference, op)(FEATURES[0], boxes, COUNTS, 2, 0.5))
     assert empty.shape == [0, 3, 2, 3]
-    (bins.sum() + empty.sum()).backward()
+    paddle.autograd.backward([bins, empty])
     expected = getattr(reference, f"{op}_grad")(FEATURES[0], GRAD * 0 + 1, boxes, COUNTS, 2, 0.5)
     assert_close(x.grad, expected)
     report = so.patch_report()
-    assert (report.served, report.passed) == ({op: 2}, {op: {"another dtype": 1}})
+    assert (report.served, report.passed) == (
+        {op: 1},
+        {op: {"another dtype": 1, "counts of no boxes": 1}},
+    )

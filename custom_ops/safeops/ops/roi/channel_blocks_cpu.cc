@@ -35,9 +35,10 @@ void transpose(const T* from, int64_t column_step, T* to, int64_t row_step, int6
 
 template <class T>
 void prefetch_all(const T* data, int64_t count) {
-  for (int64_t at = 0; at < count * int64_t{sizeof(T)}; at += kLineBytes) {
-    prefetch(reinterpret_cast<const char*>(data), at);
-  }
+  const auto* const first = reinterpret_cast<const char*>(data);
+  const int64_t bytes = count * sizeof(T);
+  for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch(first, at);
+  prefetch(first, bytes - 1);
 }
 
 }  // namespace
@@ -46,7 +47,6 @@ template <class T>
 ChannelBlocks<T>::ChannelBlocks(Device& device, const RoiPlan& plan)
     : device_(device),
       plan_(plan),
-      lanes_(plan.channels >= kWide / 2 ? kWide : 1),
       boxes_(device.scratch<PlacedBox<T>>(plan.count)),
       map_of_(device.scratch<int64_t>(plan.count)),
       order_(device.scratch<int32_t>(plan.count)),
@@ -60,13 +60,7 @@ ChannelBlocks<T>::ChannelBlocks(Device& device, const RoiPlan& plan)
     }
   }
   int64_t before = 0;
-  for (size_t i = 0; i < maps_.size(); ++i) {
-    Map& map = maps_[i];
-    const RoiLevel& level = plan.levels[i % levels];
-    if (map.end > 0 && needs_canvas(level)) {
-      const int64_t chunks = level.height * ceil_div(level.width, kChunk);
-      std::fill_n(map.covered = device.scratch<uint8_t>(chunks), chunks, 0);
-    }
+  for (Map& map : maps_) {
     map.first = before;
     before += std::exchange(map.end, before);
   }
@@ -74,21 +68,87 @@ ChannelBlocks<T>::ChannelBlocks(Device& device, const RoiPlan& plan)
 }
 
 template <class T>
-bool ChannelBlocks<T>::needs_canvas(const RoiLevel& level) const {
-  return level.pixels() > 0 &&
-         (is_wide() || width_of(plan_.dtype) != sizeof(T) || level.column_step != 1);
+void ChannelBlocks<T>::cover(int64_t box, Interval<int> rows, Interval<int> columns) {
+  if (rows.low >= rows.high || columns.low >= columns.high) return;
+  covered_pixels_ += double(rows.high - rows.low) * (columns.high - columns.low);
+  if (plan_.channels < kWide / 2) return;
+  // Patches of the same rows that meet in a chunk become one.
+  columns = {columns.low / kChunk, static_cast<int>(ceil_div(columns.high, kChunk))};
+  if (!patches_.empty()) {
+    Patch& last = patches_.back();
+    if (last.map == map_of_[box] && last.rows.low == rows.low && last.rows.high == rows.high &&
+        columns.low <= last.chunks.high && last.chunks.low <= columns.high) {
+      last.chunks = {lesser(last.chunks.low, columns.low), greater(last.chunks.high, columns.high)};
+      return;
+    }
+  }
+  patches_.push_back({map_of_[box], rows, columns});
 }
 
 template <class T>
-void ChannelBlocks<T>::cover(int64_t box, Interval<int> rows, Interval<int> columns) {
-  if (rows.low >= rows.high || columns.low >= columns.high) return;
-  covered_pixels_ += int64_t{rows.high - rows.low} * (columns.high - columns.low);
-  uint8_t* const covered = maps_[map_of_[box]].covered;
-  if (!covered) return;
-  const int64_t chunks = ceil_div(plan_.levels[boxes_[box].level].width, kChunk);
-  for (int64_t row = rows.low; row < rows.high; ++row) {
-    std::fill(covered + row * chunks + columns.low / kChunk,
-              covered + row * chunks + ceil_div(columns.high, kChunk), 1);
+bool ChannelBlocks<T>::is_in_place() const {
+  const auto has_dense_rows = [](const RoiLevel& level) {
+    return level.width <= 1 || level.column_step == 1;
+  };
+  return width_of(plan_.dtype) == sizeof(T) &&
+         std::all_of(std::begin(plan_.levels), std::end(plan_.levels), has_dense_rows);
+}
+
+// Compares rough counts of cycles for one block's channels.
+template <class T>
+bool ChannelBlocks<T>::pays_to_transpose() const {
+  double all_chunks = 0, covered_chunks = 0;
+  for (size_t i = 0; i < maps_.size(); ++i) {
+    const RoiLevel& level = plan_.levels[i % plan_.assignment.levels()];
+    if (maps_[i].first < maps_[i].end) all_chunks += double(level.pixels()) / kChunk;
+  }
+  for (const Patch& patch : patches_) {
+    covered_chunks +=
+        double(patch.rows.high - patch.rows.low) * (patch.chunks.high - patch.chunks.low);
+  }
+  const double one_lane = 5 * covered_pixels_ + 10.0 * double(plan_.count) * plan_.bins();
+  const double transposing = 300 * lesser(covered_chunks, all_chunks) + all_chunks / 2;
+  return transposing + 2 * one_lane < one_lane * double(lesser<int64_t>(plan_.channels, kWide));
+}
+
+// Makes dense copies in type T, which narrow blocks can read in place.
+template <class T>
+void ChannelBlocks<T>::stage_levels() {
+  const DType dtype = sizeof(T) == 4 ? DType::kFloat32 : DType::kFloat64;
+  for (RoiLevel& level : plan_.levels) {
+    if (level.pixels() == 0) continue;
+    const View given{level.data,
+                     plan_.dtype,
+                     {plan_.images, plan_.channels, level.height, level.width},
+                     {level.image_step, level.channel_step, level.row_step, level.column_step}};
+    level = RoiLevel::of(dense_as(device_, given, dtype), level.scale);
+  }
+  plan_.dtype = dtype;
+}
+
+// If the blocks are to be wide, also marks the chunks that their canvases need.
+template <class T>
+void ChannelBlocks<T>::choose_width() {
+  if (plan_.channels < kWide / 2) {
+    if (!is_in_place()) stage_levels();
+    return;
+  }
+  if (is_in_place() && !pays_to_transpose()) return;
+  is_wide_ = true;
+  for (const Patch& patch : patches_) {
+    Map& map = maps_[patch.map];
+    const RoiLevel& level = plan_.levels[patch.map % plan_.assignment.levels()];
+    const int64_t chunks = ceil_div(level.width, kChunk);
+    if (!map.covered) {
+      map.covered = device_.scratch<uint8_t>(level.height * chunks);
+      std::fill_n(map.covered, level.height * chunks, 0);
+      map.rows = patch.rows;
+    }
+    map.rows = {lesser(map.rows.low, patch.rows.low), greater(map.rows.high, patch.rows.high)};
+    for (int64_t row = patch.rows.low; row < patch.rows.high; ++row) {
+      uint8_t* const marks = map.covered + row * chunks;
+      std::fill(marks + patch.chunks.low, marks + patch.chunks.high, 1);
+    }
   }
 }
 
@@ -96,7 +156,7 @@ template <class T>
 void ChannelBlocks<T>::for_each_run(const Block& block,
                                     FunctionRef<void(int64_t, int, int, bool)> body) const {
   const int width = block.level.width, chunks = static_cast<int>(ceil_div(width, kChunk));
-  for (int64_t row = 0; row < block.level.height; ++row) {
+  for (int64_t row = block.map.rows.low; row < block.map.rows.high; ++row) {
     const uint8_t* const covered = block.map.covered + row * chunks;
     for (int first = 0, end = 0; first < chunks; first = end) {
       while (end < chunks && covered[end] == covered[first]) ++end;
@@ -111,7 +171,7 @@ void ChannelBlocks<T>::for_each_block(bool writes, FunctionRef<void(const Block&
   const int levels = plan_.assignment.levels();
   std::vector<int64_t> wanted;
   int64_t canvas_pixels = 0;
-  double work = double(covered_pixels_) + double(plan_.count) * plan_.bins();
+  double work = covered_pixels_ + double(plan_.count) * plan_.bins();
   for (size_t i = 0; i < maps_.size(); ++i) {
     const int64_t pixels = plan_.levels[i % levels].pixels();
     if (writes ? pixels > 0 : maps_[i].first < maps_[i].end) wanted.push_back(i);
@@ -119,26 +179,27 @@ void ChannelBlocks<T>::for_each_block(bool writes, FunctionRef<void(const Block&
     if (writes) work += double(pixels);
   }
   const auto maps = static_cast<int64_t>(wanted.size());
-  const int64_t tasks = maps * ceil_div(plan_.channels, lanes_);
+  const int64_t tasks = maps * ceil_div(plan_.channels, kWide);
   const auto bytes = static_cast<int64_t>(lesser(work * double(plan_.channels) * sizeof(T), 1e15));
   const int workers = static_cast<int>(lesser<int64_t>(workers_for(bytes), tasks));
-  // In whole cache lines, so that threads share none.
-  const int64_t room = ceil_div((canvas_pixels + plan_.bins()) * lanes_, kWide) * kWide;
+  const int64_t room = (plan_.bins() + canvas_pixels) * kWide;
   T* const rooms = device_.scratch<T>(room * workers);
 
   // Maps differ in size, so each thread's share of the tasks has some blocks of each.
   parallel_for(tasks, workers, [&](int64_t begin, int64_t end, int worker) {
     for (int64_t task = begin; task < end; ++task) {
-      const int64_t number = wanted[task % maps], channel = task / maps * lanes_;
+      const int64_t number = wanted[task % maps], channel = task / maps * kWide;
       const Block block{plan_.levels[number % levels], maps_[number], number / levels};
       T* const bins = rooms + room * worker;
       Visit visit{0,
                   channel,
-                  static_cast<int>(lesser<int64_t>(lanes_, plan_.channels - channel)),
-                  bins + int64_t{plan_.bins()} * lanes_,
-                  int64_t{block.level.width} * lanes_,
-                  bins};
-      if (!block.map.covered) {
+                  static_cast<int>(lesser<int64_t>(kWide, plan_.channels - channel)),
+                  bins + int64_t{plan_.bins()} * kWide,
+                  int64_t{block.level.width} * kWide,
+                  bins,
+                  block.level.channel_step,
+                  plan_.bins()};
+      if (!is_wide()) {
         visit.canvas = block.level.template plane<T>(block.image, channel);
         visit.pitch = block.level.row_step;
       }
@@ -150,26 +211,25 @@ void ChannelBlocks<T>::for_each_block(bool writes, FunctionRef<void(const Block&
 template <class T>
 void ChannelBlocks<T>::fill_canvas(const Block& block, const Visit& visit) const {
   const RoiLevel& level = block.level;
-  const int lanes = lanes_;
   for_each_run(block, [&](int64_t row, int first, int end, bool is_covered) {
     if (!is_covered) return;
-    T* const to = visit.canvas + row * visit.pitch + int64_t{first} * lanes;
+    T* const to = visit.canvas + row * visit.pitch + int64_t{first} * kWide;
     const int64_t count = end - first, start = row * level.row_step + first * level.column_step;
     // Stale bits in the spare lanes could be subnormal numbers, which are slow.
-    if (visit.channels < lanes) std::fill_n(to, count * lanes, T{0});
+    if (visit.channels < kWide) std::fill_n(to, count * kWide, T{0});
     with_float_type(plan_.dtype, [&](auto tag) {
       using Element = typename decltype(tag)::Type;
       if constexpr (std::is_same_v<Arithmetic<Element>, T>) {
         const Element* const from = level.plane<Element>(block.image, visit.first_channel) + start;
         if constexpr (std::is_same_v<Element, T>) {
           if (level.column_step == 1) {
-            return transpose(from, level.channel_step, to, lanes, count, visit.channels);
+            return transpose(from, level.channel_step, to, kWide, count, visit.channels);
           }
         }
         for (int64_t i = 0; i < count; ++i) {
           const Element* const pixel = from + i * level.column_step;
           for (int lane = 0; lane < visit.channels; ++lane) {
-            to[i * lanes + lane] = convert<T>(pixel[lane * level.channel_step]);
+            to[i * kWide + lane] = convert<T>(pixel[lane * level.channel_step]);
           }
         }
       }
@@ -185,17 +245,20 @@ int64_t ChannelBlocks<T>::place_of_bins(int64_t box, const Visit& visit) const {
 template <class T>
 void ChannelBlocks<T>::read_maps(T* pooled, Kernel kernel) {
   const int64_t bins = plan_.bins();
+  choose_width();
   // A result that comes from Paddle's allocator has not asked for them.
   if (pooled) prefer_huge_pages(pooled, plan_.count * plan_.channels * bins * sizeof(T));
   for_each_block(false, [&](const Block& block, Visit visit) {
+    const bool is_staged = is_wide() || !pooled;
     if (block.map.covered) fill_canvas(block, visit);
     for (int64_t i = block.map.first; i < block.map.end; ++i) {
       visit.box = order_[i];
       T* const to = pooled ? pooled + place_of_bins(visit.box, visit) : nullptr;
-      if (to) prefetch_all(to, visit.channels * bins);
-      std::fill_n(visit.bins, bins * lanes_, T{0});
+      if (!is_staged) visit.bins = to;
+      if (is_staged && to) prefetch_all(to, visit.channels * bins);
+      std::fill_n(visit.bins, bins * (is_staged ? kWide : visit.channels), T{0});
       kernel(visit);
-      if (to) transpose<T>(visit.bins, lanes_, to, bins, visit.channels, bins);
+      if (is_staged && to) transpose<T>(visit.bins, kWide, to, bins, visit.channels, bins);
     }
   });
 }
@@ -203,6 +266,7 @@ void ChannelBlocks<T>::read_maps(T* pooled, Kernel kernel) {
 template <class T>
 void ChannelBlocks<T>::write_maps(const T* pooled, Kernel kernel) {
   const int64_t bins = plan_.bins();
+  choose_width();
   for (const RoiLevel& level : plan_.levels) {
     prefer_huge_pages(level.data, plan_.images * plan_.channels * level.pixels() * sizeof(T));
   }
@@ -210,7 +274,7 @@ void ChannelBlocks<T>::write_maps(const T* pooled, Kernel kernel) {
     const RoiLevel& level = block.level;
     T* const planes = level.plane<T>(block.image, visit.first_channel);
     const auto on_canvas = [&](int64_t row, int64_t column) {
-      return visit.canvas + row * visit.pitch + column * lanes_;
+      return visit.canvas + row * visit.pitch + column * kWide;
     };
     if (block.map.covered) {
       for_each_run(block, [&](int64_t row, int first, int end, bool is_covered) {
@@ -220,11 +284,15 @@ void ChannelBlocks<T>::write_maps(const T* pooled, Kernel kernel) {
       std::fill_n(planes, visit.channels * level.pixels(), T{0});
     }
 
-    std::fill_n(visit.bins, bins * lanes_, T{0});  // for the spare lanes
+    std::fill_n(visit.bins, bins * kWide, T{0});  // for the spare lanes
     for (int64_t i = block.map.first; i < block.map.end; ++i) {
       visit.box = order_[i];
-      transpose(pooled + place_of_bins(visit.box, visit), bins, visit.bins, lanes_, bins,
-                visit.channels);
+      const T* const from = pooled + place_of_bins(visit.box, visit);
+      if (is_wide()) {
+        transpose(from, bins, visit.bins, kWide, bins, visit.channels);
+      } else {
+        visit.bins = const_cast<T*>(from);
+      }
       if (i + 1 < block.map.end) {
         prefetch_all(pooled + place_of_bins(order_[i + 1], visit), visit.channels * bins);
       }
@@ -232,10 +300,15 @@ void ChannelBlocks<T>::write_maps(const T* pooled, Kernel kernel) {
     }
 
     if (!block.map.covered) return;
+    for (int lane = 0; lane < visit.channels; ++lane) {
+      T* const plane = planes + lane * level.channel_step;
+      std::fill(plane, plane + block.map.rows.low * level.row_step, T{0});
+      std::fill(plane + block.map.rows.high * level.row_step, plane + level.pixels(), T{0});
+    }
     for_each_run(block, [&](int64_t row, int first, int end, bool is_covered) {
       T* const to = planes + row * level.row_step + first;
       if (is_covered) {
-        return transpose<T>(on_canvas(row, first), lanes_, to, level.channel_step, visit.channels,
+        return transpose<T>(on_canvas(row, first), kWide, to, level.channel_step, visit.channels,
                             end - first);
       }
       for (int lane = 0; lane < visit.channels; ++lane) {

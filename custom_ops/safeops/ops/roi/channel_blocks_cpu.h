@@ -5,6 +5,9 @@
 // is first transposed onto a "canvas", where a pixel is one cache line, and all boxes of that map
 // are served while the canvas is in the cache. Only the parts that some box covers are moved. The
 // bins of a box are transposed in the same way.
+//
+// That does not pay for a few channels, nor for a few scattered pixels. The blocks are then
+// "narrow": the kernels take one channel at a time, in place. Both ways give the same bits.
 #pragma once
 
 #include "safeops/base/function_ref.h"
@@ -16,23 +19,25 @@ namespace safeops::cpu {
 template <class T>
 class ChannelBlocks {
  public:
-  // The channels of a block. With under half as many in all, a block is one channel instead, and
-  // its plane can be its canvas.
+  // The channels of a block.
   static constexpr int kWide = 64 / sizeof(T);
 
-  // One box in one block. Pixels and bins each have a lane for every channel of a block.
+  // One box in one block. In a wide block, each pixel and bin has a lane for every channel. In a
+  // narrow one, the channels follow each other at the steps given here.
   struct Visit {
     int64_t box, first_channel;
-    int channels;  // the lanes that are in use
+    int channels;
     T* canvas;
     int64_t pitch;  // from a row of the canvas to the next, in elements
     T* bins;
+    int64_t canvas_step, bins_step;
   };
   using Kernel = FunctionRef<void(const Visit&)>;
 
   ChannelBlocks(Device& device, const RoiPlan& plan);
 
-  bool is_wide() const { return lanes_ > 1; }
+  // Known once a kernel is running.
+  bool is_wide() const { return is_wide_; }
   const PlacedBox<T>& box(int64_t row) const { return boxes_[row]; }
 
   // Says that a box needs these pixels of its map. The intervals exclude their high ends.
@@ -52,7 +57,8 @@ class ChannelBlocks {
   // One image on one level.
   struct Map {
     int64_t first = 0, end = 0;  // its boxes, in `order_`
-    uint8_t* covered = nullptr;  // [rows, chunks]; null if it has no boxes or needs no canvas
+    uint8_t* covered = nullptr;  // [rows, chunks]; null if it needs no canvas
+    Interval<int> rows{0, 0};    // outside which nothing is covered
   };
 
   struct Block {
@@ -61,21 +67,32 @@ class ChannelBlocks {
     int64_t image;
   };
 
-  bool needs_canvas(const RoiLevel& level) const;
+  // Some pixels of one map.
+  struct Patch {
+    int64_t map;
+    Interval<int> rows, chunks;
+  };
+
+  bool is_in_place() const;
+  bool pays_to_transpose() const;
+  void stage_levels();
+  void choose_width();
   void for_each_block(bool writes, FunctionRef<void(const Block&, Visit)> body);
-  // Calls body(row, first column, end column, is covered) for each longest run of chunks.
+  // Calls body(row, first column, end column, is covered) for each longest run of chunks in the
+  // map's `rows`.
   void for_each_run(const Block& block, FunctionRef<void(int64_t, int, int, bool)> body) const;
   void fill_canvas(const Block& block, const Visit& visit) const;
   int64_t place_of_bins(int64_t box, const Visit& visit) const;
 
   Device& device_;
-  const RoiPlan& plan_;
-  int lanes_;
+  RoiPlan plan_;
+  bool is_wide_ = false;
   PlacedBox<T>* boxes_;
   int64_t* map_of_;
   int32_t* order_;
   std::vector<Map> maps_;  // [images, levels]
-  int64_t covered_pixels_ = 0;
+  std::vector<Patch> patches_;
+  double covered_pixels_ = 0;  // with repeats
 };
 
 }  // namespace safeops::cpu

@@ -62,11 +62,8 @@ class RoiCall {
   bool has_work() const { return !shape.contains(0); }
 
   void set_level(int level, const View& view) {
-    if (view.empty()) return;
-    const View map = device_.aligned(view);
-    plan.levels[level] = {map.data,       int(map.shape[2]),  int(map.shape[3]),
-                          map.strides[0], map.strides[1],     map.strides[2],
-                          map.strides[3], maps_.scales[level]};
+    if (!view.empty())
+      plan.levels[level] = RoiLevel::of(device_.aligned(view), maps_.scales[level]);
   }
 
   // Runs a kernel that reads the maps and fills the plan's outputs.

@@ -65,6 +65,11 @@ struct RoiLevel {
   int64_t image_step, channel_step, row_step, column_step;  // in elements
   float scale;
 
+  static RoiLevel of(const View& map, float scale) {
+    return {map.data,       int(map.shape[2]), int(map.shape[3]), map.strides[0],
+            map.strides[1], map.strides[2],    map.strides[3],    scale};
+  }
+
   SAFEOPS_HD int64_t pixels() const { return int64_t{height} * width; }
 
   template <class Element>

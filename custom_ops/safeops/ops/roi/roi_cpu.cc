@@ -38,6 +38,16 @@ void with_lanes(const ChannelBlocks<T>& blocks, const Body& body) {
 template <class T>
 using Visit = typename ChannelBlocks<T>::Visit;
 
+// Calls body(canvas, bins, first lane's channel) once for a wide block, and for each channel of a
+// narrow one.
+template <class L, class T, class Body>
+void for_each_pass(const Visit<T>& visit, const Body& body) {
+  for (int channel = 0; channel < visit.channels; channel += L::kAll) {
+    body(visit.canvas + channel * visit.canvas_step, visit.bins + channel * visit.bins_step,
+         channel);
+  }
+}
+
 template <class T>
 struct Tap {
   int pixel;
@@ -59,27 +69,29 @@ class TapTable {
   // Also tells the blocks which pixels the taps cover.
   TapTable(Device& device, const RoiPlan& plan, ChannelBlocks<T>& blocks)
       : plan_(plan), starts_(device.scratch<int64_t>(starts_of(plan.count) + 1)) {
+    taps_.reserve(2 * starts_of(plan.count));
     int64_t* next = starts_;
     *next++ = 0;
-    const auto add = [&](const SampledAxis<T>& axis, int bins) {
-      Interval<int> span{INT32_MAX, 0};
+    std::vector<Interval<int>> rows, columns;
+    // A fixed number of samples skips most of a large box, so its taps lie in several spans.
+    const auto add = [&](const SampledAxis<T>& axis, int bins, std::vector<Interval<int>>& spans) {
+      spans.clear();
       for (int bin = 0; bin < bins; ++bin) {
         axis.for_each_tap(bin, [&](int pixel, T weight) {
           taps_.push_back({pixel, weight});
-          span = {lesser(span.low, pixel), greater(span.high, pixel + 1)};
+          if (spans.empty() || pixel < spans.back().low || pixel > spans.back().high) {
+            spans.push_back({pixel, pixel});
+          }
+          spans.back().high = greater(spans.back().high, pixel + 1);
         });
         *next++ = static_cast<int64_t>(taps_.size());
       }
-      return span;
     };
     for (int64_t box = 0; box < plan.count; ++box) {
-      const size_t first = taps_.size();
-      add(plan.sampled_rows(blocks.box(box)), plan.bin_rows);
-      const size_t end = taps_.size();
-      const Interval<int> span = add(plan.sampled_columns(blocks.box(box)), plan.bin_columns);
-      // Row by row, since a fixed number of samples skips most rows of a large box.
-      for (size_t i = first; i < end; ++i) {
-        blocks.cover(box, {taps_[i].pixel, taps_[i].pixel + 1}, span);
+      add(plan.sampled_rows(blocks.box(box)), plan.bin_rows, rows);
+      add(plan.sampled_columns(blocks.box(box)), plan.bin_columns, columns);
+      for (const Interval<int> down : rows) {
+        for (const Interval<int> across : columns) blocks.cover(box, down, across);
       }
     }
   }
@@ -144,18 +156,29 @@ void apply_rows(T* canvas, int64_t pitch, const Tap<T>* rows, AxisTaps<T> column
 template <class L, bool kAdjoint, class T>
 void align_box(const Visit<T>& visit, AxisTaps<T> rows, AxisTaps<T> columns) {
   if (columns.starts[0] == columns.starts[columns.bins]) return;  // nothing is covered
-  T* const canvas = visit.canvas;
-  const int64_t pitch = visit.pitch;
   for (int bin = 0; bin < rows.bins; ++bin) {
-    T* const bins = visit.bins + int64_t{bin} * columns.bins * L::kAll;
-    const Tap<T>* next = rows.taps + rows.starts[bin];
-    int64_t left = rows.starts[bin + 1] - rows.starts[bin];
-    for (; left >= 4; left -= 4, next += 4) {
-      apply_rows<L, 4, kAdjoint>(canvas, pitch, next, columns, bins);
+    const int64_t first = int64_t{bin} * columns.bins * L::kAll, end = rows.starts[bin + 1];
+    for (int64_t next = rows.starts[bin]; next < end; next += 4) {
+      const auto apply = [&](auto count) {
+        for_each_pass<L, T>(visit, [&](T* canvas, T* bins, int) {
+          apply_rows<L, decltype(count)::value, kAdjoint>(canvas, visit.pitch, rows.taps + next,
+                                                          columns, bins + first);
+        });
+      };
+      switch (end - next) {
+        case 1:
+          apply(Constant<1>{});
+          break;
+        case 2:
+          apply(Constant<2>{});
+          break;
+        case 3:
+          apply(Constant<3>{});
+          break;
+        default:
+          apply(Constant<4>{});
+      }
     }
-    if (left == 3) apply_rows<L, 3, kAdjoint>(canvas, pitch, next, columns, bins);
-    if (left == 2) apply_rows<L, 2, kAdjoint>(canvas, pitch, next, columns, bins);
-    if (left == 1) apply_rows<L, 1, kAdjoint>(canvas, pitch, next, columns, bins);
   }
 }
 
@@ -173,8 +196,8 @@ void align(Device& device, const RoiPlan& plan, T* pooled) {
 
 // The maximum of a rectangle in each lane, and the place of its first occurrence or -1.
 template <class L, class T>
-void find_maxima(const Visit<T>& visit, int width, Interval<int> rows, Interval<int> columns,
-                 T* maxima, typename L::Position* places) {
+void find_maxima(const T* canvas, int64_t pitch, int width, Interval<int> rows,
+                 Interval<int> columns, T* maxima, typename L::Position* places) {
   using Positions = typename L::Positions;
   const T least = rows.low < rows.high && columns.low < columns.high ? kLowestFinite<T> : 0;
   typename L::Part best[L::kParts], pixel;
@@ -189,7 +212,7 @@ void find_maxima(const Visit<T>& visit, int width, Interval<int> rows, Interval<
     for (int64_t column = columns.low; column < columns.high; ++column, here += 1) {
 #pragma GCC unroll 4
       for (int part = 0; part < L::kParts; ++part) {
-        L::load(pixel, visit.canvas + row * visit.pitch + column * L::kAll, part);
+        L::load(pixel, canvas + row * pitch + column * L::kAll, part);
         at[part] = pixel > best[part] ? here : at[part];
         best[part] = pixel > best[part] ? pixel : best[part];
       }
@@ -228,18 +251,21 @@ void pool(Device& device, const RoiPlan& plan, T* pooled) {
       using L = decltype(lanes);
       const Interval<int>*const rows = spans + visit.box * per_box, *const columns =
                                                                         rows + plan.bin_rows;
-      const int64_t first = (visit.box * plan.channels + visit.first_channel) * bins;
-      int64_t bin = 0;
-      for (int row = 0; row < plan.bin_rows; ++row) {
-        for (int column = 0; column < plan.bin_columns; ++column, ++bin) {
-          typename L::Position places[L::kAll];
-          find_maxima<L>(visit, plan.levels[0].width, rows[row], columns[column],
-                         visit.bins + bin * L::kAll, places);
-          if (!plan.argmax) continue;
-          int64_t* const argmax = plan.argmax + first + bin;
-          for (int lane = 0; lane < visit.channels; ++lane) argmax[lane * bins] = places[lane];
+      for_each_pass<L, T>(visit, [&](const T* canvas, T* maxima, int channel) {
+        const int64_t first = (visit.box * plan.channels + visit.first_channel + channel) * bins;
+        int64_t bin = 0;
+        for (int row = 0; row < plan.bin_rows; ++row) {
+          for (int column = 0; column < plan.bin_columns; ++column, ++bin) {
+            typename L::Position places[L::kAll];
+            find_maxima<L>(canvas, visit.pitch, plan.levels[0].width, rows[row], columns[column],
+                           maxima + bin * L::kAll, places);
+            if (!plan.argmax) continue;
+            for (int lane = 0; lane < lesser(visit.channels, L::kAll); ++lane) {
+              plan.argmax[first + lane * bins + bin] = places[lane];
+            }
+          }
         }
-      }
+      });
     });
   });
 }

@@ -61,7 +61,7 @@ def roi_align(
         >>> so.roi_align(x, boxes, paddle.to_tensor([2]), 2).tolist()
         [[[[2.5, 4.5], [10.5, 12.5]]], [[[0.0, 0.0], [0.0, 0.0]]]]
     """
-    op, size = "roi_align", _pair(output_size)
+    op, size = "roi_align", rows_and_columns(output_size)
     if graph.is_eager():
         return native.roi_align(
             x, boxes, boxes_num, size, spatial_scale, sampling_ratio, bool(aligned)
@@ -130,7 +130,7 @@ def fpn_roi_align(
         >>> so.fpn_roi_align(features, boxes, paddle.to_tensor([2]), 1, [4, 8]).flatten().tolist()
         [3.0, 2.0]
     """
-    op, size = "fpn_roi_align", _pair(output_size)
+    op, size = "fpn_roi_align", rows_and_columns(output_size)
     if graph.is_eager():
         assignment = min_level, refer_level, refer_scale, bool(pixel_offset)
         return native.fpn_roi_align(
@@ -195,7 +195,7 @@ def roi_pool(
         >>> so.roi_pool(x, paddle.to_tensor([[0.0, 0, 3, 3]]), paddle.to_tensor([1]), 2).tolist()
         [[[[5.0, 7.0], [13.0, 15.0]]]]
     """
-    op, size = "roi_pool", _pair(output_size)
+    op, size = "roi_pool", rows_and_columns(output_size)
     if graph.is_eager():
         return native.roi_pool(x, boxes, boxes_num, size, spatial_scale)
     return graph.call(
@@ -206,7 +206,9 @@ def roi_pool(
     )
 
 
-def _pair(output_size: Any) -> Any:
+def rows_and_columns(output_size: Any) -> Any:
+    if type(output_size) is int:
+        return output_size, output_size
     if isinstance(output_size, (list, tuple, range)):
         return output_size
     is_one = math.prod(getattr(output_size, "shape", ())) == 1
