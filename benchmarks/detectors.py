@@ -8,6 +8,7 @@ is also taken, in the same runs.
 
 from __future__ import annotations
 
+import argparse
 import statistics
 import sys
 import time
@@ -21,15 +22,14 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 import numpy as np
 import paddle
-from ppdet.modeling import ops as ppdet_ops
+from ppdet.modeling import ops as ppdet_ops  # type: ignore[import-not-found]
 
 import paddle_safeops as so
-from detection import models
+from detection import models  # type: ignore[import-not-found]
 
-ROUNDS = 7
 MODELS: list[tuple[str, Callable[[], Any], int, int]] = [
     ("Faster R-CNN R50-FPN", models.faster_rcnn, 800, 1344),
-    ("Mask R-CNN R50-FPN", models.mask_rcnn, 800, 1344),
+    ("Mask R-CNN R50-FPN", models.mask_rcnn, 384, 640),
     ("PP-YOLOE-s", models.ppyoloe, 640, 640),
 ]
 
@@ -57,13 +57,20 @@ def evaluate(model: Any, batch: Any, is_patched: bool) -> tuple[float, float, An
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", default="", help="the start of a model's name")
+    options = parser.parse_args()
     paddle.set_grad_enabled(False)
     print("| Model | Stock, ms | Patched, ms | Speed-up | In these ops: stock | patched |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, build, height, width in MODELS:
+        if not name.startswith(options.only):
+            continue
         model, batch = build(), models.batch(1, height, width)
         model.eval()
-        runs = [[evaluate(model, batch, p) for p in (False, True)] for _ in range(1 + ROUNDS)][1:]
+        evaluate(model, batch, False)  # a first run is slower
+        runs = [[evaluate(model, batch, p) for p in (False, True)] for _ in range(options.rounds)]
         np.testing.assert_allclose(runs[0][1][2], runs[0][0][2], 1e-3, 1e-3)
         ratio = statistics.median(stock[0] / patched[0] for stock, patched in runs)
         whole, inside = 1e3 * np.median([[run[:2] for run in pair] for pair in runs], 0).T
@@ -72,4 +79,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with models.concatenating_scalars():
+        main()

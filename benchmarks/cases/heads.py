@@ -105,7 +105,9 @@ def _pyramid_case(images: int, per_image: int, size: int, backward: bool) -> Cas
     )
 
 
-def _multiclass_case(name: str, arrays: Any, counts: Any, *options: Any) -> Case:
+def _multiclass_case(
+    name: str, arrays: Any, counts: Any, options: tuple[float, int, int, float]
+) -> Case:
     bboxes, scores = map(paddle.to_tensor, arrays)
     rois_num = counts and paddle.to_tensor(counts, "int32")
     return Case(
@@ -134,10 +136,10 @@ def heads() -> Iterator[Case]:
     for images, least, keep in ((1, 0.01, 300), (8, 0.01, 300), (1, 0.25, 100)):
         name = f"batch {images}, 8,400 boxes, 80 classes, scores above {least}"
         yield _multiclass_case(
-            name, inputs.one_stage(images, 80, 8400), None, least, 1000, keep, 0.7
+            name, inputs.one_stage(images, 80, 8400), None, (least, 1000, keep, 0.7)
         )
     name = "1,000 boxes for each of 80 classes"
-    yield _multiclass_case(name, inputs.two_stage(1000, 80), [1000], 0.05, -1, 100, 0.5)
+    yield _multiclass_case(name, inputs.two_stage(1000, 80), [1000], (0.05, -1, 100, 0.5))
 
 
 def roi_pool() -> Iterator[Case]:

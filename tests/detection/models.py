@@ -1,5 +1,7 @@
 """PaddleDetection's detectors with random weights: no configuration files, no downloads."""
 
+from unittest import mock
+
 import numpy as np
 import paddle
 from ppdet import modeling
@@ -7,6 +9,17 @@ from ppdet.modeling.layers import MultiClassNMS, RCNNBox
 from ppdet.modeling.proposal_generator.target_layer import BBoxAssigner, MaskAssigner
 
 CLASSES = 80
+
+
+def concatenating_scalars():
+    """paddledet 2.6.0 is older than 0-D tensors, and concatenates them. Inside this, it may."""
+    stock = paddle.concat
+
+    def concat(x, *arguments, **options):
+        parts = [part.reshape([1]) if part.ndim == 0 else part for part in x]
+        return stock(parts, *arguments, **options)
+
+    return mock.patch.object(paddle, "concat", concat)
 
 
 def rpn_head(rois=1000):

@@ -15,7 +15,7 @@ from support.arrays import values
 from support.calls import CALLS, flattened, leaves, replaced
 from support.cases_in_child import give_up, report, run_cases
 from support.processes import ROOT
-from support.static import assert_all_same
+from support.static import assert_all_same, model_files
 
 FORMATS = ["NCHW", "NHWC"]
 # oneDNN blocks channels by 8 or 16. The last axis of X leaves a block partly filled.
@@ -113,7 +113,7 @@ def model_file(prefix):
 
 
 def check_predictor(prefix, arrays, expected, data_format):
-    config = paddle.inference.Config(str(model_file(prefix)), f"{prefix}.pdiparams")
+    config = paddle.inference.Config(*model_files(prefix))
     config.disable_glog_info()
     if paddle.__version__.startswith("2."):
         config.enable_mkldnn()

@@ -181,7 +181,4 @@ def test_patched_layers_and_functions(layer, op):
     expected = getattr(reference, f"{op}_grad")(FEATURES[0], GRAD * 0 + 1, boxes, COUNTS, 2, 0.5)
     assert_close(x.grad, expected)
     report = so.patch_report()
-    assert (report.served, report.passed) == (
-        {op: 1},
-        {op: {"another dtype": 1, "counts of no boxes": 1}},
-    )
+    assert (report.served, report.passed) == ({op: 2}, {op: {"another dtype": 1}})

@@ -79,10 +79,8 @@ def multiclass_nms(
         ([[0.0, 0.75, 1.0, 0.0, 9.0, 8.0], [1.0, 0.25, 0.0, 0.0, 8.0, 8.0]], [2])
     """
     limits = score_threshold, nms_top_k, keep_top_k
-    rule = nms_threshold, normalized, nms_eta, background_label
-    detections, indices, counts = _detect(
-        "multiclass_nms", bboxes, scores, rois_num, *limits, *rule
-    )
+    options = *limits, nms_threshold, normalized, nms_eta, background_label
+    detections, indices, counts = _detect("multiclass_nms", bboxes, scores, rois_num, *options)
     return detections, counts if return_rois_num else None, indices if return_index else None
 
 
@@ -138,9 +136,9 @@ def multiclass_nms_static(
         ([[0.0, 0.75], [-1.0, 0.0]], [1], [[[1], [-1]]])
     """
     limits = score_threshold, nms_top_k, keep_top_k
-    rule = nms_threshold, normalized, nms_eta, background_label
+    options = *limits, nms_threshold, normalized, nms_eta, background_label
     detections, indices, counts = _detect(
-        "multiclass_nms_static", bboxes, scores, rois_num, *limits, *rule
+        "multiclass_nms_static", bboxes, scores, rois_num, *options
     )
     return detections, counts, indices
 
