@@ -15,7 +15,7 @@ from support.arrays import values
 from support.calls import CALLS, flattened, leaves, replaced
 from support.cases_in_child import give_up, report, run_cases
 from support.processes import ROOT
-from support.static import assert_all_same
+from support.static import assert_all_same, model_files
 
 FORMATS = ["NCHW", "NHWC"]
 # oneDNN blocks channels by 8 or 16. The last axis of X leaves a block partly filled.
@@ -50,9 +50,14 @@ WIDE = {
 }
 
 
+def is_convolved(array, data_format):
+    """In an NHWC model oneDNN's reshape permutes three axes, for stock's ops as for ours."""
+    return array.dtype == np.float32 and (array.ndim, data_format) != (3, "NHWC")
+
+
 def before_convolution(array, data_format):
     """What to feed for an argument: a float one gets four axes, and its channels reversed."""
-    if array.dtype != np.float32:
+    if not is_convolved(array, data_format):
         return array
     if array.ndim != 4:
         array = array.reshape([1, -1, 1, 1] if data_format == "NCHW" else [1, 1, 1, -1])
@@ -61,7 +66,7 @@ def before_convolution(array, data_format):
 
 def restored(feed, array, data_format):
     """Undoes that by a convolution. It is exact, so ties and zeros fall as in eager mode."""
-    if array.dtype != np.float32:
+    if not is_convolved(array, data_format):
         return feed
     channels = feed.shape[data_format.index("C")]
     weight = np.eye(channels, dtype="float32")[::-1, :, None, None].copy()
@@ -108,7 +113,7 @@ def model_file(prefix):
 
 
 def check_predictor(prefix, arrays, expected, data_format):
-    config = paddle.inference.Config(str(model_file(prefix)), f"{prefix}.pdiparams")
+    config = paddle.inference.Config(*model_files(prefix))
     config.disable_glog_info()
     if paddle.__version__.startswith("2."):
         config.enable_mkldnn()
