@@ -57,6 +57,7 @@ def overlapping_windows():
 def chained_write():
     y = A(2, 3, trainable=True) * 1
     y[0][1] = 0.0
+    return y
 
 
 def refusal():
@@ -96,22 +97,20 @@ run_all()
 """
 
 
-def some_backward_pass():
-    A(1, trainable=True).sum().backward()
-
-
 @pytest.fixture(scope="module")
 def found():
     with so.audit() as report:
         for fault in FAULTS:
-            fault()
-        some_backward_pass()
+            if (y := fault()) is not None and not y.stop_gradient:
+                y.sum().backward()
     return {(finding.at.file, finding.at.line): finding for finding in report.findings}
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_found_on_its_line(fault, found):
     source, first = inspect.getsourcelines(fault)
+    if fault is chained_write:
+        source.pop()
     finding = found[__file__, first + len(source) - 1]
     assert (finding.kind, finding.count) == (FAULTS[fault], 1)
     assert (finding.at.source, finding.library) == (source[-1].strip(), None)
@@ -146,11 +145,14 @@ def test_what_a_finding_says():
     assert [finding[key] for key in ("op", "count", "checked", "calls")] == ["getitem", 2, 4, 4]
 
 
-def test_a_gradient_counts_only_if_a_backward_pass_follows():
+def test_a_gradient_counts_only_if_a_backward_pass_needs_it():
     with so.audit() as report:
         overlapping_windows()
+        features, bank = A(2, trainable=True) * 2, paddle.zeros([3, 2])
+        bank[1][:] = features
+        features.sum().backward()
     assert not report.findings
-    assert "no backward pass followed" in str(report)
+    assert "2 calls (stock's is faulty, but no backward pass went through it)" in str(report)
     with so.audit() as report, paddle.no_grad():
         overlapping_windows()
     assert (report.findings, report.unchecked_gradients, report.checked) == ([], {}, 1)
@@ -229,6 +231,19 @@ def test_the_way_of_a_gpu_tensor(monkeypatch):
     assert ([finding.kind for finding in report.findings], report.checked) == (["wrong shape"], 3)
 
 
+def with_a_break(x):
+    rows = x[x.numpy()[:, 0] > 0]
+    print(end="")
+    return paddle.nonzero(rows[:, 1:] > 6), rows[None, :, T([0, 1])]
+
+
+def test_the_bytecode_tracer_does_not_trip_over_a_check():
+    with so.audit() as report:
+        positions, rows = paddle.jit.to_static(with_a_break, full_graph=False)(A(3, 4))
+    assert (len(positions), rows.tolist()) == (4, [[[4, 5], [8, 9]]])
+    assert report.calls
+
+
 def test_the_script_notices_nothing():
     def script():
         random.seed(0), np.random.seed(0), paddle.seed(0)
@@ -241,13 +256,11 @@ def test_the_script_notices_nothing():
 
     with so.patch():
         expected = script()
-    engine = dict(vars(paddle.base.core.eager))
     with so.audit() as report:
         assert script() == expected
         with pytest.raises(ChildProcessError):
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     assert 0 < report.checked < report.calls == 600
-    assert vars(paddle.base.core.eager) == engine
     before = so.patch_report()
     A(2)[0]
     assert so.patch_report() == before

@@ -1,5 +1,6 @@
 """Which calls are checked, on a clock that the tests move."""
 
+import contextlib
 import types
 
 import numpy as np
@@ -43,6 +44,21 @@ def test_a_new_pattern_on_a_busy_line_is_checked_at_once(monkeypatch):
     assert [finding.count for finding in report.findings] == [1]
     assert 4 <= report.checked < 100
     assert report.unchecked == {"skipped by sampling": 3001 - report.checked}
+
+
+def test_a_busy_line_still_notices_another_layout_and_an_error(monkeypatch):
+    monkeypatch.setattr(sampling, "OPENING_SECONDS", 0)
+    monkeypatch.setattr(sampling, "SHARE", 1e-9)
+    x = paddle.ones([3, 4])
+    checked = []
+    for last in [], [x.T, x[:0]]:
+        with so.audit() as report:
+            for rows in [x] * 1000 + last:
+                with contextlib.suppress(IndexError):
+                    rows[1]
+        checked.append(report.checked)
+        assert report.calls == 1000 + len(last)
+    assert checked[1] == checked[0] + 2
 
 
 def test_patterns_tell_layouts_apart_but_not_sizes():

@@ -91,6 +91,7 @@ class Call:
     device: str
     default_dtype: str
     flags: dict[str, Any]
+    is_under_amp: bool = False
     #: The class of the exception that our op raised, if it did.
     raised: str | None = None
     gives_list: bool = False

@@ -105,6 +105,8 @@ class _Trial:
             stock.forward()
         if ours.error:
             return self._on_bad_call(ours.error, stock.error)
+        if stock.error and self._call.is_under_amp:
+            raise Unchecked("stock takes these dtypes only as AMP casts them, if at all")
         if stock.error:
             return Verdict(calls.REFUSAL, f"stock raises {summary(stock.error)}")
         verdict = self._on_results(right, stock)

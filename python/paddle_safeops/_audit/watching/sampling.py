@@ -6,7 +6,6 @@ import functools
 import random
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,23 +23,40 @@ _MOST_PATTERNS = 64
 #: Of a longer list, the first entries stand for all.
 _MOST_ENTRIES = 10
 _DEEPEST = 3
+_BUSY_CALLS, _FULL_LOOK_EVERY = 256, 17  # a prime, which keeps step with few loops
+_BASIC_ENTRIES = frozenset({int, slice, type(None), type(...)})
 
 
-@dataclass
+# No dataclasses: to_static's bytecode tracer skips our files, but not code that is generated.
 class Pattern:
-    calls: int = 0
-    #: The checks that it still gets at once, and the call from which the next sample is due.
-    owed: int = FIRST_CALLS
-    due: int = 0
+    def __init__(self) -> None:
+        self.calls = 0
+        #: The checks that it still gets at once, and the call from which the next sample is due.
+        self.owed, self.due = FIRST_CALLS, 0
 
 
-@dataclass
 class Line:
     """One op at one site."""
 
-    calls: int = 0
-    checked: int = 0
-    patterns: dict[object, Pattern] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.calls = self.checked = 0
+        self.patterns: dict[object, Pattern] = {}
+        self._glances: set[object] = set()
+
+    def is_routine(self, x: Tensor, index: Any) -> bool:
+        """Whether a busy line's ``x[index]`` is, at a glance, a plain slice like those before.
+
+        Finding its pattern would take longer than the slice, and such calls can fill a loop.
+        """
+        if self.calls < _BUSY_CALLS or self.calls % _FULL_LOOK_EVERY == 0:
+            return False
+        kinds = tuple(map(type, index)) if type(index) is tuple else (type(index),)
+        glance = kinds, x.is_contiguous(), 0 in x.shape
+        if glance in self._glances:
+            return True
+        if _BASIC_ENTRIES.issuperset(kinds) and len(self._glances) < _MOST_PATTERNS:
+            self._glances.add(glance)
+        return False
 
     def pattern(self, key: object) -> Pattern:
         pattern = self.patterns.get(key)
@@ -63,7 +79,8 @@ class Sampler:
 
     def charge(self, pattern: Pattern, seconds: float) -> None:
         """Takes note of a check. The gaps are random, so that they miss no position in a loop."""
-        pattern.due = pattern.calls + self._random.randint(1, min(pattern.calls, _LONGEST_GAP))
+        gap = min(pattern.calls, _LONGEST_GAP)
+        pattern.due = pattern.calls + 1 + int(self._random.random() * gap)
         if pattern.owed:
             pattern.owed -= 1
         else:

@@ -10,9 +10,6 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
-
-import paddle
 
 from ..._patch import patch, routing
 from .. import ledger
@@ -72,51 +69,31 @@ def _audit(families: str | Iterable[str] | None) -> Iterator[AuditReport]:
 def watching() -> Iterator[Watcher]:
     """Audits whatever is patched, with a folder of its own."""
     folder, owner = Path(tempfile.mkdtemp(prefix="paddle-safeops-audit-")), os.getpid()
-    with contextlib.ExitStack() as undo:
-        watcher = _begin(folder, undo)
-        try:
-            yield watcher
-        finally:
-            watcher.save()
-            _watchers.remove(watcher)
-            routing.watcher = outer = _watchers[-1] if _watchers else None
+    watcher = _begin(folder)
+    try:
+        yield watcher
+    finally:
+        watcher.save()
+        _watchers.remove(watcher)
+        routing.watcher = outer = _watchers[-1] if _watchers else None
+        if outer:
+            outer.resume()
+        if os.getpid() == owner:  # a forked child may leave the block too
             if outer:
-                outer.resume()
-            if os.getpid() == owner:  # a forked child may leave the block too
-                for page in folder.glob("*.json") if outer else []:
-                    shutil.copy(page, _watchers[-1].folder)
-                shutil.rmtree(folder, ignore_errors=True)
+                shutil.copytree(folder, outer.folder, dirs_exist_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def join(folder: str) -> None:
     """Audits the rest of this process, as one of those that a command reports on."""
-    _begin(Path(folder), contextlib.ExitStack())
+    _begin(Path(folder))
 
 
-def _begin(folder: Path, undo: contextlib.ExitStack) -> Watcher:
+def _begin(folder: Path) -> Watcher:
     _save()
-    for name in "run_backward", "run_partial_grad":
-        _notice_backward_passes(name, undo)
     routing.watcher = watcher = Watcher(folder)
     _watchers.append(watcher)
     return watcher
-
-
-def _notice_backward_passes(name: str, undo: contextlib.ExitStack) -> None:
-    engine = paddle.base.core.eager
-    inner = getattr(engine, name)
-
-    def backward(*arguments: Any, **options: Any) -> Any:
-        for watcher in _watchers:
-            watcher.release_gradient_findings()
-        return inner(*arguments, **options)
-
-    def restore() -> None:
-        if getattr(engine, name) is backward:  # unless the script's unpatch() has been here
-            setattr(engine, name, inner)
-
-    setattr(engine, name, backward)
-    undo.callback(restore)
 
 
 def _save() -> None:

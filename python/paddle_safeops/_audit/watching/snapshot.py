@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import operator
 from typing import Any
 
@@ -21,6 +20,7 @@ _SMALL_BYTES = 2**16
 _SUBSCRIPTS = ("getitem", "setitem")
 _PLAIN = (type(None), type(...), bool, int, float, complex, str, range)
 _DTYPES = (paddle.dtype, paddle.base.core.VarDesc.VarType)
+_AMP_OFF = paddle.base.core.AmpLevel.O0
 _FLAGS = [
     name
     for name in paddle.base.core.globals().keys()  # noqa: SIM118 (it is no dict)
@@ -39,8 +39,8 @@ def take(
     inputs = _Inputs()
     arguments, options, subscripts = map_leaves(inputs.describe, [arguments, options, subscripts])
     # Indexing only moves the values of x, so that any others serve as well.
-    may_make_up = arguments[0].storage if op.name in _SUBSCRIPTS and not subscripts else None
-    inputs.copy(may_make_up)
+    x = arguments[0] if arguments and op.name in _SUBSCRIPTS and not subscripts else None
+    inputs.copy(may_make_up=x.storage if isinstance(x, View) else None)
     is_method = op.owner is Tensor
     return Call(
         op=op.name,
@@ -54,6 +54,7 @@ def take(
         device=paddle.get_device(),
         default_dtype=paddle.get_default_dtype(),
         flags=paddle.get_flags(_FLAGS),
+        is_under_amp=paddle.base.framework._dygraph_tracer()._amp_level != _AMP_OFF,
     )
 
 
@@ -78,7 +79,7 @@ class _Inputs:
             return np.array(value)
         if isinstance(value, _DTYPES):
             return DType(dtype_name(paddle.empty([0], value)))
-        if isinstance(value, (int, enum.IntEnum)):
+        if isinstance(value, int):
             return operator.index(value)
         raise Unchecked(f"an argument of type {type(value).__name__}")
 

@@ -12,7 +12,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import paddle
 from paddle import Tensor
@@ -36,7 +36,23 @@ _MOST_LINES = 20_000
 _OTHER_LINES: lines.Site = ("<other lines>", 0, "", 0)
 #: For a write through a view, a base of up to this many elements is always worth copying.
 _SMALL_BASE = 2**20
+_NOT_REACHED = "stock's is faulty, but no backward pass went through it"
 _RUN = uuid.uuid4().hex
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _untraced(function: _Function) -> _Function:
+    """Between its graphs, to_static's bytecode tracer would try to translate what a check calls."""
+
+    def call(*arguments: Any) -> Any:
+        tracer = paddle.base.core.set_eval_frame(None)
+        try:
+            return function(*arguments)
+        finally:
+            paddle.base.core.set_eval_frame(tracer)
+
+    return cast(_Function, call)
 
 
 class _Thread(threading.local):
@@ -50,6 +66,8 @@ class Watcher:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._lines: dict[_Key, Line] = {}
+        #: The sites that write through a subscript's result, where each read must be remembered.
+        self._chains: set[lines.Site] = set()
         self._sampler = Sampler()
         self._thread = _Thread()
         self.start_page()
@@ -61,9 +79,7 @@ class Watcher:
         self._path = ledger.new_path(self.folder)
         self._lock = threading.RLock()
         self._findings: dict[tuple[_Key, str], Finding] = {}
-        #: Faults of a backward pass, which count only once the script runs one.
-        self._held: dict[tuple[_Key, str], Finding] = {}
-        self._passed: Counter[str] = Counter()
+        self._passed: dict[str, int] = {}
         self._unchecked: Counter[str] = Counter()
         self._unchecked_gradients: Counter[str] = Counter()
         self._kernels: Counter[str] = Counter()
@@ -86,6 +102,14 @@ class Watcher:
         if line is None:
             key = key if len(self._lines) < _MOST_LINES else (_OTHER_LINES, op.name)
             line = self._lines.setdefault(key, Line())
+        if op.name == "getitem" and line.is_routine(*arguments) and site not in self._chains:
+            try:
+                result = ours(*arguments)
+            except (IndexError, TypeError, ValueError):
+                pass  # it is raised again below, and checked
+            else:
+                line.calls += 1
+                return result
         form = pattern_of(arguments)
         pattern = line.pattern((form, *options, pattern_of(options.values())) if options else form)
 
@@ -111,7 +135,9 @@ class Watcher:
                 raise
             line.calls += 1
             if call:
-                self._check(call, key, pattern, seconds, result)
+                is_write = snapshot.writes(op) and arguments
+                written = self._origin(arguments[0], site)[0] if is_write else None
+                self._check(call, key, pattern, seconds, result if written is None else written)
         finally:
             thread.is_busy = False
         if op.name == "getitem":
@@ -122,17 +148,7 @@ class Watcher:
     def pass_on(self, reason: str) -> None:
         """Counts a call that no op of ours answers at once."""
         if not self._thread.is_busy:
-            self._passed[reason] += 1
-
-    def release_gradient_findings(self) -> None:
-        if self._held:
-            with self._lock:
-                for name, finding in self._held.items():
-                    first = self._findings.setdefault(name, finding)
-                    if first is not finding:
-                        first.count += finding.count
-                self._held.clear()
-                self._write()
+            self._passed[reason] = self._passed.get(reason, 0) + 1
 
     def pages(self) -> list[ledger.Page]:
         """This process's, which does not depend on the disk, and those of the others."""
@@ -151,6 +167,7 @@ class Watcher:
             return base, read[3]
         return x, ()
 
+    @_untraced
     def _snapshot(
         self, op: Op, arguments: tuple[Any, ...], options: dict[str, Any], site: lines.Site
     ) -> tuple[Call | Unchecked, float]:
@@ -160,6 +177,8 @@ class Watcher:
             subscripts: tuple[Any, ...] = ()
             if snapshot.writes(op) and arguments:
                 base, before = self._origin(arguments[0], site)
+                if before:
+                    self._chains.add(site)
                 if before and (base.size <= _SMALL_BASE or _needs_gradient(base, *arguments)):
                     arguments, subscripts = (base, *arguments[1:]), before
             call = snapshot.take(op, arguments, options, list(subscripts))
@@ -169,6 +188,7 @@ class Watcher:
             call = Unchecked(f"{type(error).__name__} while the inputs were copied")
         return call, time.monotonic() - started
 
+    @_untraced
     def _check(
         self, call: Call | Unchecked, key: _Key, pattern: Pattern, spent: float, outcome: Any
     ) -> None:
@@ -180,7 +200,6 @@ class Watcher:
             call.gives_list = isinstance(outcome, (list, tuple))
             verdict = worker.check(call)
         with self._lock:
-            is_news = False
             if verdict.unchecked:
                 self._unchecked[verdict.unchecked] += 1
             else:
@@ -188,33 +207,53 @@ class Watcher:
                 self._lines[key].checked += 1
                 if why := verdict.unchecked_gradient or _base_left_out(call):
                     self._unchecked_gradients[why] += 1
-                is_news = self._note(call, key, verdict)
+                if verdict.kind:
+                    self._note(call, key, verdict, outcome)
             if verdict.kind == HANG:
                 pattern.owed = 0
-            if is_news or time.monotonic() >= self._next_save:
+            if verdict.kind or time.monotonic() >= self._next_save:
                 self.save()
         self._sampler.charge(pattern, spent + time.monotonic() - started)
 
-    def _note(self, call: Call, key: _Key, verdict: Verdict) -> bool:
-        """Whether it is a fault of a new kind on this line."""
-        if not verdict.kind:
-            return False
-        findings = self._held if verdict.in_backward else self._findings
-        if first := findings.get((key, verdict.kind)):
-            first.count += 1
-            return False
-        spelling = Spelling(call)
-        findings[key, verdict.kind] = Finding(
-            *lines.frames(key[0]),
-            op=call.op,
-            kind=verdict.kind,
-            detail=verdict.detail,
-            call=spelling.line(),
-            inputs=spelling.inputs(),
-            first_difference=verdict.first_difference,
-            reproduction=spelling.script(verdict.in_backward),
-        )
-        return True
+    def _note(self, call: Call, key: _Key, verdict: Verdict, outcome: Any) -> None:
+        assert verdict.kind
+        name = key, verdict.kind
+        if name not in self._findings:
+            spelling = Spelling(call)
+            self._findings[name] = Finding(
+                *lines.frames(key[0]),
+                op=call.op,
+                kind=verdict.kind,
+                detail=verdict.detail,
+                call=spelling.line(),
+                inputs=spelling.inputs(),
+                first_difference=verdict.first_difference,
+                reproduction=spelling.script(verdict.in_backward),
+                count=0,
+            )
+        if verdict.in_backward:
+            self._count_if_reached(self._findings[name], outcome)
+        else:
+            self._findings[name].count += 1
+
+    def _count_if_reached(self, finding: Finding, outcome: Any) -> None:
+        """A faulty gradient does no harm in evaluation, or in a buffer that no loss depends on."""
+        self._unchecked_gradients[_NOT_REACHED] += 1
+        page, is_counted = self._path, False
+
+        @_untraced
+        def count(_: Tensor) -> None:
+            nonlocal is_counted
+            with self._lock:
+                if not is_counted and page is self._path:  # which a fork has replaced
+                    is_counted = True
+                    finding.count += 1
+                    self._unchecked_gradients[_NOT_REACHED] -= 1
+                    self._write()
+
+        for y in outcome if isinstance(outcome, (list, tuple)) else [outcome]:
+            if isinstance(y, Tensor) and not (y.stop_gradient or y.is_leaf):
+                y.register_hook(count)
 
     def _count_kernels(self) -> None:
         with self._lock:
@@ -225,9 +264,6 @@ class Watcher:
 
     def _page(self) -> ledger.Page:
         with self._lock:
-            gradients = self._unchecked_gradients.copy()
-            for finding in self._held.values():
-                gradients["stock's is faulty, but no backward pass followed"] += finding.count
             return ledger.Page(
                 process=f"{_RUN}-{os.getpid()}",
                 paddle_version=paddle.__version__,
@@ -236,10 +272,10 @@ class Watcher:
                     for (site, op), line in self._lines.copy().items()
                     if line.calls
                 ],
-                findings=list(map(dataclasses.asdict, self._findings.values())),
+                findings=[dataclasses.asdict(f) for f in self._findings.values() if f.count],
                 passed=dict(self._passed),
                 unchecked=dict(self._unchecked),
-                unchecked_gradients=dict(gradients),
+                unchecked_gradients=dict(self._unchecked_gradients),
                 unchecked_kernels=dict(self._kernels),
             )
 
