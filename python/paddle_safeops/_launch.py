@@ -17,7 +17,7 @@ from typing import NamedTuple
 from ._build.children import PATCH_VARIABLE
 
 #: The keys of ``_patch.families.FAMILIES``, which cannot be read without Paddle.
-FAMILY_NAMES = ("nonzero", "slices", "indexing", "proposals")
+FAMILY_NAMES = ("nonzero", "slices", "indexing", "gather_scatter", "proposals", "heads")
 
 
 class Request(NamedTuple):

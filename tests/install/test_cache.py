@@ -3,7 +3,6 @@
 import ctypes
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -113,7 +112,7 @@ def test_library_that_cannot_be_loaded_says_what_to_do(package):
 
 
 def test_killed_build_publishes_nothing_and_blocks_nobody(package, tmp_path, monkeypatch):
-    """Only the process that asked is killed, halfway, and its compiler lives on."""
+    """Only the process that asked is killed, halfway."""
     stalled, compiler = tmp_path / "stalled", tmp_path / "stalls-once"
     compiler.write_text(
         f'#!/bin/sh\ncase "$*" in *answer.cc*) mkdir {stalled} && exec sleep 600;; esac\n'
@@ -123,7 +122,7 @@ def test_killed_build_publishes_nothing_and_blocks_nobody(package, tmp_path, mon
     monkeypatch.setenv("CC", str(compiler))
     monkeypatch.setenv("CXX", str(compiler))
     command = [sys.executable, "-W", "ignore", "-c", ENSURE, package]
-    process = subprocess.Popen(command, start_new_session=True)
+    process = subprocess.Popen(command)
     try:
         while not stalled.exists():
             assert process.poll() is None
@@ -135,7 +134,7 @@ def test_killed_build_publishes_nothing_and_blocks_nobody(package, tmp_path, mon
         assert ensure(package, seconds=120).stdout.strip() == str(store.find_library())
         assert not list(store.cache_root().glob("*/scratch-*"))
     finally:
-        os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
 
 
 def test_without_a_compiler_only_a_filled_cache_will_do(package, monkeypatch):

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import importlib.util
 import re
-import sys
 
 _OLDEST = (2, 6)
 
 
 def require_paddle() -> None:
     if importlib.util.find_spec("paddle") is None:
-        _refuse(
+        raise ImportError(
             "paddle-safeops needs PaddlePaddle: "
             "run `pip install paddlepaddle`, or `pip install paddlepaddle-gpu` for CUDA"
         )
@@ -19,7 +18,9 @@ def require_paddle() -> None:
     import paddle
 
     if paddle_is_before(*_OLDEST):
-        _refuse(f"paddle-safeops needs PaddlePaddle 2.6 or newer, found {paddle.__version__}")
+        raise ImportError(
+            f"paddle-safeops needs PaddlePaddle 2.6 or newer, found {paddle.__version__}"
+        )
 
 
 def paddle_is_before(major: int, minor: int) -> bool:
@@ -27,11 +28,3 @@ def paddle_is_before(major: int, minor: int) -> bool:
 
     version = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
     return (0, 0) < version < (major, minor)  # builds from source call themselves 0.0.0
-
-
-def _refuse(message: str) -> None:
-    # Under `python -m`, this runs before __main__ could turn a traceback into one line.
-    command_line = getattr(sys, "orig_argv", ["paddle_safeops"])
-    if sys.argv[:1] == ["-m"] and "paddle_safeops" in command_line:
-        raise SystemExit(message)
-    raise ImportError(message)

@@ -66,8 +66,8 @@ void write_grad(KernelCall& call, const Scatter& scatter, OptionalInput x, Input
                 Input out_grad, Output x_grad, Output value_grad) {
   const View grad = with_axes(call, out_grad, "the gradient");
   const bool is_idle = writes_nothing(scatter, grad);
-  Scatter::Inputs inputs{grad, {}};
-  if (value_grad) inputs.value = View::dense(nullptr, grad.dtype, shape_of(*value_grad));
+  // Not the inferred shape of its gradient, which for put_along_axis is that of the index.
+  Scatter::Inputs inputs{grad, View::dense(nullptr, grad.dtype, shape_of(value))};
   if (scatter.is_nonlinear()) inputs = {call.input(*x, "x"), call.input(value, "value")};
   // The value's comes first, since that of x may take the place of `grad`.
   if (value_grad && is_idle) {
