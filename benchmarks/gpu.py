@@ -164,7 +164,10 @@ def model_case(call: model_gathers.Call) -> Case:
     ]
     tensors, *others = gathers.CALLS[call.op](*arguments)
     tensors = [torch.as_tensor(each, device=DEVICE) for each in tensors]
-    contenders = {OURS: ours(call.op, tensors, *others), "PyTorch": lambda: call.in_torch(*arguments)}
+    contenders = {
+        OURS: ours(call.op, tensors, *others),
+        "PyTorch": lambda: call.in_torch(*arguments),
+    }
     return Case(f"{call.name}: {call.op}", contenders, 1e-6)
 
 
@@ -189,7 +192,9 @@ def gather_scatter() -> Iterator[Case]:
     audio = random(16, 160000)
     size, step = (10, 4) if REHEARSAL else (400, 160)
     frames = ours("unfold", [audio], [1, size, step])
-    yield Case("audio frames", {OURS: frames, "PyTorch": lambda: audio.unfold(1, size, step).contiguous()})
+    yield Case(
+        "audio frames", {OURS: frames, "PyTorch": lambda: audio.unfold(1, size, step).contiguous()}
+    )
     yield view_update_case("add_ to every other column", lambda x: x[:, ::2], fills=False)
     yield view_update_case("fill_ a crop", lambda x: x[8:-8, 8:-8], fills=True)
 

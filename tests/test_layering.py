@@ -111,3 +111,12 @@ def test_sources_have_distinct_file_names():
 def test_headers_start_with_a_comment():
     headers = [file for file in FILES if file.suffix in (".h", ".cuh")]
     assert not [str(file) for file in headers if not (TREE / file).read_text().startswith("// ")]
+
+
+def test_a_unit_includes_each_source_of_its_folder():
+    """The build compiles nothing else there, so an op that is left out would be missing."""
+    units = [file for file in FILES if file.name.endswith("_unit.cc")]
+    assert units
+    for unit in units:
+        sources = {file for file in FILES if file.parent == unit.parent and file.suffix == ".cc"}
+        assert set(own_includes(unit)) == sources - {unit}

@@ -26,7 +26,9 @@ def _of_call(call: Call) -> Case:
 
     in_torch = partial(call.in_torch, *_as_tensors(torch.tensor, call.arguments))
     name = f"{call.name}: {call.op}, {list(call.arguments[0].shape)}"
-    return Case(name, {OURS: in_paddle(), "Paddle": in_paddle(), "PyTorch": in_torch}, 1e-6, so.patch)
+    return Case(
+        name, {OURS: in_paddle(), "Paddle": in_paddle(), "PyTorch": in_torch}, 1e-6, so.patch
+    )
 
 
 def _of_methods(name: str, run: Callable[..., Any], *shapes: list[int]) -> Case:
@@ -52,7 +54,9 @@ def gather_scatter() -> Iterator[Case]:
     gradient = _of_methods("gradient of audio frames", _frames_gradient, audio, [16, 998, 400])
     del gradient.contenders["Paddle"]  # whose answer is wrong
     yield gradient
-    yield _of_methods("add_ to half of the columns", lambda x, y: x[:, :1024].add_(y), square, [2048, 1024])
+    yield _of_methods(
+        "add_ to half of the columns", lambda x, y: x[:, :1024].add_(y), square, [2048, 1024]
+    )
     yield _of_methods("add_ to every other column", lambda x, y: x[:, ::2].add_(y), square, [1024])
     yield _of_methods("fill_ a crop", lambda x: x[8:-8, 8:-8].fill_(1.0), square)
     yield _of_methods("zero_ one column", lambda x: x[:, 5].zero_(), square)

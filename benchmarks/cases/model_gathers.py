@@ -39,7 +39,9 @@ def calls(most: int = 2**31) -> Iterator[Call]:
         return x.index_add(axis, index, value)
 
     def take(x: Any, index: Any, axis: int) -> Any:
-        return x.take_along_dim(index, axis) if 1 in index.shape[axis + 1 :] else x.gather(axis, index)
+        return (
+            x.take_along_dim(index, axis) if 1 in index.shape[axis + 1 :] else x.gather(axis, index)
+        )
 
     def put(x: Any, index: Any, value: Any, axis: int, reduce: str) -> Any:
         if reduce == "assign":
@@ -50,7 +52,9 @@ def calls(most: int = 2**31) -> Iterator[Call]:
     logits = floats(2048, 8192)
     chosen = np.argsort(RNG.random(floats(16384, 64).shape), 1)[:, :4].copy()
     yield Call("embedding rows", "gather", (floats(32000, 768), ids(32000, 4096), 0), select)
-    yield Call("route tokens to an expert", "index_select", (tokens, distinct(4096, 1024), 0), select)
+    yield Call(
+        "route tokens to an expert", "index_select", (tokens, distinct(4096, 1024), 0), select
+    )
     yield Call(
         "add an expert's tokens back",
         "index_add",
@@ -63,7 +67,9 @@ def calls(most: int = 2**31) -> Iterator[Call]:
         (tokens, distinct(4096, 1024), floats(1024, 1024)),
         lambda x, index, value: x.index_copy(0, index, value),
     )
-    yield Call("weights of the top experts", "take_along_axis", (floats(16384, 64), chosen, 1), take)
+    yield Call(
+        "weights of the top experts", "take_along_axis", (floats(16384, 64), chosen, 1), take
+    )
     yield Call(
         "gates of the top experts",
         "put_along_axis",
@@ -87,7 +93,9 @@ def calls(most: int = 2**31) -> Iterator[Call]:
         (floats(65536), ids(65536, 500000), floats(500000), 0, "amax"),
         put,
     )
-    yield Call("log-probabilities of labels", "take_along_axis", (logits, ids(8192, 2048, 1), 1), take)
+    yield Call(
+        "log-probabilities of labels", "take_along_axis", (logits, ids(8192, 2048, 1), 1), take
+    )
     yield Call(
         "logits of candidates",
         "index_sample",
@@ -121,4 +129,6 @@ def calls(most: int = 2**31) -> Iterator[Call]:
         (floats(8, 56, 56, 96), [-3, -3], [1, 2]),
         lambda x, shifts, axes: x.roll(shifts, axes),
     )
-    yield Call("mirrored images", "flip", (floats(16, 3, 224, 224), [3]), lambda x, axes: x.flip(axes))
+    yield Call(
+        "mirrored images", "flip", (floats(16, 3, 224, 224), [3]), lambda x, axes: x.flip(axes)
+    )

@@ -156,7 +156,9 @@ def test_by_name_in_a_graph(row):
 
 
 @pytest.mark.parametrize(
-    "row", [r for r in ROWS if r.op in ("slice_scatter", "put_along_axis") and not r.in_stock], ids=str
+    "row",
+    [r for r in ROWS if r.op in ("slice_scatter", "put_along_axis") and not r.in_stock],
+    ids=str,
 )
 def test_patched_graphs_mend_stocks_python(row, patched):
     check(row, as_graph(stock_function(row.op)))
@@ -211,9 +213,14 @@ def test_lists_and_arrays_serve_as_tensors():
     x, index, mask = paddle.arange(12, dtype="float32").reshape([3, 4]), positions(3, 5), flags(4)
     for convert in np.ndarray.tolist, lambda array: array[::-1].copy()[::-1]:
         assert so.gather(x, convert(index)).tolist() == so.gather(x, T(index)).tolist()
-        assert so.masked_fill(x, convert(mask), 1).tolist() == so.masked_fill(x, T(mask), 1).tolist()
+        assert (
+            so.masked_fill(x, convert(mask), 1).tolist() == so.masked_fill(x, T(mask), 1).tolist()
+        )
         added = so.index_add(x, convert(index), 0, convert(np.arange(4)), alpha=2)
-        assert added.tolist() == so.index_add(x, T(index), 0, 2 * paddle.arange(4, dtype="float32")).tolist()
+        assert (
+            added.tolist()
+            == so.index_add(x, T(index), 0, 2 * paddle.arange(4, dtype="float32")).tolist()
+        )
 
 
 def test_out_receives_the_result():

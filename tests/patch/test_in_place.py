@@ -64,7 +64,10 @@ def test_elements(write, op, view):
 @each_write
 @each_view
 def test_gradients_reach_the_base(write, op, view):
-    arrays, weights = [arange(3, 4, dtype="float64"), operand(view, "float64")], values((3, 4), "f8")
+    arrays, weights = (
+        [arange(3, 4, dtype="float64"), operand(view, "float64")],
+        values((3, 4), "f8"),
+    )
     w, y = (T(array, stop_gradient=False) for array in arrays)
     base = w * 1
     write(op, base[view], y)

@@ -198,7 +198,9 @@ CALLS |= {op: (given, _in_order(getattr(gather_reference, op))) for op, given in
 
 
 def _updated(function):
-    return _in_order(lambda x, *others: np.broadcast_to(function(x, *others), x.shape).astype(x.dtype))
+    return _in_order(
+        lambda x, *others: np.broadcast_to(function(x, *others), x.shape).astype(x.dtype)
+    )
 
 
 #: The further ops that change their first argument, which suit only a test that makes it anew.
@@ -206,7 +208,8 @@ WRITES = {
     **{
         f"{op}_": CALLS[op]
         for op in _GATHERS
-        if op.startswith(("index_put", "index_add", "index_fill", "put", "masked")) or op == "scatter"
+        if op.startswith(("index_put", "index_add", "index_fill", "put", "masked"))
+        or op == "scatter"
     },
     "fill_": ({"x": _X, "value": 0.5}, _updated(lambda x, value: value)),
     "zero_": ({"x": _X}, _updated(lambda x: 0)),

@@ -81,12 +81,14 @@ def sources_outside(*folders: str) -> list[str]:
     excluded = [root / "safeops/glue" / folder for folder in folders]
     # Roughly the slowest first, which keeps all compilers busy to the end.
     paths = (path for pattern in patterns for path in sorted(root.rglob(pattern), key=_cost))
-    return [str(path) for path in paths if path.parent not in excluded]
+    units = {path.parent: path for path in root.rglob("*_unit.cc")}  # each includes its folder
+    return [str(p) for p in paths if p.parent not in excluded and units.get(p.parent, p) == p]
 
 
-def _cost(source: Path) -> tuple[bool, str]:
+def _cost(source: Path) -> tuple[bool, bool, str]:
     """Files that include Paddle's headers or vectorise loops come first."""
-    return not ("glue" in source.parts or source.stem.endswith("_cpu")), str(source)
+    is_slow = "glue" in source.parts or source.stem.endswith("_cpu")
+    return not source.stem.endswith("_unit"), not is_slow, str(source)
 
 
 def load_options(name: str = MODULE) -> dict[str, Any]:

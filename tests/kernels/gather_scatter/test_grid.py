@@ -31,7 +31,9 @@ def check(ops, row, arguments):
     if row.reduction == "mean" and expected.dtype.kind in "fcV":
         assert result.dtype == expected.dtype
         half_ulp = {2: 2**-8, 4: 2**-24, 8: 2**-24, 16: 2**-53}[expected.itemsize]
-        return np.testing.assert_allclose(*(a.astype(complex) for a in (result, expected)), 2 * half_ulp)
+        return np.testing.assert_allclose(
+            *(a.astype(complex) for a in (result, expected)), 2 * half_ulp
+        )
     assert_same(*map(gather_reference.joined, (result, expected)))
 
 
