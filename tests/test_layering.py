@@ -22,6 +22,7 @@ LAYERS = [
     {"kernels"},
     {"ops"},
     {"glue"},
+    {"units"},
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}
 MOST_FILES_IN_A_FOLDER = 20
@@ -113,10 +114,7 @@ def test_headers_start_with_a_comment():
     assert not [str(file) for file in headers if not (TREE / file).read_text().startswith("// ")]
 
 
-def test_a_unit_includes_each_source_of_its_folder():
-    """The build compiles nothing else there, so an op that is left out would be missing."""
-    units = [file for file in FILES if file.name.endswith("_unit.cc")]
-    assert units
-    for unit in units:
-        sources = {file for file in FILES if file.parent == unit.parent and file.suffix == ".cc"}
-        assert set(own_includes(unit)) == sources - {unit}
+def test_no_source_is_in_two_units():
+    units = [file for file in FILES if file.parts[0] == "units"]
+    counts = Counter(source for unit in units for source in own_includes(unit))
+    assert set(counts.values()) == {1}

@@ -138,6 +138,10 @@ extern "C" {
 
 void* safeops_allocate(int64_t bytes) { return allocate(bytes); }
 void safeops_defer_index_checks(int defers) { defers_index_checks = defers != 0; }
+void safeops_want_repeatable_sums(int wants) {
+  static const bool kYes = true;
+  wants_repeatable_sums = wants ? &kYes : nullptr;
+}
 void safeops_release(void* data) { release(data); }
 void safeops_transfer(void* to, const void* from, int64_t bytes) { transfer(to, from, bytes); }
 

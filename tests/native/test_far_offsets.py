@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from native import gathers
 from native.backend import Array
-from support import index_reference, reference
+from support import gather_reference, index_reference, reference
 from support.arrays import assert_same, values
+from support.gather_grid import flags, positions
 from support.index_backends import NativeIndexing
 
 #: Element strides for a [5, 40] float32 matrix. The last wraps only as a byte offset.
@@ -71,3 +73,26 @@ def test_gather_and_scatter(ops, strides, index):
     far, value = spread_out(ops, x, strides), values(x[index].shape, "float32", seed=1)
     indexing.write(far, index, value)
     assert_same(ops.contiguous(far), index_reference.setitem(x, index, value))
+
+
+_UPDATES = values((5, 40), "float32", seed=1)
+_NAMED_OPS = [
+    ("gather", positions(5, 7)),
+    ("gather_nd", positions(5, 7, 2)),
+    ("take", positions(200, 9)),
+    ("take_along_axis", positions(40, 5, 3), 1),
+    ("index_add", positions(5, 5), 0, _UPDATES),
+    ("put_along_axis", positions(5, 5, 40), _UPDATES, 0, "amax"),
+    ("masked_fill", flags(5, 40), _UPDATES),
+    ("unfold", 1, 4, 3),
+    ("flip", [0, 1]),
+    ("roll", [2, 3], [0, 1]),
+]
+
+
+@pytest.mark.parametrize("strides", STRIDES)
+@pytest.mark.parametrize("call", _NAMED_OPS, ids=lambda call: call[0])
+def test_named_gathers_and_scatters(ops, strides, call):
+    (op, *others), x = call, values((5, 40), "float32")
+    result = gathers.call(ops, op, spread_out(ops, x, strides), *others)
+    assert_same(result, getattr(gather_reference, op)(x, *others))

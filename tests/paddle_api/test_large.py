@@ -56,3 +56,26 @@ def test_indexing_writes(place):
     assert so.strided_read(x, [4], [1], 2**30 + 4).tolist() == [7, 8, 9, 10]
     assert so.contiguous(so.as_strided(x, [2], [2], 2**32 + 16)).tolist() == [7, 9]
     assert so.getitem(x, (slice(None), paddle.to_tensor([3]))).tolist() == [[0], [1], [2], [3], [4]]
+
+
+def test_gathers(x, route):
+    last = paddle.to_tensor([[3], [0], [0], [0], [-1]], "int32")
+    assert so.take(x, [4 * COLUMNS + 3, -1]).tolist() == [3, 4]
+    assert so.gather_nd(x, [[4, -1], [2, 0]]).tolist() == [4, 2]
+    assert so.index_select(x, [3], 1).tolist() == [[1], [0], [0], [0], [3]]
+    assert so.take_along_axis(x, last, 1).tolist() == [[1], [0], [2], [0], [4]]
+    assert so.index_sample(x, last).tolist() == [[1], [0], [2], [0], [4]]
+    assert so.contiguous(so.unfold(x, 1, 1, COLUMNS - 1)).tolist()[4] == [[0], [4]]
+
+
+def test_scatters_in_place(place):
+    size = 2**32 + 8
+    x, far = paddle.empty([size], "uint8"), paddle.to_tensor([size - 1, 2**31, size - 1])
+    so.index_fill_(x, far, 0, 1)
+    so.index_add_(x, far, 0, [1, 2, 3])
+    assert so.gather(x, far).tolist() == [5, 3, 5]
+    so.put_along_axis_(x, far, [9, 2, 7], 0, "amax")
+    assert so.gather(x, far).tolist() == [9, 3, 9]
+    so.scatter_(x, far, [4, 5, 6])
+    so.add_(so.getitem(x, slice(2**31, None, 2**31 + 7)), 1)
+    assert so.gather(x, far).tolist() == [7, 6, 7]

@@ -1,4 +1,4 @@
-"""Saves a model that holds every registered op, into a new folder named after this Paddle.
+"""Saves a model that calls these functions, into a new folder: save.py LABEL FUNCTION...
 
 The folders stand for users' models. Add one when an op is added, and never change an old one.
 """
@@ -15,20 +15,12 @@ import paddle
 import paddle_safeops as so
 from support.calls import CALLS, flattened, leaves, replaced
 
-PATHS = [
-    (op, path)
-    for op, (arguments, _) in CALLS.items()
-    for path, value in leaves(arguments)
-    if isinstance(value, np.ndarray)
-]
 
-
-def every_op(*tensors):
-    calls = {op: arguments for op, (arguments, _) in CALLS.items()}
-    for (op, path), tensor in zip(PATHS, tensors):
+def results_of(ops, paths, tensors):
+    calls = {op: CALLS[op][0] for op in ops}
+    for (op, path), tensor in zip(paths, tensors):
         calls[op] = replaced(calls[op], path, tensor)
-    results = flattened([getattr(so, op)(**arguments) for op, arguments in calls.items()])
-    return [*results, so.getitem(tensors[0], (slice(None, None, -1), None, ..., [3, 0]))]
+    return flattened([getattr(so, op)(**arguments) for op, arguments in calls.items()])
 
 
 def remove_call_stacks(path):
@@ -41,18 +33,23 @@ def remove_call_stacks(path):
     path.write_bytes(program.serialize_to_string())
 
 
-def main():
-    folder = Path(__file__).parent / f"{so.__version__}-paddle-{paddle.__version__}"
+def main(label, *ops):
+    folder = Path(__file__).parent / f"{so.__version__}-{label}-paddle-{paddle.__version__}"
     folder.mkdir()
-    inputs = [dict(leaves(CALLS[op][0]))[path] for op, path in PATHS]
-    outputs = flattened([reference(**arguments) for arguments, reference in CALLS.values()])
-    outputs.append(inputs[0][::-1, None, :][..., [3, 0]])
+    arrays = {
+        (op, path): value
+        for op in ops
+        for path, value in leaves(CALLS[op][0])
+        if isinstance(value, np.ndarray)
+    }
+    inputs = list(arrays.values())
+    outputs = flattened([CALLS[op][1](**CALLS[op][0]) for op in ops])
     np.savez_compressed(folder / "inputs", *inputs)
     np.savez_compressed(folder / "outputs", *outputs)
 
     paddle.enable_static()
     feeds = [paddle.static.data(f"x{n:02}", x.shape, x.dtype.name) for n, x in enumerate(inputs)]
-    fetches = every_op(*feeds)
+    fetches = results_of(ops, arrays, feeds)
     executor = paddle.static.Executor(paddle.CPUPlace())
     paddle.static.save_inference_model(str(folder / "model"), feeds, fetches, executor)
     for path in folder.glob("*.pdmodel"):
@@ -60,4 +57,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

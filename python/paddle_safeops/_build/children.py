@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 #: Asks sitecustomize to patch Paddle, which in a build would wait for that same build.
@@ -21,9 +22,15 @@ def child_environment() -> dict[str, str]:
 
 
 def run_leashed(
-    command: list[str], directory: Path, environment: dict[str, str]
+    command: list[str],
+    directory: Path,
+    environment: dict[str, str],
+    takes: Callable[[str], bool] = lambda line: False,
 ) -> subprocess.CompletedProcess[str]:
-    """The command and all that it starts end with this process, even if that is killed."""
+    """The command and all that it starts end with this process, even if that is killed.
+
+    ``takes`` sees each line of the output as it comes. The lines that it does not take are kept.
+    """
     with subprocess.Popen(
         ["/bin/sh", "-c", _LEASH, "sh", *command],
         cwd=directory,
@@ -37,7 +44,7 @@ def run_leashed(
     ) as process:
         assert process.stdout
         try:
-            output = process.stdout.read()
+            output = "".join(line for line in process.stdout if not takes(line))
             return subprocess.CompletedProcess(command, process.wait(), output)
         finally:
             with contextlib.suppress(ProcessLookupError):

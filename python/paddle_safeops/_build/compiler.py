@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -50,9 +51,25 @@ def compile_library(scratch: Path, **changes: Any) -> Path:
 def run_compiler(command: list[str], directory: Path) -> None:
     toolkit = cuda.find_toolkit()
     environment = child_environment() | ({"CUDA_HOME": str(toolkit)} if toolkit else {})
-    finished = run_leashed(command, directory, environment)
+    try:
+        finished = run_leashed(command, directory, environment, _show_progress)
+    finally:
+        _set_status_line("")
     if finished.returncode != 0:
         message = f"paddle-safeops could not compile its kernels:\n{finished.stdout}"
         if "Python.h" in finished.stdout:
             message += "Install Python's headers, from a package such as python3-dev."
         raise BuildError(message)
+
+
+def _show_progress(line: str) -> bool:
+    """Whether the line is run_setuptools.py's count of the files that are done."""
+    is_count = re.fullmatch(r"compiled \d+ of \d+ files\n", line) is not None
+    if is_count:
+        _set_status_line(f"paddle-safeops: {line.strip()}")
+    return is_count
+
+
+def _set_status_line(text: str) -> None:
+    if sys.stderr and sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

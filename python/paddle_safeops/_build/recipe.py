@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import sysconfig
@@ -71,24 +72,25 @@ def sources() -> list[str]:
         >>> all(path.endswith((".cc", ".cu")) for path in so.sources())
         True
     """
-    return sources_outside("server")
+    return sources_without("glue/server")
 
 
-def sources_outside(*folders: str) -> list[str]:
-    """The sources, without those in these folders of the glue."""
-    patterns = ["*.cu", "*.cc"] if cuda.find_toolkit() else ["*.cc"]
+def sources_without(*parts: str) -> list[str]:
+    """The sources but these files or folders, roughly the slowest first to keep all cores busy.
+
+    A file in units/ stands for those that it includes. Reading headers once, and compiling their
+    templates once, takes a fraction of the time that the files would take apart.
+    """
     root = source_root()
-    excluded = [root / "safeops/glue" / folder for folder in folders]
-    # Roughly the slowest first, which keeps all compilers busy to the end.
-    paths = (path for pattern in patterns for path in sorted(root.rglob(pattern), key=_cost))
-    units = {path.parent: path for path in root.rglob("*_unit.cc")}  # each includes its folder
-    return [str(p) for p in paths if p.parent not in excluded and units.get(p.parent, p) == p]
-
-
-def _cost(source: Path) -> tuple[bool, bool, str]:
-    """Files that include Paddle's headers or vectorise loops come first."""
-    is_slow = "glue" in source.parts or source.stem.endswith("_cpu")
-    return not source.stem.endswith("_unit"), not is_slow, str(source)
+    tree = root / "safeops"
+    units = sorted(tree.glob("units/*.cc"))
+    left_out = {tree / part for part in parts}
+    for unit in units:
+        left_out |= {root / name for name in re.findall(r'#include "(.+)"', unit.read_text())}
+    others = {*tree.rglob("*.cc")} - {*units}
+    kernels = sorted(tree.rglob("*.cu")) if cuda.find_toolkit() else []
+    paths = [*units, *kernels, *sorted(others, key=lambda p: (not p.stem.endswith("_cpu"), p))]
+    return [str(path) for path in paths if not {path, path.parent} & left_out]
 
 
 def load_options(name: str = MODULE) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from typing import Any
 
 import setuptools
@@ -40,7 +40,13 @@ class ParallelBuild(cpp_extension.BuildExtension):  # type: ignore[misc]
         jobs = int(os.environ.get("MAX_JOBS") or min(len(os.sched_getaffinity(0)), _MAX_JOBS))
         # Processes, because Paddle switches between g++ and nvcc by changing a shared object.
         with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
-            return list(pool.map(ParallelBuild._compile_one, sources, [options] * len(sources)))
+            started = [pool.submit(ParallelBuild._compile_one, path, options) for path in sources]
+            for count, finished in enumerate(as_completed(started), 1):
+                if finished.exception():
+                    pool.shutdown(cancel_futures=True)
+                    finished.result()
+                print(f"\ncompiled {count} of {len(sources)} files", flush=True)
+            return [finished.result() for finished in started]
 
     @staticmethod
     def _compile_one(source: str, options: dict[str, Any]) -> str:

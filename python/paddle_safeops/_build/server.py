@@ -36,7 +36,7 @@ def _build(scratch: Path) -> Path:
     shutil.copy(root / "safeops/server.h", folder / "safeops")
 
     # It takes Paddle's symbols from the server, whichever libraries hold them there.
-    sources = [*recipe.sources_outside("server", "eager", "autograd"), str(glue / "kernels.cc")]
+    sources = recipe.sources_without("units/python_glue.cc", "glue/server/loader.cc")
     compile_library(scratch, sources=sources, links_paddle=False).replace(folder / _KERNELS)
 
     loader = [

@@ -45,7 +45,7 @@ void give_no_detections(Device& device, const MulticlassPlan& plan) {
   repeat(&index, DType::kInt32, 1, results.indices, DType::kInt32);
 }
 
-int64_t at_most(int64_t count, int64_t limit) { return limit < 0 ? count : lesser(count, limit); }
+int64_t capped(int64_t count, int64_t limit) { return limit < 0 ? count : lesser(count, limit); }
 
 }  // namespace
 
@@ -83,9 +83,9 @@ void multiclass_nms(Device& device, const MulticlassInputs& in, const Multiclass
   plan.runs = runs_of(ends);
   for (const int64_t count : counts) plan.most_boxes = greater(plan.most_boxes, count);
 
-  plan.class_candidates = at_most(plan.most_boxes, options.nms_top_k);
-  plan.class_limit = at_most(plan.class_candidates, options.keep_top_k);
-  plan.image_limit = at_most(plan.classes * plan.class_limit, options.keep_top_k);
+  plan.class_candidates = capped(plan.most_boxes, options.nms_top_k);
+  plan.class_limit = capped(plan.class_candidates, options.keep_top_k);
+  plan.image_limit = capped(plan.classes * plan.class_limit, options.keep_top_k);
   if (plan.image_limit == 0) return give_no_detections(device, plan);
   if (!options.fixed_shape) device.refuse_capture("multiclass_nms_static");
 

@@ -1,4 +1,6 @@
-// Compiles this folder's sources together, so that Paddle's headers are read once and not for each.
+// The glue for eager mode.
+#include "safeops/glue/autograd/grad_node.cc"
+#include "safeops/glue/autograd/saved_call.cc"
 #include "safeops/glue/eager/eager_call.cc"
 #include "safeops/glue/eager/module.cc"
 #include "safeops/glue/eager/python.cc"
