@@ -1,10 +1,13 @@
-"""The Python blocks of each page run, from top to bottom, in a fresh process."""
+"""The manual's examples run, its links lead somewhere, and its coverage table is current."""
 
+import zlib  # noqa: F401, I001 (loaded after Paddle 2.6.2, it crashes)
 import re
 import sys
 
+import paddle
 import pytest
 
+import coverage_table
 from support.processes import ROOT, run
 
 # It builds an op, which tests/install/test_headers.py does.
@@ -18,6 +21,7 @@ PAGES = {
 
 @pytest.mark.parametrize("page", sorted(PAGES.keys() - RUN_ELSEWHERE))
 def test_examples(page, tmp_path):
+    """The Python blocks of a page run from top to bottom, in a fresh process."""
     preamble = "import zlib"  # loaded after Paddle 2.6.2, it crashes
     script = tmp_path / "page.py"  # to_static reads the source
     script.write_text("\n".join([preamble, *PAGES[page]]))
@@ -33,3 +37,18 @@ def test_links_lead_somewhere():
                 headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
                 assert anchor in slugs, f"{page.name} links to {target}#{anchor}"
+
+
+def test_every_public_op_has_a_row_in_the_coverage_table():
+    (table,) = coverage_table.TABLE.findall(coverage_table.PAGE.read_text())
+    assert re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE) == coverage_table.public_ops()
+
+
+@pytest.mark.skipif(paddle.__version__ != coverage_table.PADDLE, reason="it is for one version")
+def test_the_coverage_table_is_current():
+    defaults = {"PADDLE_SAFEOPS_KERNEL_TABLE": None}
+    current = run(
+        sys.executable, coverage_table.__file__, "--print", seconds=120, **defaults
+    ).stdout
+    (table,) = coverage_table.TABLE.findall(coverage_table.PAGE.read_text())
+    assert table == current, "run `python tests/coverage_table.py`"
