@@ -31,11 +31,7 @@ _NVCC = (
 )
 
 _ROOT = "custom_ops/safeops"
-_SHARED = [
-    *(f"{_ROOT}/{folder}/*.cc" for folder in ("base", "tensor", "device")),
-    f"{_ROOT}/ops/**/*.cc",
-    "tests/native/interface.cc",
-]
+_SHARED = [f"{_ROOT}/units/plans.cc", "tests/native/interface.cc"]
 _CPU = [f"{_ROOT}/cpu/*.cc", f"{_ROOT}/**/*_cpu.cc", "tests/native/cpu_platform.cc"]
 _CUDA = [f"{_ROOT}/**/*.cu", "tests/native/primitive_ops.cu"]
 
@@ -124,7 +120,6 @@ def _units(name):
         for compiler, patterns in BUILDS[name].steps.items()
         for pattern in patterns
         for path in sorted(ROOT.glob(pattern))
-        if pattern in _CPU or not path.stem.endswith("_cpu")
     }
     if name in FAULTS:
         fault = FAULTS[name]

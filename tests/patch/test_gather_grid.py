@@ -234,3 +234,11 @@ def test_what_only_stock_takes_goes_to_stock(patched):
     assert paddle.gather(paddle.zeros([0, 4]), T([0, 0])).tolist() == [[0] * 4] * 2
     assert so.patch_report().passed == {"gather": {"arguments that only stock takes": 1}}
     assert so.patch_report().kernels == {"gather": 1}
+
+
+def test_a_bad_axis_does_not_go_to_stock(patched):
+    """There it would index the list of sizes."""
+    for axis in 2, -3, 2**31 - 1:
+        with pytest.raises(ValueError, match="unfold: axis"):
+            paddle.ones([2, 2]).unfold(axis, 1, 1)
+    assert not so.patch_report().passed

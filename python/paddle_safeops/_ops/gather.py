@@ -1,4 +1,4 @@
-"""Paddle's gathers. Each is ``x[index]`` for some index, and negative positions count from the end."""
+"""Paddle's gathers. Each is some ``x[index]``, and negative positions count from the end."""
 
 from __future__ import annotations
 

@@ -322,7 +322,7 @@ def _update(step: str, x: Tensor, y: Any) -> Tensor:
 
 
 def _operand(x: Tensor) -> Tensor:
-    """A copy for Paddle's arithmetic, whose gradient may need elements that are then overwritten."""
+    """A copy for Paddle's arithmetic, whose gradient may need the overwritten elements."""
     return widened(native.contiguous(x) if graph.is_eager() else x)
 
 

@@ -230,7 +230,7 @@ def put_along_axis(
     include_self: bool = True,
     broadcast: bool = True,
 ) -> Tensor:
-    """Return ``arr`` with ``values`` written to, or reduced into, the elements that ``indices`` names.
+    """Return ``arr`` with ``values`` written to, or reduced into, the places in ``indices``.
 
     Elements that tie for a minimum or maximum share its gradient equally, and NaN wins. The mean of
     integers is rounded towards zero.

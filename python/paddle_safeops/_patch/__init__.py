@@ -1,4 +1,4 @@
-"""Sends eager calls in Paddle's own spelling through these kernels."""
+"""Sends calls in Paddle's own spelling through these kernels."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ _changing = threading.Lock()
 def patch(families: str | Iterable[str] | None = None) -> AbstractContextManager[None]:
     """Make Paddle's own functions, methods and ``x[...]`` use these kernels, in every thread.
 
-    The patch takes effect at once, and serves eager calls only. Those that it cannot serve go to
-    stock Paddle, and ``patch_report`` counts both kinds. Families that are patched already stay as
-    they are.
+    The patch takes effect at once, for eager calls, for the graphs that are built under it, and in
+    Paddle's kernel table. Calls that it cannot serve go to stock Paddle, and ``patch_report``
+    counts both kinds. Families that are patched already stay as they are.
 
     Args:
         families: One name or an iterable of them; by default all.

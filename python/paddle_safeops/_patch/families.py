@@ -51,7 +51,8 @@ def _gathers_and_scatters() -> list[Op]:
         "scatter": {"worker": "_scatter_wrapper", "ours": outside_amp(leniently(scatter.scatter))},
         "scatter_": {"worker": "_scatter_inplace_wrapper"},
         "put_along_axis": {"in_graph": scatters.put_along_axis},
-        # Not lenient, since stock's shape inference crashes on a bad axis.
+        # Stock crashes on a bad axis in these two, before it reaches a kernel of ours.
+        "unfold": {"ours": leniently(rearrange.unfold, (TypeError,))},
         "slice_scatter": {"in_graph": scatters.slice_scatter, "ours": scatter.slice_scatter},
     }
     ops = [Op(paddle.tensor, f.__name__, leniently(f), f.__name__.endswith("_")) for f in functions]

@@ -14,7 +14,9 @@ from .conventions import StockOnly
 from .devices import amp_is_on
 
 
-def leniently(ours: Callable[..., Any]) -> Callable[..., Any]:
+def leniently(
+    ours: Callable[..., Any], refusals: tuple[type[Exception], ...] = (TypeError, ValueError)
+) -> Callable[..., Any]:
     """Leaves to stock what ours refuses.
 
     Each version takes arguments of its own, such as PyTorch's keywords, a 0-D x, or any position in
@@ -28,7 +30,7 @@ def leniently(ours: Callable[..., Any]) -> Callable[..., Any]:
             return ours(*arguments, **options)
         except DeviceMismatchError:
             raise
-        except (TypeError, ValueError):
+        except refusals:
             pass
         except IndexError:
             if not (arguments and 0 in arguments[0].shape):

@@ -109,3 +109,8 @@ def test_static_of_a_broadcast(ops):
 def test_static_refuses_a_negative_size(ops):
     with pytest.raises(ValueError, match="nonzero_static: size must not be negative, got -1"):
         ops.nonzero_static(np.ones(3), -1, 0)
+
+
+def test_argwhere(ops):
+    x = values((3, 70), "float32", density=0.3).T
+    assert_same(ops.argwhere(x), np.argwhere(x))
