@@ -24,3 +24,14 @@ def test_terms_are_added_in_the_order_of_the_index(ops, repeatable, dtype, colum
     np.testing.assert_array_equal(gathers.call(ops, "index_add", x, index, 0, terms), expected)
     gradient = gathers.derivative(ops, "gather", "x", "gradient", terms, x, index)
     np.testing.assert_array_equal(gradient, expected)
+
+
+@pytest.mark.parametrize(("dtype", "total"), [("float64", "float64"), ("float16", "float32")])
+def test_overlapping_frames_are_added_in_order(ops, repeatable, dtype, total):
+    rng = np.random.default_rng(0)
+    frames = (rng.normal(size=(40, 50)) * 10.0 ** rng.integers(-3, 3, (40, 1))).astype(dtype)
+    expected = np.zeros(89, total)
+    for start, frame in enumerate(frames):
+        expected[start : start + 50] += frame
+    gradient = gathers.derivative(ops, "unfold", "x", "gradient", frames, np.zeros(89), 0, 50, 1)
+    np.testing.assert_array_equal(gradient, expected.astype(dtype), strict=True)

@@ -26,6 +26,11 @@ inline std::atomic<bool> defers_index_checks{false};
 // If this points to true, a GPU adds up a scatter in the order of its index, and not with atomics.
 inline std::atomic<const bool*> wants_repeatable_sums{nullptr};
 
+inline bool sums_must_repeat() {
+  const bool* const is_wanted = wants_repeatable_sums;
+  return is_wanted && *is_wanted;
+}
+
 enum class BinaryOp { kAdd, kSubtract, kMultiply, kDivide };
 
 // The host framework's allocator, for the length of one op. Kernels allocate nothing themselves.

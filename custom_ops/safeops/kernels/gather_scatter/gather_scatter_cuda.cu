@@ -158,9 +158,7 @@ bool order_matters(const GatherScatterPlan& plan) {
 }
 
 bool must_add_in_order(const GatherScatterPlan& plan) {
-  const bool* const is_wanted = wants_repeatable_sums;
-  return plan.direction == Direction::kAdd && is_float(plan.indexed.dtype) && is_wanted &&
-         *is_wanted;
+  return plan.direction == Direction::kAdd && is_float(plan.indexed.dtype) && sums_must_repeat();
 }
 
 struct Operands {

@@ -1,5 +1,7 @@
 #include "safeops/ops/strided/rearrange.h"
 
+#include <utility>
+
 #include "safeops/ops/strided/reads_grad.h"
 
 namespace safeops {
@@ -116,12 +118,19 @@ void unfold_grad(Device& device, const View& grad, const Dims& x_shape, int64_t 
   const View sums = device.result(grad.dtype, x_shape);
   if (grad.empty()) return void(device.zeroed(sums));
   const int64_t passes = (size - 1) / step + 1;
-  const bool is_wide = is_float(part_of(grad.dtype)) && width_of(part_of(grad.dtype)) >= 4;
-  if (passes == 1 || passes > kMostPasses || !is_wide)
-    return scatter_add(device, grad, frames, sums);
+  const bool is_half = width_of(part_of(grad.dtype)) == 2;
+  const bool takes_passes = sums_must_repeat() || (passes <= kMostPasses && !is_half);
+  if (passes == 1 || !takes_passes) return scatter_add(device, grad, frames, sums);
 
+  require_float(grad);
+  View from = device.aligned(grad), totals = sums;
+  if (is_half) {
+    const View narrow = std::exchange(from, device.scratch(DType::kFloat32, grad.shape));
+    device.convert(narrow, from);
+    totals = device.scratch(DType::kFloat32, x_shape);
+  }
   const int along = axis_of(axis, x_shape.size(), "axis");
-  const View from = device.aligned(grad), to = device.zeroed(sums).at(frames);
+  const View to = device.zeroed(totals).at(frames);
   for (int64_t pass = 0; pass < lesser(passes, frames.shape[along]); ++pass) {
     const auto in_pass = [&](const View& view) {
       View some = narrowed(view, along, pass, ceil_div(view.shape[along] - pass, passes));
@@ -130,6 +139,7 @@ void unfold_grad(Device& device, const View& grad, const Dims& x_shape, int64_t 
     };
     device.update(BinaryOp::kAdd, in_pass(from), in_pass(to));
   }
+  if (is_half) device.convert(totals, sums);
 }
 
 }  // namespace safeops
