@@ -8,6 +8,7 @@ import ctypes
 import os
 import sys
 import types
+from unittest import mock
 
 import numpy as np
 import paddle
@@ -101,13 +102,12 @@ def install():
 
 @contextlib.contextmanager
 def installed():
-    install()
-    try:
-        yield
-    finally:
-        del families.FAMILIES["slices"][-len(ROWS) :]
-        for op in ROWS:
-            del report.counts[op.name]
+    with mock.patch.dict(report.counts):
+        install()
+        try:
+            yield
+        finally:
+            del families.FAMILIES["slices"][-len(ROWS) :]
 
 
 if sys.argv[0] == "-c":

@@ -295,10 +295,10 @@ def test_gathers_of_long_rows(count, width):
     assert_same(eagerly(lambda x, i: paddle.gather(x, i, 1), [x, rows])[0], x[:, rows])
 
 
-def test_integer_sums_are_checked_and_then_left_to_stock():
+def test_integer_sums():
     x, ones = N([0, 0, 0]), N([1, 1, 1])
     assert eagerly(put(True), [x, ones, N([2, 0, 2])])[0].tolist() == [1, 0, 2]
-    assert so.patch_report().kernels_passed == {"index_put": 1}
+    assert so.patch_report().kernels == {"index_put": 1}
     with pytest.raises(IndexError):
         eagerly(put(True), [x, ones, N([2, 0, 3])])
 

@@ -135,7 +135,8 @@ def many_calls(count):
     def one_round():
         x, outputs = weight * 1, []
         for op, arguments in steps:
-            own = {name: x + 0 for name in ("x", "input") if name in arguments}
+            names = [name for name in ("x", "input", "arr") if name in arguments]
+            own = {name: x + 0 for name in names if arguments[name].shape == x.shape}
             outputs += flattened(op(**arguments | own))
         with contextlib.suppress(IndexError):
             so.getitem(x, [9])

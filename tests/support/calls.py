@@ -219,7 +219,10 @@ WRITES = {
     "subtract_": ({"x": _X, "y": _X[:1]}, _updated(np.subtract)),
     "multiply_": ({"x": _X, "y": _X[:1]}, _updated(np.multiply)),
     "divide_": ({"x": _X, "y": _X[:1] + 0.5}, _updated(np.divide)),
-    "scale_": ({"x": _X, "scale": 2.0, "bias": 0.5}, _updated(lambda x, a, b: x * a + b)),
+    "scale_": (
+        {"x": _X, "scale": 2.0, "bias": 0.5},
+        _updated(lambda x, scale, bias: x * x.dtype.type(scale) + x.dtype.type(bias)),
+    ),
 }
 
 

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 
 def gather(x, index, axis=0):
-    return np.take(x, index[:, 0] if index.shape[1:] == (1,) else index, axis)
+    return np.take(x, index[:, 0] if index.shape[1:] == (1,) else index, 0 if axis is None else axis)
 
 
 def index_select(x, index, axis=0):
@@ -23,7 +23,8 @@ def gather_nd(x, index):
 
 
 def take(x, index, mode="raise"):
-    return np.take(x, index, mode=mode)
+    # NumPy wraps a position by adding the size again and again.
+    return np.take(x, index % x.size if mode == "wrap" and x.size else index, mode=mode)
 
 
 def take_along_axis(arr, indices, axis, broadcast=True):
@@ -54,8 +55,8 @@ _REDUCTIONS = {
     "add": sum,
     "mul": lambda members: functools.reduce(lambda a, b: a * b, members),
     "mean": _mean,
-    "amin": min,
-    "amax": max,
+    "amin": lambda members: next((m for m in members if m != m), min(members)),
+    "amax": lambda members: next((m for m in members if m != m), max(members)),
 }
 
 
@@ -86,7 +87,7 @@ def _wrapped(number, dtype):
 
 
 def scatter(x, index, updates, overwrite=True):
-    rows = updates[: len(index)] if index.ndim else updates
+    rows = updates[: len(index)] if index.ndim and index.shape[1:] in ((), (1,)) else updates
     return _written(x, gather(_numbers(x), index), rows, "assign" if overwrite else "add", False)
 
 

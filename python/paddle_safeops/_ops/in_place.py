@@ -15,7 +15,7 @@ from .._runtime.errors import NeedsCopyError
 from .._runtime.graph import in_place_op
 from .._runtime.library import native
 from . import indexing
-from .scatter_calls import widened
+from .scatter_calls import for_stock, require_shape_of_x, widened
 
 
 @in_place_op
@@ -253,7 +253,7 @@ def scale_(
     """Do ``x = x * scale + bias`` in place.
 
     Args:
-        x: A tensor or a view of numbers.
+        x: A tensor or a view of numbers. For integers, ``scale`` and ``bias`` are truncated first.
         scale: A number, or a tensor with one element.
         bias: A number.
         bias_after_scale: If false, the result is ``(x + bias) * scale``.
@@ -272,6 +272,7 @@ def scale_(
         [[1.0, 4.0], [1.0, 4.0]]
     """
     op = "scale_"
+    scale, bias = _factor(op, "scale", scale), _factor(op, "bias", bias)
     is_wide = index_forms.dtype_name(graph.tensor(op, "x", x)) in ("float32", "float64")
     if graph.is_eager() and is_wide and all(isinstance(n, (int, float)) for n in (scale, bias)):
         steps = [(scale, "multiply"), (bias, "add")] if bias else [(scale, "multiply")]
@@ -318,12 +319,28 @@ def _update(step: str, x: Tensor, y: Any) -> Tensor:
     old = _operand(x)
     other = _operand(y if graph.is_tensor(y) else paddle.to_tensor(np.asarray(y)))
     other = other if other.dtype == old.dtype else other.astype(old.dtype)
-    return _assign(op, x, getattr(paddle, step)(old, other), depth=3)
+    result = getattr(paddle, step)(old, other)
+    require_shape_of_x(op, x, result)
+    return _assign(op, x, result, depth=3)
 
 
 def _operand(x: Tensor) -> Tensor:
-    """A copy for Paddle's arithmetic, whose gradient may need the overwritten elements."""
-    return widened(native.contiguous(x) if graph.is_eager() else x)
+    return widened(for_stock(x))
+
+
+def _factor(op: str, argument: str, number: Any) -> Any:
+    """Stock's scale crashes on what is not a number."""
+    if graph.is_tensor(number):
+        if any(size != 1 for size in number.shape):
+            raise ValueError(f"{op}: {argument} must have one element, got shape {number.shape}")
+        return for_stock(number)
+    if type(number) is float or (type(number) is int and abs(number) < 2**63):
+        return number
+    if not isinstance(number, (int, np.integer, np.floating)):
+        raise TypeError(f"{op}: {argument} must be a number, got {type(number).__name__}")
+    if isinstance(number, int) and abs(number) >= 2**63:
+        raise ValueError(f"{op}: {argument} must fit in 64 bits")
+    return float(number) if isinstance(number, np.floating) else int(number)
 
 
 def _kind(dtype: str) -> int:

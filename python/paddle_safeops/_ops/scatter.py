@@ -16,7 +16,7 @@ from .._runtime import graph, index_forms, results
 from .._runtime.graph import Integer, Integers, public_op
 from .._runtime.library import native
 from .._runtime.results import in_place_form_of
-from .scatter_calls import write
+from .scatter_calls import for_stock, write
 
 
 @public_op
@@ -441,7 +441,7 @@ def _as_mask(mask: Any) -> Any:
     if not graph.is_tensor(mask):
         return np.asarray(mask, bool)
     is_bool = mask.dtype == paddle.bool or index_forms.dtype_name(mask) == "bool"
-    return mask if is_bool else mask.astype("bool")
+    return mask if is_bool else for_stock(mask).astype("bool")
 
 
 def _bounds(op: str, argument: str, bounds: Any) -> list[Any]:

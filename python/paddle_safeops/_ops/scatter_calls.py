@@ -22,14 +22,28 @@ def write(op: str, x: Tensor, value: Any, index: Any, **options: Any) -> Tensor:
     """``options`` come in the order in which gather_scatter_ops.cc reads them."""
     if not graph.is_eager():
         result = _registered(op.rstrip("_"), graph.tensor(op, "x", x), value, index, options)
+        if op.endswith("_"):
+            require_shape_of_x(op, x, result)
         if op.endswith("_") and not paddle.in_dynamic_mode():
             graph_writes.settle(x, result, sys._getframe(2), op)
         return result
     if type(index) is not Tensor and not op.startswith("index_put"):
         index = index_forms.to_array_tensor(op, x, index)
-    if options.get("reduce") in _NONLINEAR:
+    if type(reduce := options.get("reduce")) is str and reduce in _NONLINEAR:
         return _nonlinear(op, graph.tensor(op, "x", x), value, index, options)
     return getattr(native, op)(x, value, index, *options.values())
+
+
+def require_shape_of_x(op: str, x: Tensor, result: Tensor) -> None:
+    """An in-place op cannot broadcast x. In a graph, a size of -1 is not known yet."""
+    sizes = zip(x.shape, result.shape)
+    if x.ndim != result.ndim or any(a != b and min(a, b) >= 0 for a, b in sizes):
+        raise ValueError(f"{op}: the result must have the shape {x.shape} of x, got {result.shape}")
+
+
+def for_stock(x: Tensor) -> Tensor:
+    """A checked, dense copy. Stock's ops misread some views, and may save what is overwritten."""
+    return native.contiguous(x) if paddle.in_dynamic_mode() else x
 
 
 def widened(x: Tensor) -> Tensor:

@@ -93,9 +93,9 @@ def _replace_body(op: Op, function: FunctionType, undo: ExitStack) -> None:
     ):
         undo.callback(setattr, function, attribute, getattr(function, attribute))
         setattr(function, attribute, value)
-    for attribute, shown in (("__wrapped__", stock), ("__signature__", inspect.signature(stock))):
-        setattr(function, attribute, shown)
-        undo.callback(delattr, function, attribute)
+    undo.callback(setattr, function, "__dict__", vars(function))
+    shown = {"__wrapped__": stock, "__signature__": inspect.signature(stock)}
+    function.__dict__ = vars(function) | shown
 
 
 def _forward(*arguments: Any, _route: Callable[..., Any], **options: Any) -> Any:
