@@ -11,8 +11,12 @@ def pytest_generate_tests(metafunc):
         import paddle_safeops
         from support.paddle_backend import PLACES, ROUTES
 
-        targets = [*paddle_safeops.instruction_sets(), *PLACES[1:]]
-        variants = [f"{route}-{target}" for route in ROUTES for target in targets]
+        # The kernels cannot tell the routes apart, so one route tries the other instruction sets.
+        best = paddle_safeops.get_instruction_set()
+        usual = [f"{route}-{target}" for route in ROUTES for target in [best, *PLACES[1:]]]
+        others = [f"eager-{name}" for name in paddle_safeops.instruction_sets() if name != best]
+        slow = [pytest.param(name, marks=pytest.mark.slow) for name in [*usual[1:], *others]]
+        variants = [usual[0], *slow]
     else:
         from native.backend import open_backend
 

@@ -134,8 +134,8 @@ def select_scatter(x, values, axis, index):
 
 
 def unfold(x, axis, size, step):
-    frames = sliding_window_view(x, size, axis)
-    return np.take(frames, range(0, x.shape[axis] - size + 1, step), axis % x.ndim)
+    frames = sliding_window_view(_numbers(x), size, axis)
+    return x.ravel()[np.take(frames, range(0, x.shape[axis] - size + 1, step), axis % x.ndim)]
 
 
 def split(x, sections, axis=0):

@@ -75,8 +75,8 @@ class NativeIndexing:
         return self.run("getitem.x.gradient", [grad, x], index)
 
     def setitem_grads(self, index, value, grad):
-        by_x = self.run("setitem.x.gradient", [grad], index)
-        return by_x, self.run("setitem.value.gradient", [grad, value], index)
+        tensors = [grad, grad, value]  # the second stands for x
+        return tuple(self.run(f"setitem.{by}.gradient", tensors, index) for by in ("x", "value"))
 
     def masked_select_grad(self, x, mask, grad):
         return self.ops.run("masked_select.x.gradient", [grad, x, mask])
