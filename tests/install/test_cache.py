@@ -53,6 +53,15 @@ def test_simultaneous_cold_starts_compile_once(package):
     assert sum("compiling kernels for Paddle" in finished.stderr for finished in runs) == 1
 
 
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_only_on_a_terminal(package, monkeypatch, capsys, is_terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    store.ensure_library()
+    shown = capsys.readouterr().err.partition("\n")[2]
+    clear = "\r\x1b[K"
+    assert shown == (f"{clear}paddle-safeops: compiled 1 of 1 files{clear}" if is_terminal else "")
+
+
 def test_key_covers_all_that_shapes_the_library(package, monkeypatch, tmp_path):
     store.ensure_library()
     compiler = tmp_path / "bin" / "g++"

@@ -7,6 +7,7 @@ from paddle.static import InputSpec
 
 import paddle_safeops as so
 from paddle_safeops._patch import kernel_table
+from paddle_safeops._runtime.requirements import paddle_is_before
 from support import head_reference, heads, rpn
 from support.arrays import arange, assert_same, values
 from support.processes import run_python
@@ -130,8 +131,9 @@ def test_the_variable_that_chooses_devices(monkeypatch):
 
 
 def test_what_is_left_alone():
-    is_2_6 = paddle.__version__.startswith("2.")
-    assert set(kernel_table.left_alone()) == ({"collect_fpn_proposals"} if is_2_6 else set())
+    since = {"collect_fpn_proposals": (3, 0), "masked_fill": (3, 1), "masked_fill_grad": (3, 1)}
+    missing = {name for name, version in since.items() if paddle_is_before(*version)}
+    assert set(kernel_table.left_alone()) == missing
 
 
 def test_importing_changes_no_kernel():

@@ -9,6 +9,7 @@ import pytest
 import paddle_safeops as so
 from paddle_safeops._patch import kernel_table
 from paddle_safeops._patch.families import FAMILIES
+from paddle_safeops._runtime.requirements import paddle_is_before
 from support.arrays import values
 from support.gather_grid import ROWS, flags, positions
 from support.gather_reference import finite_differences, joined
@@ -73,6 +74,15 @@ def has_in_place_form(row):
     return f"{row.op}_" in so.__all__ and row.reference(*row.smooth()).shape == row.arguments[0]
 
 
+def lacks_broadcast_option(row):
+    """Paddle 2.6 has none in place, and with it a graph drops the gradient of the values."""
+    return row.op == "put_along_axis" and len(row.arguments) == 7 and paddle_is_before(3, 0)
+
+
+def is_right_in_stocks_python(row):
+    return row.in_stock and not lacks_broadcast_option(row)
+
+
 class Traced(paddle.nn.Layer):
     """Keeps to_static from rewriting the function's source."""
 
@@ -126,6 +136,8 @@ def test_patched(row, patched):
 @pytest.mark.parametrize("way", ["by name", "patched"])
 def test_in_place_through_a_view(row, way, patched):
     """The base is twice as long, and must see the write and pass its gradient on."""
+    if way == "patched" and lacks_broadcast_option(row):
+        pytest.skip("stock's signature lacks an argument")
     function = getattr(so, f"{row.op}_") if way == "by name" else stock_function(f"{row.op}_")
 
     def through_a_view(x, *others):
@@ -141,7 +153,7 @@ def test_in_place_through_a_view(row, way, patched):
     np.testing.assert_allclose(result.numpy(), expectations(id_of(row))[0], 1e-12)
 
 
-@pytest.mark.parametrize("row", [row for row in ROWS if row.in_stock], ids=str)
+@pytest.mark.parametrize("row", filter(is_right_in_stocks_python, ROWS), ids=str)
 def test_in_the_kernel_table(row):
     function = stock_function(row.op)
     so.load()
@@ -157,7 +169,7 @@ def test_by_name_in_a_graph(row):
 
 @pytest.mark.parametrize(
     "row",
-    [r for r in ROWS if r.op in ("slice_scatter", "put_along_axis") and not r.in_stock],
+    [r for r in ROWS if r.op in ("slice_scatter", "put_along_axis") and not is_right_in_stocks_python(r)],
     ids=str,
 )
 def test_patched_graphs_mend_stocks_python(row, patched):
