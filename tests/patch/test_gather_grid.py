@@ -132,7 +132,7 @@ def test_patched(row, patched):
     assert row.op not in report.passed
 
 
-@pytest.mark.parametrize("row", filter(has_in_place_form, ROWS), ids=str)
+@pytest.mark.parametrize("row", list(filter(has_in_place_form, ROWS)), ids=str)
 @pytest.mark.parametrize("way", ["by name", "patched"])
 def test_in_place_through_a_view(row, way, patched):
     """The base is twice as long, and must see the write and pass its gradient on."""
@@ -153,7 +153,7 @@ def test_in_place_through_a_view(row, way, patched):
     np.testing.assert_allclose(result.numpy(), expectations(id_of(row))[0], 1e-12)
 
 
-@pytest.mark.parametrize("row", filter(is_right_in_stocks_python, ROWS), ids=str)
+@pytest.mark.parametrize("row", list(filter(is_right_in_stocks_python, ROWS)), ids=str)
 def test_in_the_kernel_table(row):
     function = stock_function(row.op)
     so.load()
@@ -254,3 +254,21 @@ def test_a_bad_axis_does_not_go_to_stock(patched):
         with pytest.raises(ValueError, match="unfold: axis"):
             paddle.ones([2, 2]).unfold(axis, 1, 1)
     assert not so.patch_report().passed
+
+
+def test_masked_fill_has_stocks_dtype():
+    def dtype():
+        return paddle.masked_fill(paddle.ones([2]), T([True, False]), T(2.0, "float64")).dtype
+
+    if not paddle_is_before(3, 0):
+        pytest.skip("only Paddle 2.6 promotes")
+    stocks = dtype()
+    with so.patch():
+        assert dtype() == stocks
+
+
+def test_errors_name_the_op_that_was_called():
+    with pytest.raises(IndexError, match=r"^select_scatter: index 5"):
+        so.select_scatter(paddle.ones([2, 3]), 0, 0, 5)
+    with pytest.raises(ValueError, match=r"^slice_scatter: value of shape"):
+        so.slice_scatter(paddle.ones([2, 3]), [1, 2], [0], [0], [1], [1])

@@ -108,6 +108,29 @@ def test_a_parameter_can_be_initialised_through_a_view(patched, op):
     assert w.is_leaf
 
 
+@pytest.mark.parametrize("op", ["copy_", "set_value"])
+@pytest.mark.parametrize("whole", [lambda h: h, lambda h: h.reshape([3, 2])], ids=["base", "view"])
+def test_gradients_pass_straight_through_a_whole_tensor(patched, op, whole):
+    w = T(arange(2, 3), stop_gradient=False)
+    h = whole(w * 1)
+    source = T(arange(*h.shape[::-1]), stop_gradient=False)
+    getattr(h, op)(*WRITES[op][1](source.T))
+    (h * 2).sum().backward()
+    assert (h.tolist(), w.grad.tolist()) == (source.numpy().T.tolist(), [[2] * 3] * 2)
+    assert source.grad is None
+
+
+@pytest.mark.parametrize("op", ["copy_", "set_value"])
+def test_a_load_between_the_passes_is_allowed(write, op):
+    x, weight = (T(arange(2, 2), stop_gradient=False) for _ in range(2))
+    buffer = T(arange(2, 2))
+    loss = (x * buffer[0]).sum() + (x * weight).sum()
+    write(op, buffer[1], T([8.0, 9.0]))
+    write(op, weight, T(arange(2, 2).T.copy()).T)
+    loss.backward()
+    assert (x.grad.tolist(), buffer.tolist()) == ([[0, 2], [2, 4]], [[0, 1], [8, 9]])
+
+
 def test_set_value_takes_an_array(patched):
     x = T(arange(2, 3))
     x[:, 1].set_value(np.float32([8, 9]))

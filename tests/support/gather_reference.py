@@ -45,9 +45,7 @@ def _numbers(x):
 
 def _mean(members):
     total = sum(members)
-    if isinstance(total, int):
-        return abs(total) // len(members) * (1 if total >= 0 else -1)
-    return total / len(members)
+    return total // len(members) if isinstance(total, int) else total / len(members)
 
 
 _REDUCTIONS = {

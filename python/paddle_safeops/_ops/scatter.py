@@ -233,7 +233,7 @@ def put_along_axis(
     """Return ``arr`` with ``values`` written to, or reduced into, the places in ``indices``.
 
     Elements that tie for a minimum or maximum share its gradient equally, and NaN wins. The mean of
-    integers is rounded towards zero.
+    integers is rounded down.
 
     Args:
         arr: A tensor of any shape and dtype. Complex numbers have no minimum or maximum.
@@ -389,7 +389,7 @@ def slice_scatter(
             f"{op}: starts, ends and strides must have one entry for each of axes {axes}"
         )
     subscript = _on_axes(op, x, axes, list(map(slice, *bounds)))
-    return write("index_put", x, value, subscript, reduce="assign")
+    return _assigned(op, x, subscript, value)
 
 
 @public_op
@@ -424,7 +424,16 @@ def select_scatter(
     op = "select_scatter"
     position = index if graph.is_tensor(index) else native.integer(op, "index", index)
     subscript = _on_axes(op, x, [graph.integer_option(op, "axis", axis)], [position])
-    return write("index_put", x, values, subscript, reduce="assign")
+    return _assigned(op, x, subscript, values)
+
+
+def _assigned(op: str, x: Tensor, subscript: tuple[Any, ...], value: Any) -> Tensor:
+    """An index_put whose errors name the op that the user called."""
+    try:
+        return write("index_put", x, value, subscript, reduce="assign")
+    except (TypeError, ValueError, IndexError) as error:
+        error.args = (str(error).replace("index_put:", f"{op}:", 1),)
+        raise
 
 
 def _subscript(op: str, indices: Any) -> tuple[Any, ...]:

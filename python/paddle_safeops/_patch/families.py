@@ -12,7 +12,7 @@ from paddle.vision import ops as vision
 
 from .._ops import gather, in_place, indexing, rearrange, scatter, strided
 from . import conventions
-from .gather_scatter import copy_, leniently, of_one_dtype, outside_amp
+from .gather_scatter import copy_, leniently, masked_fill, of_one_dtype, outside_amp, set_value
 from .graphs import functions, nms, scatters, subscripts
 
 
@@ -50,6 +50,7 @@ def _gathers_and_scatters() -> list[Op]:
         "gather": {"worker": "_gather_wrapper"},
         "scatter": {"worker": "_scatter_wrapper", "ours": outside_amp(leniently(scatter.scatter))},
         "scatter_": {"worker": "_scatter_inplace_wrapper"},
+        "masked_fill": {"ours": masked_fill},
         "put_along_axis": {"in_graph": scatters.put_along_axis},
         # Stock crashes on a bad axis in these two, before it reaches a kernel of ours.
         "unfold": {"ours": leniently(rearrange.unfold, (TypeError,))},
@@ -69,7 +70,7 @@ def _writes_to_views() -> list[Op]:
     return [
         *(Op(paddle._C_ops, name, ours[name], in_place=True, gate="if_strided") for name in ours),
         Op(Tensor, "copy_", copy_, in_place=True, gate="if_view"),
-        Op(Tensor, "set_value", leniently(in_place.set_value), in_place=True, gate="if_view"),
+        Op(Tensor, "set_value", set_value, in_place=True, gate="if_view"),
     ]
 
 

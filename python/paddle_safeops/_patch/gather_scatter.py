@@ -8,8 +8,10 @@ from typing import Any
 
 from paddle import Tensor
 
-from .._ops import in_place
+from .._ops import in_place, scatter
 from .._runtime.errors import DeviceMismatchError
+from .._runtime.library import native
+from .._runtime.requirements import paddle_is_before
 from .conventions import StockOnly
 from .devices import amp_is_on
 
@@ -68,4 +70,31 @@ def copy_(x: Tensor, src: Tensor, blocking: bool = True) -> Tensor:
     # Stock gives x the shape of src.
     if not (isinstance(src, Tensor) and (src.shape, src.dtype) == (x.shape, x.dtype)):
         raise StockOnly("another shape or dtype")
-    return in_place.copy_(x, src)
+    return _load(in_place.copy_, x, src)
+
+
+@leniently
+def set_value(x: Tensor, value: Any) -> Tensor:
+    return _load(in_place.set_value, x, value)
+
+
+def _load(write: Callable[[Tensor, Any], Tensor], x: Tensor, value: Any) -> Tensor:
+    """Stock lets gradients pass straight through a whole tensor, which quantisers rely on."""
+    write(in_place.unwatched(x) if native.is_whole(x) else x, value)
+    return x
+
+
+def _in_own_dtype(ours: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(ours)
+    def serve(x: Tensor, mask: Any, value: Any, name: str | None = None) -> Any:
+        if isinstance(value, Tensor) and isinstance(x, Tensor) and value.dtype != x.dtype:
+            raise StockOnly("another dtype")
+        return ours(x, mask, value)
+
+    return serve
+
+
+#: Before 3.1 it is a `where`, which promotes x to the dtype of the value.
+masked_fill = leniently(
+    _in_own_dtype(scatter.masked_fill) if paddle_is_before(3, 1) else scatter.masked_fill
+)

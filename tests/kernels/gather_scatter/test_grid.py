@@ -101,6 +101,11 @@ def test_nan_wins_an_extreme(ops, reduce):
     assert_same(result, np.float32([np.nan, np.nan, 3]))
 
 
+def test_the_mean_of_integers_is_rounded_down(ops):
+    x, index, updates = np.array([[0, 0, -2], [0, 1, 2], [-3, 3, -4]])
+    assert run(ops, "put_along_axis", x, index, updates, 0, "mean").tolist() == [-2, 1, -3]
+
+
 def _spoiled(argument, position):
     if isinstance(argument, tuple):
         return (_spoiled(argument[0], position), *argument[1:])
@@ -117,7 +122,7 @@ def _has_positions(row):
     return isinstance(index, np.ndarray) and index.dtype != bool and index.size and not is_lenient
 
 
-@pytest.mark.parametrize("row", filter(_has_positions, ROWS), ids=str)
+@pytest.mark.parametrize("row", list(filter(_has_positions, ROWS)), ids=str)
 def test_a_position_out_of_range_is_refused(ops, row):
     for position in 60, -61, 10**9:
         with pytest.raises(IndexError, match=f"index {position} is out of range"):

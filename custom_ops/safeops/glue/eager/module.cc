@@ -107,6 +107,14 @@ bool is_strided_or_aliased(const Tensor& x, const Tensor* other) {
   return (source.data != target.data || !source.is_dense()) && may_share_memory(source, target);
 }
 
+// Whether x is no view at all, or only its base in another shape.
+bool is_whole(const Tensor& x) {
+  const View view = view_of(x, "x");
+  const Link* const link = member(x);
+  return view.is_dense() && placement_of(x).offset == 0 &&
+         (!link || link->is_base || link->family->base_layout.view.count() == view.count());
+}
+
 bool involves_a_view(const Tensor& x, const Tensor* other) {
   const Link* const link = member(x);
   return is_strided_or_aliased(x, other) || placement_of(x).offset != 0 ||
@@ -228,6 +236,7 @@ void define_autograd(py::module_& module) {
   module.def("following_writes", fast_function<call_stock<follow_in_place<true>>>);
   module.def("running_backward", fast_function<call_engine>);
   module.def("following_reshapes", fast_function<call_stock<follow_in_place<false>>>);
+  define(module, "is_whole", +[](handle x) { return is_whole(tensor_in(x, "x")); });
   // These take a name and a pair of functions. See call_either.
   module.def("if_strided", fast_function<call_either<is_strided_or_aliased>>);
   module.def("if_view", fast_function<call_either<involves_a_view>>);

@@ -34,6 +34,8 @@ template <class Total>
 SAFEOPS_HD Total mean_of(Total sum, int64_t count) {
   if constexpr (kIsComplex<Total>) {
     return {mean_of(sum.real, count), mean_of(sum.imaginary, count)};
+  } else if constexpr (std::is_same_v<Total, int64_t>) {
+    return sum / count - (sum % count < 0);  // rounded down, as in Paddle 3 and PyTorch
   } else {
     return sum / static_cast<Total>(count);
   }
