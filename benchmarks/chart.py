@@ -22,7 +22,7 @@ def draw(speedups: dict[str, list[float]], path: Path) -> None:
     axes.set_ylim(len(speedups) - 0.5, -0.5)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_xlabel("Speed-up over the best of Paddle, NumPy and PyTorch (last three: Paddle)")
+    axes.set_xlabel("Speed-up over the fastest peer, cold")
     axes.grid(axis="x", which="both", color="0.92")
     axes.legend(loc="upper right")
     # Text stays text, and equal figures give an equal file.

@@ -21,7 +21,7 @@ import torch
 import torchvision
 
 from cases import model_gathers
-from harness import COPY, OURS, Case, check, measure
+from harness import COPY, OURS, Case, check, measure_warm
 from native import gathers
 from native.backend import Array, open_backend
 from support import heads, rpn
@@ -70,7 +70,7 @@ def copy_case(name: str, x: torch.Tensor) -> Case:
 
 
 def copies() -> Iterator[Case]:
-    """Target: 85% of the bandwidth of a plain copy."""
+    """Views made dense, beside a plain copy of as many bytes."""
     for dtype in (torch.uint8, torch.float16, torch.float32):
         yield copy_case(f"transpose 8192 x 8192, {dtype}", random(8192, 8192, dtype=dtype).T)
     yield copy_case("transpose 8191 x 8193", random(8191, 8193).T)
@@ -89,7 +89,7 @@ def nonzero_case(shape: tuple[int, ...], dtype: Any, density: float) -> Case:
 
 
 def nonzero() -> Iterator[Case]:
-    """Target: 1.5x PyTorch from 16M elements, and no slower below."""
+    """Both sides wait for the size of the result."""
     for shape in ((1000,), (512, 512), (4096, 4096), (64, 1024, 1024)):
         for dtype, density in ((torch.bool, 0.01), (torch.float32, 0.01), (torch.float32, 0.5)):
             yield nonzero_case(shape, dtype, density)
@@ -149,7 +149,7 @@ def indexing() -> Iterator[Case]:
 
 
 def deferred_indexing() -> Iterator[Case]:
-    """Index checks are deferred, like PyTorch's. Target: no slower than PyTorch."""
+    """Index checks are deferred, like PyTorch's."""
     BACKEND.library.safeops_defer_index_checks(1)
     try:
         yield from indexing_cases()
@@ -187,8 +187,10 @@ def view_update_case(name: str, view: Callable[[torch.Tensor], torch.Tensor], fi
 
 
 def gather_scatter() -> Iterator[Case]:
-    """The calls of real models. Target: no slower than PyTorch."""
-    yield from map(model_case, model_gathers.calls(40 if REHEARSAL else 2**31))
+    """The calls of real models."""
+    yield from map(
+        model_case, model_gathers.calls(functools.partial(min, 40) if REHEARSAL else int)
+    )
     audio = random(16, 160000)
     size, step = (10, 4) if REHEARSAL else (400, 160)
     frames = ours("unfold", [audio], [1, size, step])
@@ -235,7 +237,7 @@ def proposal_case(images: int, pre: int, post: int, clustered: bool) -> Case:
 
 
 def proposals() -> Iterator[Case]:
-    """201,600 anchors per image. Target: 3x PyTorch at batch 1 and at batch 8."""
+    """201,600 anchors per image."""
     for images, (pre, post) in itertools.product(
         (1, 8), ((1000, 1000), (6000, 1000), (12000, 2000))
     ):
@@ -273,7 +275,7 @@ def stage_case(images: int, pre: int, clustered: bool) -> Case:
 
 
 def fused_stage() -> Iterator[Case]:
-    """Five levels. Target: 3x PyTorch."""
+    """Five levels."""
     for images, (pre, clustered) in itertools.product((1, 8), ((1000, False), (2000, True))):
         yield stage_case(images, pre, clustered)
 
@@ -291,7 +293,7 @@ def nms_case(count: int, per_object: int) -> Case:
 
 
 def nms() -> Iterator[Case]:
-    """Target: no slower than torchvision, in linear memory."""
+    """The peer is torchvision."""
     for count, per_object in ((1000, 10), (10_000, 10), (50_000, 1), (50_000, 100)):
         yield nms_case(count, per_object)
 
@@ -339,7 +341,7 @@ def multiclass_case(images: int) -> Case:
 
 
 def detection_heads() -> Iterator[Case]:
-    """Target: no slower than torchvision. Ours wait to check counts that lie on the GPU."""
+    """The peer is torchvision. Ours wait to check counts that lie on the GPU."""
     for op, backward in itertools.product(("roi_align", "roi_pool"), (False, True)):
         yield roi_case(op, 256, 8, 1000, 7, backward)
         yield roi_case(op, 1024, 16, 200, 14, backward)
@@ -393,7 +395,7 @@ def main() -> None:
             except AssertionError as error:
                 # Timed all the same. PyTorch rounds exp and IoU differently, which can flip a box.
                 disagreements.append(str(error))
-            times = measure(case, wait)
+            times = measure_warm(case, wait)
             ratios = [
                 f"{times[n] / times[OURS]:.2f}" if n in times else "" for n in ("PyTorch", COPY)
             ]

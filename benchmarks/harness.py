@@ -1,32 +1,42 @@
-"""Times contenders in turns, after checking that they agree."""
+"""Times contenders in turns, cold and warm, after checking that they agree."""
 
 from __future__ import annotations
 
+import functools
+import random
 import statistics
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 OURS = "ours"
-#: A plain copy of as many bytes as the result has. A limit, so neither checked nor a peer.
+#: NumPy's copy of a dense array of the result's size, which runs on one thread.
 COPY = "copy"
-#: Ours on an ordinary input of the same size. It stands in for a peer, and is not checked.
+#: Our copy of a dense tensor of the result's size, on all threads.
+DENSE = "dense"
+#: Ours on an ordinary input of the same size. It stands in for a peer.
 ORDINARY = "ordinary input"
+#: These compute something else than ours, so their results are not compared.
+_UNCHECKED = (COPY, DENSE, ORDINARY)
+
+COLD, WARM = "cold", "warm"
 
 _ROUNDS, _LEAST_ROUNDS = 11, 3
 # In seconds. After its first rounds, a contender drops out once it has used its budget.
-_SHORTEST_SAMPLE = 0.003
 _BUDGET = 0.1
-_LONGEST_WARM_UP = 0.02
+_SHORTEST_SAMPLE = 0.002
 _LONGEST_SPIN = 0.3
-
-_Key = TypeVar("_Key")
+# A call this long cannot gain from what the call before it left behind, so it is timed only cold.
+_LONGEST_WARM_CALL = 0.05
+# One call is enough for a contender that takes this long, in seconds and as a multiple of the next
+# fastest after ours, since it cannot be the best peer.
+_HOPELESS_SECONDS, _HOPELESS_FACTOR = 0.05, 3
 
 
 @dataclass(frozen=True)
@@ -38,12 +48,8 @@ class Case:
     #: What our contender runs within. Entered before the clock starts.
     setting: Callable[[], AbstractContextManager[None]] = nullcontext
 
-
-@dataclass(frozen=True)
-class Turn:
-    run: Callable[[], Any]
-    #: Entered before the clock starts.
-    setting: Callable[[], AbstractContextManager[None]] = nullcontext
+    def setting_of(self, contender: str) -> AbstractContextManager[None]:
+        return self.setting() if contender == OURS else nullcontext()
 
 
 def _arrays(result: Any) -> list[Any]:
@@ -67,7 +73,7 @@ def check(case: Case) -> None:
     with case.setting():
         ours = _arrays(case.contenders[OURS]())
     for name, run in case.contenders.items():
-        if name in (OURS, COPY, ORDINARY):
+        if name == OURS or name in _UNCHECKED:
             continue
         # A peer may leave out trailing results, such as counts that it has no use for.
         pairs = list(zip(ours, _arrays(run())))
@@ -86,15 +92,38 @@ def _other_threads_run() -> bool:
     return False
 
 
-def _sample(turn: Turn, calls: int, wait: Callable[[], None], warms_up: bool) -> float:
-    # Thread pools spin for a while after their work, which would take cores from the next in turn.
+def _await_sleeping_threads() -> None:
+    """Thread pools spin for a while after their work, which would take cores from the next turn."""
     deadline = time.perf_counter() + _LONGEST_SPIN
     while _other_threads_run() and time.perf_counter() < deadline:
         continue
-    run = turn.run
-    with turn.setting():
-        if warms_up:  # so that the caches and the heap do not depend on who came before
-            run()
+
+
+@functools.cache
+def _ballast() -> Any:
+    """An array as large as all of a core's caches together."""
+    files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    kibibytes = sum(int(file.read_text().strip().removesuffix("K")) for file in files)
+    return np.ones((kibibytes or 32 << 10) * 1024 // 8, "int64")
+
+
+def _cold_sample(case: Case, contender: str) -> float:
+    run = case.contenders[contender]
+    with case.setting_of(contender):
+        if case.setting is not nullcontext:
+            run()  # Python looks methods up again after a patch, which a model pays for only once
+        _ballast().max()
+        _await_sleeping_threads()
+        start = time.perf_counter()
+        run()
+        return time.perf_counter() - start
+
+
+def _warm_sample(case: Case, contender: str, calls: int, wait: Callable[[], None]) -> float:
+    run = case.contenders[contender]
+    _await_sleeping_threads()
+    with case.setting_of(contender):
+        run()  # so that the caches and the heap do not depend on who came before
         wait()
         start = time.perf_counter()
         for _ in range(calls):
@@ -103,29 +132,42 @@ def _sample(turn: Turn, calls: int, wait: Callable[[], None], warms_up: bool) ->
         return (time.perf_counter() - start) / calls
 
 
-def time_in_turns(
-    turns: Mapping[_Key, Turn], wait: Callable[[], None] = lambda: None
-) -> dict[_Key, float]:
-    """The median seconds per call of each. ``wait`` lets a device finish."""
-    calls = dict.fromkeys(turns, 1)
-    latest = {key: _sample(turn, 1, wait, False) for key, turn in turns.items()}
-    samples: dict[_Key, list[float]] = {key: [] for key in turns}
-    for key, turn in turns.items():
-        # A first call can take many times as long as a later one.
-        while calls[key] * latest[key] < _SHORTEST_SAMPLE / 2:
-            calls[key] = int(_SHORTEST_SAMPLE / latest[key])
-            latest[key] = _sample(turn, calls[key], wait, False)
-    for done in range(_ROUNDS):
-        for key, turn in turns.items():
-            if done < _LEAST_ROUNDS or sum(samples[key]) * calls[key] < _BUDGET:
-                samples[key].append(_sample(turn, calls[key], wait, latest[key] < _LONGEST_WARM_UP))
-    return {key: statistics.median(times) for key, times in samples.items()}
+def measure_cold(case: Case) -> dict[str, float]:
+    """The median seconds of single calls, each made with cold caches and sleeping threads."""
+    names = list(case.contenders)
+    samples = {name: [_cold_sample(case, name)] for name in names}
+    peers = [samples[name][0] for name in names if name not in (OURS, COPY, DENSE)]
+    hopeless = max(_HOPELESS_SECONDS, _HOPELESS_FACTOR * min(peers, default=0))
+    names = [name for name in names if name == OURS or samples[name][0] < hopeless]
+    for done in range(1, _ROUNDS):
+        # Each call inherits the heap of the one before it, so the order changes.
+        random.Random(done).shuffle(names)
+        for name in names:
+            if done < _LEAST_ROUNDS or sum(samples[name]) < _BUDGET:
+                samples[name].append(_cold_sample(case, name))
+    return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def measure(case: Case, wait: Callable[[], None] = lambda: None) -> dict[str, float]:
-    """The median seconds per call of each contender."""
-    turns = {
-        name: Turn(run, case.setting if name == OURS else nullcontext)
-        for name, run in case.contenders.items()
-    }
-    return time_in_turns(turns, wait)
+def measure_warm(
+    case: Case, wait: Callable[[], None] = lambda: None, only: Iterable[str] | None = None
+) -> dict[str, float]:
+    """The median seconds per call in loops of calls. ``wait`` lets a device finish."""
+    calls = dict.fromkeys(case.contenders if only is None else only, 1)
+    samples = {name: [_warm_sample(case, name, 1, wait)] for name in calls}
+    for name, times in samples.items():
+        while calls[name] * times[0] < _SHORTEST_SAMPLE / 2:
+            calls[name] = int(_SHORTEST_SAMPLE / times[0])
+            times[0] = _warm_sample(case, name, calls[name], wait)
+    for done in range(1, _ROUNDS):
+        for name, times in samples.items():
+            # A turn has one more call than it times.
+            if done < _LEAST_ROUNDS or sum(times) * (calls[name] + 1) < _BUDGET:
+                times.append(_warm_sample(case, name, calls[name], wait))
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def measure(case: Case) -> dict[str, dict[str, float]]:
+    """Seconds per call on the CPU, by method and contender."""
+    cold = measure_cold(case)
+    short = [name for name, seconds in cold.items() if seconds < _LONGEST_WARM_CALL]
+    return {COLD: cold, WARM: cold | measure_warm(case, only=short)}

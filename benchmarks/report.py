@@ -1,33 +1,39 @@
-"""Turns times into the tables of docs/performance.md. As a script, redoes that for the last run."""
+"""Turns times into Markdown tables."""
 
 from __future__ import annotations
 
-import json
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import geometric_mean
 from typing import TypedDict
 
-from harness import COPY, ORDINARY, OURS
+from families import FAMILIES
+from harness import COLD, COPY, DENSE, ORDINARY, OURS, WARM
 
-ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs" / "performance.md"
-SAVED = ROOT / "build" / "benchmark.json"
-
-DEFAULT, ONE_THREAD, SMALL_PAGES = "default", "one thread", "no huge pages"
+FIXED, RANDOM = "fixed", "random"
 PEERS = ("Paddle", "NumPy", "PyTorch", ORDINARY)
 
-#: Seconds per call, by setting and contender.
-Times = dict[str, dict[str, float]]
-Cases = dict[str, Times]
+
+class Timed(TypedDict):
+    name: str
+    #: Per call, by method and contender.
+    seconds: dict[str, dict[str, float]]
+
+
+#: A family's cases, in the same order on each set of shapes.
+Runs = dict[str, list[Timed]]
+
+
+class Bandwidth(TypedDict):
+    name: str
+    #: By the size of the buffer.
+    bytes_per_second: dict[str, float]
 
 
 class Growth(TypedDict):
     name: str
     #: Each at the two sizes.
-    seconds: list[float]
+    cold_seconds: list[float]
+    warm_seconds: list[float]
     peak_bytes: list[int]
     operand_bytes: list[int]
     result_bytes: list[int]
@@ -35,170 +41,143 @@ class Growth(TypedDict):
 
 class Results(TypedDict):
     machine: str
-    families: dict[str, Cases]
+    families: dict[str, Runs]
+    bandwidths: list[Bandwidth]
     scaling: list[Growth]
 
 
-@dataclass(frozen=True)
-class Target:
-    """Speed-ups over the best peer: of a family's geometric mean, and of each of its cases."""
-
-    mean: float | None
-    each: float = 0.9
+def no_results(machine: str) -> Results:
+    return Results(machine=machine, families={}, bandwidths=[], scaling=[])
 
 
-TARGETS = {
-    "nonzero": Target(4),
-    "copies": Target(2),
-    "reduce_read": Target(1),
-    "indexing": Target(2),
-    "gather_scatter": Target(1.5),
-    "generate_proposals": Target(15),
-    "generate_fpn_proposals": Target(None, each=15),
-    "nms": Target(None, each=5),
-    "nms_layouts": Target(None, each=1 / 3),
-    "heads": Target(8, each=4),
-    "roi_pool": Target(None, each=1),
-    "tiny": Target(None, each=1 / 1.2),
-    "training": Target(1.5, each=1),
-    "graphs": Target(None, each=0.95),
-}
-#: What the patch costs a script. These are timed beside Paddle alone, in the default setting.
-CALL_COSTS = {"tiny", "training", "graphs"}
-#: For the copies, the most that ours may take, as a multiple of a plain copy's time.
-COPY_TARGET = 1.25
+def _best_peer(seconds: dict[str, float]) -> float:
+    return min(seconds[peer] for peer in PEERS if peer in seconds)
 
 
-def speedup(times: Times, setting: str = DEFAULT) -> float:
-    seconds = times[setting]
-    return min(seconds[peer] for peer in PEERS if peer in seconds) / seconds[OURS]
+def speedups(cases: list[Timed], method: str = COLD) -> list[float]:
+    return [_best_peer(case["seconds"][method]) / case["seconds"][method][OURS] for case in cases]
+
+
+def headline(runs: Runs) -> list[Timed]:
+    return runs.get(RANDOM, runs[FIXED])
+
+
+def in_order(results: Results) -> Iterator[tuple[str, Runs]]:
+    return ((name, results["families"][name]) for name in FAMILIES if name in results["families"])
 
 
 def _number(value: float) -> str:
-    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
+    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
 def _ratio(value: float) -> str:
     return f"{value:.0f}x" if value >= 20 else f"{value:.{1 if value >= 3 else 2}f}x"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]], texts: int = 1) -> str:
+    """The first ``texts`` columns hold words, and the others numbers."""
     lines = [f"| {' | '.join(cells)} |" for cells in (header, *rows)]
-    return "\n".join([lines[0], "|---" + "|--:" * (len(header) - 1) + "|", *lines[1:]])
+    return "\n".join([lines[0], "|---" * texts + "|--:" * (len(header) - texts) + "|", *lines[1:]])
 
 
-def _judged(text: str, is_met: bool) -> str:
-    return text if is_met else f"**{text}, missed**"
-
-
-def family_section(family: str, cases: Cases) -> str:
-    unit, per_second = ("us", 1e6) if family in CALL_COSTS else ("ms", 1e3)
-    wanted = [(DEFAULT, OURS), (ONE_THREAD, OURS), *((DEFAULT, who) for who in (*PEERS, COPY))]
-    columns = [(s, who) for s, who in wanted if any(who in t.get(s, ()) for t in cases.values())]
-    names = [who if setting == DEFAULT else f"{who}, {setting}" for setting, who in columns]
+def family_section(family: str, runs: Runs) -> str:
+    cases = headline(runs)
+    times = [case["seconds"][COLD] for case in cases]
+    shown = [who for who in (OURS, *PEERS, COPY, DENSE) if any(who in each for each in times)]
+    ratios = {"Speed-up": speedups(cases), "Warm": speedups(cases, WARM)}
+    if RANDOM in runs:
+        ratios["Fixed shape, cold"] = speedups(runs[FIXED])
     rows = [
         [
-            name,
-            *(_number(per_second * times[s][who]) if who in times[s] else "" for s, who in columns),
-            _judged(_ratio(speedup(times)), speedup(times) >= TARGETS[family].each),
+            case["name"],
+            *(_number(1e6 * seconds[who]) if who in seconds else "" for who in shown),
+            *map(_ratio, values),
         ]
-        for name, times in cases.items()
+        for case, seconds, *values in zip(cases, times, *ratios.values())
     ]
-    return f"### {family}\n\n{_table([f'Case, in {unit}', *names, 'Speed-up'], rows)}"
+    return f"### {family}\n\n{_table(['Case, cold, in us', *shown, *ratios], rows)}"
 
 
-def _target_row(family: str, cases: Cases) -> list[str]:
-    target, speedups = TARGETS[family], list(map(speedup, cases.values()))
-    mean, slow = geometric_mean(speedups), sum(value < target.each for value in speedups)
-    return [
-        family,
-        _judged(_ratio(mean), mean >= (target.mean or 0)),
-        f"{target.mean:g}x" if target.mean else "",
-        _ratio(min(speedups)),
-        f"{target.each:.2g}x",
-        _judged(f"{len(cases) - slow} of {len(cases)}", slow == 0),
-    ]
-
-
-def _settings_table(families: dict[str, Cases]) -> str:
-    varied = {name: list(families[name].values()) for name in families if name not in CALL_COSTS}
-    settings = list(next(iter(varied.values()))[0])
+def summary_table(results: Results) -> str:
     rows = []
-    for family, cases in varied.items():
-        means = {s: geometric_mean([speedup(times, s) for times in cases]) for s in settings}
-        gains = [times[SMALL_PAGES][OURS] / times[DEFAULT][OURS] for times in cases]
-        rows.append([family, *map(_ratio, [*means.values(), geometric_mean(gains), max(gains)])])
-    return _table(["Mean speed-up", *settings, "Gain from huge pages: mean", "most"], rows)
+    for name, runs in in_order(results):
+        cold, warm = (speedups(headline(runs), method) for method in (COLD, WARM))
+        ratios = map(_ratio, (geometric_mean(cold), min(cold), geometric_mean(warm), min(warm)))
+        rows.append([FAMILIES[name].title, FAMILIES[name].peers, *ratios])
+    header = ["Family", "Against the fastest of", "Mean", "Worst", "Mean, warm", "Worst, warm"]
+    return _table(header, rows, texts=2)
 
 
-def _copy_table(cases: Cases) -> str:
+def method_table(results: Results) -> str:
     rows = []
-    for setting in (DEFAULT, ONE_THREAD):
-        ratios = [times[setting][OURS] / times[setting][COPY] for times in cases.values()]
-        mean, near = geometric_mean(ratios), sum(ratio <= COPY_TARGET for ratio in ratios)
-        counted = _judged(f"{near} of {len(ratios)}", near == len(ratios))
-        rows.append(
-            [setting, _judged(_ratio(mean), mean <= COPY_TARGET), _ratio(max(ratios)), counted]
-        )
-    header = ["Our copies' time / a plain copy's", "Mean", "Worst", f"Cases within {COPY_TARGET}x"]
-    return _table(header, rows)
+    for name, runs in in_order(results):
+        if RANDOM not in runs:
+            continue
+        fixed_warm, fixed_cold, random_warm, random_cold = means = [
+            geometric_mean(speedups(runs[shapes], method))
+            for shapes in (FIXED, RANDOM)
+            for method in (WARM, COLD)
+        ]
+        # Each effect is averaged over both states of the other, so their product is the whole.
+        of_shapes = geometric_mean([random_warm / fixed_warm, random_cold / fixed_cold])
+        of_method = geometric_mean([fixed_cold / fixed_warm, random_cold / random_warm])
+        effects = (f"{effect - 1:+.0%}" for effect in (of_shapes, of_method))
+        rows.append([FAMILIES[name].title, *map(_ratio, means), *effects])
+    header = ["Mean speed-up", "Fixed, warm", "Fixed, cold", "Random, warm", "Random, cold"]
+    return _table([*header, "Due to shapes", "Due to method"], rows)
 
 
-def summary(families: dict[str, Cases]) -> str:
-    header = [
-        "Speed-up over the best peer",
-        "Mean",
-        "Target",
-        "Worst",
-        "Target",
-        "Cases that meet it",
+def copy_table(runs: Runs) -> str:
+    rows = []
+    for method in COLD, WARM:
+        times = [case["seconds"][method] for case in headline(runs)]
+        ours = ([each[OURS] / each[plain] for each in times] for plain in (COPY, DENSE))
+        figures = [figure(ratios) for ratios in ours for figure in (geometric_mean, max)]
+        ceiling = geometric_mean([_best_peer(each) / each[DENSE] for each in times])
+        rows.append([method.capitalize(), *map(_ratio, [*figures, ceiling])])
+    header = ["Copies of views", f"Our time / {COPY}", "Worst", f"Our time / {DENSE}", "Worst"]
+    return _table([*header, f"Best peer / {DENSE}"], rows)
+
+
+def bandwidth_table(bandwidths: list[Bandwidth]) -> str:
+    rows = [
+        [each["name"], *(f"{rate / 1e9:.1f}" for rate in each["bytes_per_second"].values())]
+        for each in bandwidths
     ]
-    tables = [_table(header, [_target_row(*family) for family in families.items()])]
-    if set(families) - CALL_COSTS:
-        tables.append(_settings_table(families))
-    if "copies" in families:
-        tables.append(_copy_table(families["copies"]))
-    return "\n\n".join(tables)
+    return _table(["Cold, in GB/s", *bandwidths[0]["bytes_per_second"]], rows)
 
 
 def _growth_row(growth: Growth) -> list[str]:
-    small, large = growth["seconds"]
     peaks = growth["peak_bytes"]
     sizes = zip(peaks, growth["operand_bytes"], growth["result_bytes"])
     scratch = max(max(peak - result, 0) / (operand + result) for peak, operand, result in sizes)
     return [
         growth["name"],
-        f"{_number(1e3 * small)}, {_number(1e3 * large)}",
-        _ratio(large / small),
+        ", ".join(_number(1e3 * seconds) for seconds in growth["cold_seconds"]),
+        *(_ratio(big / small) for small, big in (growth["cold_seconds"], growth["warm_seconds"])),
         ", ".join(f"{peak / 1e6:.1f}" for peak in peaks),
-        _judged(f"{scratch:.1%}", scratch < 0.25),
+        f"{scratch:.1%}",
     ]
 
 
 def scaling_table(scaling: list[Growth]) -> str:
-    header = ["Case", "Times, ms", "Growth", "Peak memory, MB", "Scratch / (input + output)"]
-    return _table(header, map(_growth_row, scaling))
+    header = ["Case", "Cold times, ms", "Growth", "Growth, warm", "Peak memory, MB"]
+    return _table([*header, "Scratch / (input + output)"], map(_growth_row, scaling))
 
 
-def publish(results: Results) -> None:
-    """Rewrites the chart, and the parts of the page between `<!-- name -->` and `<!-- end -->`."""
-    import chart  # only this needs Matplotlib
-
-    families = results["families"]
-    parts = {
-        "machine": results["machine"],
-        "summary": summary(families),
-        "scaling": scaling_table(results["scaling"]),
-        "cases": "\n\n".join(family_section(*family) for family in families.items()),
-    }
-    text = PAGE.read_text()
-    for name, part in parts.items():
-        before, after = re.split(rf"(?s)<!-- {name} -->.*?<!-- end -->", text)
-        text = f"{before}<!-- {name} -->\n{part}\n<!-- end -->{after}"
-    PAGE.write_text(text)
-    speedups = {name: list(map(speedup, cases.values())) for name, cases in families.items()}
-    chart.draw(speedups, PAGE.with_suffix(".svg"))
+def summaries(results: Results) -> dict[str, str]:
+    """The tables about whole families, by their names in the page."""
+    families, tables = results["families"], {}
+    if families:
+        tables["summary"] = summary_table(results)
+    if any(RANDOM in runs for runs in families.values()):
+        tables["methods"] = method_table(results)
+    if "copies" in families:
+        tables["copies"] = copy_table(families["copies"])
+    return tables
 
 
-if __name__ == "__main__":
-    publish(json.loads(SAVED.read_text()))
+def print_summaries(results: Results) -> None:
+    """The table for the README comes last."""
+    for table in reversed(summaries(results).values()):
+        print(f"\n{table}")

@@ -1,11 +1,8 @@
-"""Times our CPU kernels beside their peers: run.py [FAMILY...]
-
-A run of everything rewrites the figures in docs/performance.md. Naming families only prints theirs.
-"""
+"""Times our CPU kernels beside their peers, and updates their figures in docs/performance.md."""
 
 from __future__ import annotations
 
-import json
+import argparse
 import os
 import platform
 import re
@@ -13,7 +10,7 @@ import sys
 import time
 import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
 from collections.abc import Iterator
-from importlib import import_module
+from importlib import import_module, metadata
 from pathlib import Path
 
 # Importing Paddle would otherwise limit every OpenMP runtime, PyTorch's too, to one thread.
@@ -21,51 +18,49 @@ os.environ["OMP_NUM_THREADS"] = str(len(os.sched_getaffinity(0)))
 os.environ["KMP_BLOCKTIME"] = "5"  # milliseconds of spinning, which the next contender waits out
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # for support.rpn
 
-import numpy as np
 import paddle
 
 import paddle_safeops as so
+import page
 import report
 import scaling
-import settings
+from families import FAMILIES
 from harness import Case, check, measure
+from shapes import Shapes
 
-#: Each family's module in cases/, which is imported only if the family is asked for.
-FAMILIES = {
-    "nonzero": "nonzero",
-    "copies": "strided",
-    "reduce_read": "strided",
-    "indexing": "indexing",
-    "gather_scatter": "gather_scatter",
-    "generate_proposals": "detection",
-    "generate_fpn_proposals": "detection",
-    "nms": "detection",
-    "nms_layouts": "detection",
-    "heads": "heads",
-    "roi_pool": "heads",
-    "tiny": "tiny",
-    "training": "training",
-    "graphs": "graphs",
-}
 SCALING = "scaling"
-ATTEMPTS = 3  # at a case, while other processes take CPU time
+PUBLISHED_SEED = 0
 
 
-def _cases(family: str) -> Iterator[Case]:
-    yield from getattr(import_module(f"cases.{FAMILIES[family]}"), family)()
+def _cases(family: str, seed: int | None) -> Iterator[Case]:
+    generate = getattr(import_module(f"cases.{FAMILIES[family].module}"), family)
+    yield from generate(Shapes(seed)) if FAMILIES[family].has_random_shapes else generate()
 
 
-def _machine(peers: dict[str, str]) -> str:
+def _versions() -> Iterator[str]:
+    yield f"Python {platform.python_version()}"
+    yield f"Paddle {paddle.__version__}"
+    for name, package in ("NumPy", "numpy"), ("PyTorch", "torch"), ("torchvision", "torchvision"):
+        for found in metadata.distributions(name=package):
+            yield f"{name} {found.version}"
+
+
+def _machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     huge_pages = Path("/sys/kernel/mm/transparent_hugepage/enabled")
     mode = re.search(r"\[(\w+)\]", huge_pages.read_text()) if huge_pages.exists() else None
-    versions = {"Paddle": paddle.__version__, "NumPy": np.__version__, **peers}
     return (
         f"{model[1] if model else platform.machine()}, {so.get_num_threads()} cores, "
         f"our `{so.get_instruction_set()}` path, transparent huge pages set to "
-        f"`{mode[1] if mode else 'never'}`. Python {platform.python_version()}, "
-        f"{', '.join(f'{name} {version}' for name, version in versions.items())}."
+        f"`{mode[1] if mode else 'never'}`. {', '.join(_versions())}."
     )
+
+
+def _share_threads(needs_torch: bool) -> None:
+    torch = import_module("torch") if needs_torch else None
+    paddle.base.core.set_num_threads(so.get_num_threads())
+    if torch:  # last, since it may share an OpenMP runtime with Paddle
+        torch.set_num_threads(so.get_num_threads())
 
 
 def _seconds_of_other_processes() -> float:
@@ -73,47 +68,75 @@ def _seconds_of_other_processes() -> float:
     return (user + nice + system) / os.sysconf("SC_CLK_TCK") - time.process_time()
 
 
-def _time(case: Case, in_all_settings: bool) -> report.Times:
+def _time(case: Case, attempts: int) -> report.Timed:
     check(case)
-    for _ in range(ATTEMPTS):
+    for _ in range(attempts):
         start, others = time.perf_counter(), _seconds_of_other_processes()
-        times = settings.time_in_all(case) if in_all_settings else {report.DEFAULT: measure(case)}
+        seconds = measure(case)
         # The allowance is for the coarse ticks in which the system counts.
         if _seconds_of_other_processes() - others < 0.04 + 0.1 * (time.perf_counter() - start):
             break
     else:
         print(f"other processes disturbed every attempt at: {case.name}", file=sys.stderr)
-    return times
+    return report.Timed(name=case.name, seconds=seconds)
 
 
-def main(chosen: list[str]) -> None:
+def _time_family(family: str, options: argparse.Namespace) -> report.Runs:
+    seeds: dict[str, int | None] = {report.FIXED: None}
+    if FAMILIES[family].has_random_shapes:
+        seeds[report.RANDOM] = options.seed
+    return {
+        shapes: [_time(case, options.attempts) for case in _cases(family, seed)]
+        for shapes, seed in seeds.items()
+    }
+
+
+def _options() -> argparse.Namespace:
     known = [*FAMILIES, SCALING]
-    if not set(chosen) <= set(known):
-        sys.exit(f"usage: run.py [FAMILY...], where the families are {', '.join(known)}")
-    peers = {}
-    if set(chosen or known) - report.CALL_COSTS:
-        peers["PyTorch"] = import_module("torch").__version__
-    if {"nms", "heads", "roi_pool"} & set(chosen or known):
-        peers["torchvision"] = import_module("torchvision").__version__
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", help=f"of {', '.join(known)}; by default all")
+    parser.add_argument("--print-only", action="store_true", help="leave the page as it is")
+    parser.add_argument(
+        "--seed",
+        type=int,
+        default=PUBLISHED_SEED,
+        help="of the random shapes; any but the default implies --print-only",
+    )
+    parser.add_argument(
+        "--attempts", type=int, default=3, help="at a case, while other processes take CPU time"
+    )
+    options = parser.parse_args()
+    if not set(options.families) <= set(known):
+        parser.error(f"the families are {', '.join(known)}")
+    if options.attempts < 1:
+        parser.error("--attempts must be 1 or more")
+    options.families = options.families or known
+    options.print_only |= options.seed != PUBLISHED_SEED
+    return options
+
+
+def main() -> None:
+    options = _options()
     paddle.set_device("cpu")
-    settings.use_threads(so.get_num_threads())
-    results = report.Results(machine=_machine(peers), families={}, scaling=[])
-    print(results["machine"])
-    for family in chosen or known:
+    _share_threads(any(f == SCALING or "PyTorch" in FAMILIES[f].peers for f in options.families))
+    machine = _machine()
+    print(machine)
+    results = report.no_results(machine) if options.print_only else page.saved_results(machine)
+    for family in options.families:
         if family == SCALING:
-            results["scaling"] = list(scaling.measure_all())
-            print(f"\n{report.scaling_table(results['scaling'])}")
-            continue
-        cases = {case.name: _time(case, family not in report.CALL_COSTS) for case in _cases(family)}
-        results["families"][family] = cases
-        print(f"\n{report.family_section(family, cases)}", flush=True)
-    if results["families"]:
-        print(f"\n{report.summary(results['families'])}")
-    if not chosen:
-        report.SAVED.parent.mkdir(exist_ok=True)
-        report.SAVED.write_text(json.dumps(results, indent=1))
-        report.publish(results)
+            results["bandwidths"] = list(scaling.bandwidths())
+            results["scaling"] = list(scaling.growths())
+            print(f"\n{report.bandwidth_table(results['bandwidths'])}")
+            print(f"\n{report.scaling_table(results['scaling'])}", flush=True)
+        else:
+            runs = results["families"][family] = _time_family(family, options)
+            print(f"\n{report.family_section(family, runs)}", flush=True)
+        if not options.print_only:
+            page.save(results)
+    report.print_summaries(results)
+    if not options.print_only:
+        page.publish(results)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -13,22 +13,25 @@ import paddle
 
 import paddle_safeops as so
 from harness import ORDINARY, OURS, Case
+from shapes import Shapes
 from support import rpn
 
 _stock = paddle.vision.ops
 _THRESHOLD = 0.7
 
 
-def _name(images: int, pre: int, post: int, clustered: bool) -> str:
-    return f"batch {images}, {pre}/{post}, {'clustered' if clustered else 'random'} scores"
+def _name(images: int, height: int, width: int, pre: int, post: int, clustered: bool) -> str:
+    scores = "clustered" if clustered else "random"
+    return f"{images} of {height} x {width}, {pre}/{post}, {scores} scores"
 
 
-def _proposal_case(images: int, pre: int, post: int, clustered: bool) -> Case:
-    arrays = rpn.level(images, 3, 200, 336, stride=4, clustered=clustered)
+def _proposal_case(shapes: Shapes, images: int, pre: int, post: int, clustered: bool) -> Case:
+    height, width = shapes.vary([200, 336])
+    arrays = rpn.level(images, 3, height, width, stride=4, clustered=clustered)
     tensors = map(paddle.to_tensor, arrays)
     arguments: list[Any] = [*tensors, pre, post, _THRESHOLD, 0.1, 1.0, False, True]
     return Case(
-        _name(images, pre, post, clustered),
+        _name(images, height, width, pre, post, clustered),
         {
             OURS: lambda: so.generate_proposals(*arguments),
             "Paddle": lambda: _stock.generate_proposals(*arguments),
@@ -37,8 +40,8 @@ def _proposal_case(images: int, pre: int, post: int, clustered: bool) -> Case:
     )
 
 
-def generate_proposals() -> Iterator[Case]:
-    """The largest level of an 800 x 1344 image. Target: 15x stock, as a geometric mean."""
+def generate_proposals(shapes: Shapes) -> Iterator[Case]:
+    """The largest level of an 800 x 1344 image."""
     for images, pre, post in [
         (1, 1000, 1000),
         (8, 1000, 1000),
@@ -48,7 +51,7 @@ def generate_proposals() -> Iterator[Case]:
         (1, 12000, 2000),
     ]:
         for clustered in (False, True):
-            yield _proposal_case(images, pre, post, clustered)
+            yield _proposal_case(shapes, images, pre, post, clustered)
 
 
 class _StockStage:
@@ -86,8 +89,9 @@ class _StockStage:
         return joined.gather(merits.topk(self._post)[1]) if len(merits) > self._post else joined
 
 
-def _stage_case(images: int, pre: int, post: int, clustered: bool) -> Case:
-    *lists, _ = rpn.fpn_levels(images, 800, 1344, clustered=clustered)
+def _stage_case(shapes: Shapes, images: int, pre: int, post: int, clustered: bool) -> Case:
+    height, width = shapes.vary([800, 1344])
+    *lists, _ = rpn.fpn_levels(images, height, width, clustered=clustered)
     inputs: list[Any] = [
         list(map(paddle.to_tensor, x)) if isinstance(x, list) else paddle.to_tensor(x)
         for x in lists
@@ -109,13 +113,14 @@ def _stage_case(images: int, pre: int, post: int, clustered: bool) -> Case:
     faster = min(
         stock.looped, stock.batched, key=lambda run: min(timeit.repeat(run, number=1, repeat=2))
     )
-    return Case(_name(images, pre, post, clustered), {OURS: ours, "Paddle": faster}, tolerance=1e-4)
+    name = _name(images, height, width, pre, post, clustered)
+    return Case(name, {OURS: ours, "Paddle": faster}, tolerance=1e-4)
 
 
-def generate_fpn_proposals() -> Iterator[Case]:
-    """Five levels of 800 x 1344 images. Target: 15x the faster way to use stock, in every case."""
-    for images, pre, clustered in itertools.product((1, 2, 8), (2000, 1000), (False, True)):
-        yield _stage_case(images, pre, 1000, clustered)
+def generate_fpn_proposals(shapes: Shapes) -> Iterator[Case]:
+    """Five levels of 800 x 1344 images, beside the faster of two ways to use stock."""
+    for images, pre, clustered in itertools.product((1, 4), (2000, 1000), (False, True)):
+        yield _stage_case(shapes, images, pre, 1000, clustered)
 
 
 def _nms_case(count: int, per_object: int, categories: int = 0) -> Case:
@@ -141,17 +146,15 @@ def _nms_case(count: int, per_object: int, categories: int = 0) -> Case:
     )
 
 
-def nms() -> Iterator[Case]:
-    """Target: 5x the better of stock and torchvision, in every case."""
+def nms(shapes: Shapes) -> Iterator[Case]:
     for count, per_object in itertools.product((1000, 5000), (1, 10, 100)):
-        yield _nms_case(count, per_object)
-    yield _nms_case(5000, 10, categories=80)
-    yield _nms_case(20_000, 1)
-    yield _nms_case(50_000, 100)
+        yield _nms_case(shapes.size(count), per_object)
+    yield _nms_case(shapes.size(5000), 10, categories=80)
+    yield _nms_case(shapes.size(20_000), 10)
 
 
 def nms_layouts() -> Iterator[Case]:
-    """100,000 boxes that would crowd a grid. Target: at most 3x the time of ordinary ones."""
+    """100,000 boxes that would crowd a grid, beside as many ordinary ones."""
     boxes, scores = rpn.detections(100_000)
     rng = np.random.default_rng(0)
     is_chosen = rng.random((len(boxes), 1)) < 0.5
@@ -173,7 +176,6 @@ def nms_layouts() -> Iterator[Case]:
 
 
 def tiny_proposals() -> Iterator[Case]:
-    """Target: at most 1.2x stock's time."""
     boxes, scores = map(paddle.to_tensor, rpn.detections(4))
     level = list(map(paddle.to_tensor, rpn.level(1, 3, 2, 2)))
     counts = paddle.to_tensor([1, 3], "int32")

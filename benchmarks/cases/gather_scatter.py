@@ -12,6 +12,7 @@ import torch
 
 import paddle_safeops as so
 from harness import OURS, Case
+from shapes import Shapes
 
 from .model_gathers import RNG, Call, calls
 
@@ -47,16 +48,19 @@ def _frames_gradient(x: Any, upstream: Any) -> Any:
     return paddle.grad(leaf.unfold(1, 400, 160), leaf, upstream)
 
 
-def gather_scatter() -> Iterator[Case]:
-    yield from map(_of_call, calls())
-    audio, square = [16, 160000], [2048, 2048]
+def gather_scatter(shapes: Shapes) -> Iterator[Case]:
+    yield from map(_of_call, calls(shapes.size))
+    clips, samples = audio = shapes.vary([16, 160000])
     yield _of_methods("audio frames", lambda x: x.unfold(1, 400, 160).contiguous(), audio)
-    gradient = _of_methods("gradient of audio frames", _frames_gradient, audio, [16, 998, 400])
+    frames = [clips, (samples - 400) // 160 + 1, 400]
+    gradient = _of_methods("gradient of audio frames", _frames_gradient, audio, frames)
     del gradient.contenders["Paddle"]  # whose answer is wrong
     yield gradient
+    rows, half = shapes.vary([2048, 1024])
+    matrix = [rows, 2 * half]
     yield _of_methods(
-        "add_ to half of the columns", lambda x, y: x[:, :1024].add_(y), square, [2048, 1024]
+        "add_ to half of the columns", lambda x, y: x[:, :half].add_(y), matrix, [rows, half]
     )
-    yield _of_methods("add_ to every other column", lambda x, y: x[:, ::2].add_(y), square, [1024])
-    yield _of_methods("fill_ a crop", lambda x: x[8:-8, 8:-8].fill_(1.0), square)
-    yield _of_methods("zero_ one column", lambda x: x[:, 5].zero_(), square)
+    yield _of_methods("add_ to every other column", lambda x, y: x[:, ::2].add_(y), matrix, [half])
+    yield _of_methods("fill_ a crop", lambda x: x[8:-8, 8:-8].fill_(1.0), matrix)
+    yield _of_methods("zero_ one column", lambda x: x[:, 5].zero_(), matrix)

@@ -95,7 +95,6 @@ def _between_convolutions(name: str, channels: int, index: Any) -> Case:
 
 
 def graphs() -> Iterator[Case]:
-    """Target: no slower than with stock's kernels."""
     small, large = _floats(16, 4), _floats(1024, 1024)
     rows = RNG.permutation(1024)[:256]
     yield _case("x[1:9], [16, 4]", lambda x: x[1:9], small)

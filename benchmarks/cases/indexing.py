@@ -11,6 +11,7 @@ import torch
 
 import paddle_safeops as so
 from harness import OURS, Case
+from shapes import Shapes
 
 RNG = np.random.default_rng(0)
 ALL = slice(None)
@@ -82,20 +83,27 @@ def _mask(shape: tuple[int, ...], density: float) -> Array:
     return _floats(*shape) < density
 
 
-def indexing() -> Iterator[Case]:
-    table, flat, square = _floats(100_000, 128), _floats(2**24), _floats(4096, 4096)
-    rows = RNG.integers(0, len(table), 50_000)
-    yield _read("gather 50,000 rows", table, (rows,), 0)
-    yield _read("gather 1M rows", _floats(2**20, 4), (RNG.integers(0, 2**20, 2**20),), 0)
-    yield _read("gather 1,024 columns", square, (ALL, RNG.integers(0, 4096, 1024)), 1)
-    yield _read("gather 2M elements", flat, (RNG.integers(0, len(flat), 2**21),), 0)
-    yield _read("gather 2M pairs", square, tuple(RNG.integers(0, 4096, (2, 2**21))))
+def indexing(shapes: Shapes) -> Iterator[Case]:
+    named = [100_000, 128], [2**20, 4], [2**24], [4096, 4096]
+    table, boxes, flat, matrix = (_floats(*shapes.vary(shape)) for shape in named)
+    height, width = matrix.shape
+
+    def positions(size: int, count: int) -> Array:
+        return RNG.integers(0, size, count)
+
+    yield _read("gather half of the rows", table, (positions(len(table), len(table) // 2),), 0)
+    yield _read("gather short rows", boxes, (positions(len(boxes), len(boxes)),), 0)
+    yield _read("gather a quarter of the columns", matrix, (ALL, positions(width, width // 4)), 1)
+    yield _read("gather an eighth", flat, (positions(len(flat), len(flat) // 8),), 0)
+    pairs = positions(height, matrix.size // 8), positions(width, matrix.size // 8)
+    yield _read("gather an eighth by pairs", matrix, pairs)
     yield _select(flat, 0.01)
-    yield _select(square, 0.5)
+    yield _select(matrix, 0.5)
     yield _write("mask assign, 1%", flat, _mask(flat.shape, 0.01), 0.0)
-    mask = _mask(square.shape, 0.5)
-    yield _write("mask assign, 50%", square, mask, 0.0)
-    yield _write("mask assign of values, 50%", square, mask, _floats(int(mask.sum())))
-    rows = RNG.permutation(len(table))[:50_000]
-    yield _write("scatter 50,000 rows", table, rows, _floats(len(rows), 128))
-    yield _write("scatter 2M elements", flat, RNG.permutation(len(flat))[: 2**21], _floats(2**21))
+    mask = _mask(matrix.shape, 0.5)
+    yield _write("mask assign, 50%", matrix, mask, 0.0)
+    yield _write("mask assign of values, 50%", matrix, mask, _floats(int(mask.sum())))
+    rows = RNG.permutation(len(table))[: len(table) // 2]
+    yield _write("scatter to half of the rows", table, rows, _floats(len(rows), table.shape[1]))
+    places = RNG.permutation(len(flat))[: len(flat) // 8]
+    yield _write("scatter to an eighth", flat, places, _floats(len(places)))

@@ -19,18 +19,18 @@ class Call(NamedTuple):
     in_torch: Callable[..., Any]
 
 
-def calls(most: int = 2**31) -> Iterator[Call]:
-    """No axis is longer than ``most``."""
+def calls(size: Callable[[int], int] = int) -> Iterator[Call]:
+    """``size`` gives the length to use for each one that is named here."""
 
     def floats(*shape: int) -> Any:
         """Small integers, whose sums are the same in any order."""
-        return RNG.integers(-8, 8, [min(size, most) for size in shape]).astype("float32")
+        return RNG.integers(-8, 8, [*map(size, shape)], "int8").astype("float32")
 
     def ids(limit: int, *shape: int) -> Any:
-        return RNG.integers(0, min(limit, most), [min(size, most) for size in shape])
+        return RNG.integers(0, size(limit), [*map(size, shape)])
 
     def distinct(limit: int, count: int) -> Any:
-        return RNG.permutation(min(limit, most))[:count]
+        return RNG.permutation(size(limit))[: size(count)]
 
     def select(x: Any, index: Any, axis: int) -> Any:
         return x.index_select(axis, index)
@@ -73,7 +73,7 @@ def calls(most: int = 2**31) -> Iterator[Call]:
     yield Call(
         "gates of the top experts",
         "put_along_axis",
-        (floats(16384, 64), chosen, floats(*chosen.shape), 1, "assign"),
+        (floats(16384, 64), chosen, floats(16384, 4), 1, "assign"),
         put,
     )
     yield Call(

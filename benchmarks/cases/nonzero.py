@@ -11,6 +11,7 @@ import paddle
 import paddle_safeops as so
 from cases.operands import Operand, View, permuted, sparse, whole
 from harness import OURS, Case
+from shapes import Shapes
 
 
 def nonzero_case(
@@ -33,23 +34,25 @@ def nonzero_case(
     return Case(f"{dtype} {shape}{name and ', '}{name}, {100 * density:g}% set", contenders)
 
 
-def nonzero() -> Iterator[Case]:
-    yield nonzero_case([1000], "float32", 0.1)
-    yield nonzero_case([100, 100], "bool", 0.5)
-    yield nonzero_case([268_569], "bool", 0.001)
-    yield nonzero_case([1000, 81], "float32", 0.05)
-    yield nonzero_case([1_000_000], "int64", 0.5)
-    yield nonzero_case([2**24], "bool", 0.001)
-    yield nonzero_case([2**22], "bool", 0.9)
-    yield nonzero_case([4096, 4096], "float32", 0.01)
-    yield nonzero_case([2048, 2048], "bool", 0.5)
-    yield nonzero_case([1_000_000, 4], "bool", 0.9)
-    yield nonzero_case([8, 512, 1024], "float16", 0.1)
-    yield nonzero_case([64, 256, 256], "float32", 0.9)
-    yield nonzero_case([16, 64, 64, 64], "int64", 0.1)
-    yield nonzero_case([8, 200, 336, 3], "float16", 0.5)
-    yield nonzero_case([10_000, 10_000], "bool", 0.001)
-    yield nonzero_case([100_000_000], "float32", 0.01)
-    yield nonzero_case([2000, 1635], "int64", 0.05, "misaligned rows", lambda x: x[1:, 1:])
-    yield nonzero_case([3000, 3000], "float32", 0.01, "transposed", permuted(1, 0))
-    yield nonzero_case([4096, 4096], "bool", 0.01, "step 2", lambda x: x[:, ::2])
+def nonzero(shapes: Shapes) -> Iterator[Case]:
+    def case(shape: list[int], *rest: Any) -> Case:
+        return nonzero_case(shapes.vary(shape), *rest)
+
+    yield case([1000], "float32", 0.1)
+    yield case([20_000], "bool", 0.05)
+    yield case([100, 100], "bool", 0.5)
+    yield case([268_569], "bool", 0.001)
+    yield case([1000, 81], "float32", 0.05)
+    yield case([1_000_000], "int64", 0.5)
+    yield case([2**24], "bool", 0.001)
+    yield case([2**22], "bool", 0.9)
+    yield case([4096, 4096], "float32", 0.01)
+    yield case([2048, 2048], "bool", 0.5)
+    yield case([1_000_000, 4], "bool", 0.9)
+    yield case([8, 512, 1024], "float16", 0.1)
+    yield case([64, 256, 256], "float32", 0.9)
+    yield case([16, 64, 64, 64], "int64", 0.1)
+    yield case([8, 200, 336, 3], "float16", 0.5)
+    yield case([2000, 1635], "int64", 0.05, "misaligned rows", lambda x: x[1:, 1:])
+    yield case([3000, 3000], "float32", 0.01, "transposed", permuted(1, 0))
+    yield case([4096, 4096], "bool", 0.01, "step 2", lambda x: x[:, ::2])

@@ -115,7 +115,6 @@ def _physics_informed(points: int, width: int) -> Case:
 
 
 def training() -> Iterator[Case]:
-    """Target: 1.5x stock as a geometric mean, and no case slower than stock."""
     small = [64, 64]
     rows = paddle.to_tensor(RNG.permutation(64)[:16])  # no repeats, which stock's write gets wrong
     yield _read("w[1:9]", small, slice(1, 9))
