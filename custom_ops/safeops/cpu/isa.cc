@@ -21,7 +21,7 @@ bool has_f16c() {
 }
 #endif
 
-// Checks exactly the features that simd.h compiles for.
+// For AVX2, checks exactly the features that simd.h compiles for.
 Isa best_isa() {
 #ifdef __x86_64__
   __builtin_cpu_init();
@@ -40,6 +40,14 @@ std::atomic<Isa> active{best_isa()};
 }  // namespace
 
 Isa active_isa() { return active.load(std::memory_order_relaxed); }
+
+bool is_wide_xeon() {
+#ifdef __x86_64__
+  return active_isa() == Isa::kAvx512 && __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
 
 std::string isa_name(Isa isa) { return kNames[static_cast<int>(isa)]; }
 

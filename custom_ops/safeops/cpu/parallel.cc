@@ -19,8 +19,9 @@ namespace safeops::cpu {
 namespace {
 
 constexpr int64_t kMaxThreads = 1024;
-// Measured: below twice this, handing work to a second thread costs more than it saves.
-constexpr int64_t kBytesPerWorker = 256 << 10;
+// Measured: below twice this, waking a second thread costs more than it saves. Inside a model the
+// threads are usually asleep.
+constexpr int64_t kBytesPerWorker = 384 << 10;
 // Several pieces per worker even out late starts and uneven work.
 constexpr int kPiecesPerWorker = 16;
 // How long an idle thread spins before it sleeps: long enough to bridge the passes of one op

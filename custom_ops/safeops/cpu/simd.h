@@ -12,14 +12,13 @@
 #endif
 
 #include "safeops/base/float_types.h"
+#include "safeops/base/portable.h"
 #include "safeops/cpu/isa.h"
 
 #ifndef SAFEOPS_TARGET  // the tests replace it to simulate instructions that a machine lacks
 #define SAFEOPS_TARGET(features) __attribute__((target(features)))
 #endif
 #define SAFEOPS_AVX2 SAFEOPS_TARGET("avx2,bmi,bmi2,popcnt,f16c")
-#define SAFEOPS_AVX512 \
-  SAFEOPS_TARGET("avx2,bmi,bmi2,popcnt,f16c,avx512f,avx512bw,avx512dq,avx512vl")
 
 namespace safeops::cpu {
 
@@ -44,6 +43,26 @@ inline constexpr int kReadStreams = 4;
 // Starts loading the cache line at origin + offset, which need not be a valid address.
 inline void prefetch(const char* origin, int64_t offset) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(origin) + offset));
+}
+
+// Likewise for each line of `bytes` from there.
+inline void prefetch_lines(const char* origin, int64_t offset, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch(origin, offset + at);
+}
+
+// How far ahead loops prefetch. They do so for what they write as well, since a store must first
+// read its line, and the hardware prefetcher stops at the end of each 4 KiB.
+inline constexpr int64_t kPrefetchedBytes = 2048;
+// A loop over rows up to this long prefetches a later row, and otherwise a later part of the row.
+inline constexpr int64_t kLongestPrefetchedRow = 8 << 10;
+
+// That distance in bytes, for rows that lie `row_step` apart and span `row_bytes`. A row that runs
+// backwards has a negative span.
+inline int64_t prefetch_distance(int64_t row_step, int64_t row_bytes) {
+  if (row_step == 0 || row_bytes == 0 || magnitude(row_bytes) > kLongestPrefetchedRow) {
+    return row_bytes < 0 ? -kPrefetchedBytes : kPrefetchedBytes;
+  }
+  return row_step * (kPrefetchedBytes / greater<int64_t>(magnitude(row_bytes), kLineBytes) + 1);
 }
 
 struct Portable {
@@ -146,40 +165,14 @@ struct Avx2 {
   }
 };
 
-struct Avx512 {
-  static constexpr int kLanes = 4;
-
-  template <class Body>
-  SAFEOPS_AVX512 __attribute__((flatten)) static void run(const Body& body) {
-    body(Avx512{});
-  }
-
-  SAFEOPS_AVX512 static uint64_t pack_flags(const uint8_t* flags) {
-    const __m512i bytes = _mm512_loadu_si512(flags);
-    return _mm512_test_epi8_mask(bytes, bytes);
-  }
-
-  template <class V>
-  SAFEOPS_AVX512 static void load_lanes(V& vector, const char* first, int64_t step) {
-    __m512i lanes = _mm512_castsi128_si512(load_lane(first));
-    lanes = _mm512_inserti32x4(lanes, load_lane(first + step), 1);
-    lanes = _mm512_inserti32x4(lanes, load_lane(first + 2 * step), 2);
-    vector = (V)_mm512_inserti32x4(lanes, load_lane(first + 3 * step), 3);
-  }
-};
-
 #endif
 
-// Calls body(isa) for the active instruction set, or for `Ceiling` if that is older. A ceiling
-// saves compile time for kernels that wider vectors would not help.
-template <Isa Ceiling = Isa::kAvx512, class Body>
+// Calls body(simd) for the active instruction set. AVX-512 runs the AVX2 code, because 64-byte
+// vectors made no kernel faster where they were timed.
+template <class Body>
 void dispatch(const Body& body) {
 #ifdef __x86_64__
-  const Isa isa = active_isa();
-  if constexpr (Ceiling >= Isa::kAvx512) {
-    if (isa >= Isa::kAvx512) return Avx512::run(body);
-  }
-  if (isa >= Isa::kAvx2) return Avx2::run(body);
+  if (active_isa() >= Isa::kAvx2) return Avx2::run(body);
 #endif
   Portable::run(body);
 }

@@ -51,6 +51,8 @@ def instruction_sets() -> list[str]:
 
     Returns:
         Those of "portable", "avx2" and "avx512" that it runs, in that order, so the best is last.
+        "avx512" runs the AVX2 kernels, since wider ones were no faster, and on Intel's processors
+        also chooses copy loops that suit them.
 
     Example:
         >>> import paddle_safeops as so

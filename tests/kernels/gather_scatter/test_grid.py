@@ -87,6 +87,17 @@ def test_many_entries(ops, reduce, dtype, columns):
     assert_same(run(ops, "put_along_axis", *arguments), gather_reference.put_along_axis(*arguments))
 
 
+@pytest.mark.parametrize("length", [65, 128, 700, 2049, 8193])
+def test_dense_rows_around_the_prefetched_lengths(ops, length):
+    x = values((3, 11, length), "uint8")
+    for count in (1, 2, 40):
+        index = positions(11, count)
+        assert_same(run(ops, "index_select", x, index, 1), x[:, index])
+        updates, expected = values((count, length), "uint8", seed=1), x[0].copy()
+        expected[index] = updates
+        assert_same(run(ops, "scatter", x[0], index, updates), expected)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_half_precision_sums_in_float32(ops, dtype):
     """Adding ones in the dtype itself would stop at 2048, or at 256."""

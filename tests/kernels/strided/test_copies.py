@@ -96,6 +96,25 @@ def test_transposes_whose_rows_compete_for_cache_sets(ops, dtype):
     check_contiguous(ops, values((1024, 259), dtype).T)
 
 
+@pytest.mark.parametrize("dtype", ONE_PER_WIDTH)
+def test_transposes_on_both_sides_of_a_thin_one(ops, dtype):
+    thin = 512 // np.dtype(dtype).itemsize
+    for shape in ((thin, 2 * thin + 3), (thin + 1, 2 * thin + 3), (5, 14_000)):
+        check_contiguous(ops, values(shape, dtype).T)
+        check_contiguous(ops, values(shape[::-1], dtype)[::-1].T)
+
+
+def test_transposes_of_several_bands(ops):
+    for shape in ((2, 131, 1024), (3, 300, 1100), (1, 260, 2113)):
+        check_contiguous(ops, arange(*shape, dtype="int32").transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_stepped_rows_of_several_pieces(ops, dtype):
+    for length, step in itertools.product((257, 2100, 8300), (-1, 2, 3, 4)):
+        check_contiguous(ops, values((3, length * abs(step) + 1), dtype)[::-1, 1:][:, ::step])
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
 def test_many_very_short_rows(ops, dtype):
     for length, gap, rows, columns in itertools.product(

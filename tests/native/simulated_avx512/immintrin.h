@@ -10,7 +10,6 @@
 #include <simde/x86/avx512/cast.h>
 #include <simde/x86/avx512/insert.h>
 #include <simde/x86/avx512/loadu.h>
-#include <simde/x86/avx512/test.h>
 #include <simde/x86/f16c.h>
 
 #define SAFEOPS_TARGET(features)

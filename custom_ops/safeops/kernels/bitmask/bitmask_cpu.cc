@@ -25,9 +25,51 @@ constexpr int64_t kSiblingBytes = 256, kLeastSiblingElements = 1024;
 // that their bits are still in cache when they are counted.
 constexpr int64_t kBlocksPerScan = 16;
 
+#ifdef __x86_64__
+// Bit i of the result says whether element i of 64 is non-zero. Compilers narrow the comparisons to
+// bytes with many more shuffles.
+template <int Width>
+SAFEOPS_AVX2 uint64_t test_64(const char* elements, uint64_t value_bits) {
+  using V = Vector<Word<Width>, 32>;
+  constexpr int kPerStep = Width == 2 ? 32 : 32 / Width;
+  const V mask = V{} + static_cast<Word<Width>>(value_bits);
+  uint64_t zeros = 0;
+#pragma GCC unroll 16
+  for (int i = 0; i < 64; i += kPerStep) {
+    V low;
+    memcpy(&low, elements + i * Width, sizeof low);
+    const auto is_zero = (__m256i)((low & mask) == 0);
+    uint32_t bits;
+    if constexpr (Width == 1) {
+      bits = _mm256_movemask_epi8(is_zero);
+    } else if constexpr (Width == 2) {
+      V high;
+      memcpy(&high, elements + i * Width + sizeof low, sizeof high);
+      const __m256i packed = _mm256_packs_epi16(is_zero, (__m256i)((high & mask) == 0));
+      bits = _mm256_movemask_epi8(_mm256_permute4x64_epi64(packed, 0b11011000));
+    } else if constexpr (Width == 4) {
+      bits = _mm256_movemask_ps(_mm256_castsi256_ps(is_zero));
+    } else {
+      bits = _mm256_movemask_pd(_mm256_castsi256_pd(is_zero));
+    }
+    zeros |= uint64_t{bits} << i;
+  }
+  return ~zeros;
+}
+#endif
+
 template <class Simd, int Width>
 void scan(const char* elements, int64_t length, uint64_t value_bits, uint64_t* words) {
   const auto scan_word = [=](int64_t word, int64_t count) {
+    prefetch_lines(elements, word * 64 * Width + kPrefetchedBytes / 2, 64 * Width);
+#ifdef __x86_64__
+    if constexpr (std::is_same_v<Simd, Avx2> && Width < 16) {
+      if (count == 64) {
+        words[word] = test_64<Width>(elements + word * 64 * Width, value_bits);
+        return;
+      }
+    }
+#endif
     words[word] = test_bits<Simd>(count, [=](int i) {
       return is_nonzero(load<Word<Width>>(elements + (word * 64 + i) * Width), value_bits);
     });
@@ -55,7 +97,7 @@ __attribute__((noinline)) void scan(const char* elements, int64_t length, DType 
 
 int64_t count_bits(const uint64_t* words, int64_t length) {
   int64_t count = 0;
-  dispatch<Isa::kAvx2>([&](auto) {
+  dispatch([&](auto) {
     const int64_t size = ceil_div(length, 64);
     int64_t sum = 0;
 #pragma GCC unroll 8

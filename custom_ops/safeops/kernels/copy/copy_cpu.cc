@@ -18,10 +18,10 @@ constexpr int64_t kBytesPerPlace = 32 << 10;
 
 // Measured: streaming breaks even when a copy touches about this much, with a 32 MiB cache.
 constexpr int64_t kStreamedBytes = 24 << 20;
-// Rows this long are nearly all whole lines, and need no prefetching.
+// Rows this long are nearly all whole lines.
 constexpr int64_t kLongRowBytes = 2048;
-// Rows whose distance is a multiple of this compete for the same few cache sets.
-constexpr int64_t kConflictingPitch = 512;
+// The size of a transpose's tiles, and the longest side that one of them spans.
+constexpr int64_t kTransposedBytes = 64 << 10, kThinBytes = 512;
 constexpr int64_t kStageBytes = 80 << 10;
 
 using TileKernel = void (*)(const Tile&);
@@ -32,12 +32,13 @@ struct Tiling {
   int64_t rows, columns;
   // If set, `kernel` writes to a buffer, and this moves whole rows from there to the target.
   TileKernel unstage = nullptr;
+  // Tiles are visited in bands this many high, column by column.
+  int64_t band = 1;
 };
 
 template <void (*Loop)(Tile)>
 void vectorized(const Tile& tile) {
-  // Moving bytes gains nothing from 64-byte vectors, and shuffles across them are slower.
-  dispatch<Isa::kAvx2>([&](auto) { Loop(tile); });
+  dispatch([&](auto) { Loop(tile); });
 }
 
 template <int Width>
@@ -102,13 +103,13 @@ Tiling along_rows(const Axis<2>& rows, const Axis<2>& columns, bool streams, boo
   const bool is_dense = columns.step[kSource] == Width && columns.step[kTarget] == Width;
   const bool fills_target = is_one_run(rows, columns, kTarget, Width);
   // Measured: for such rows this matches streaming, and leaves what it can in cache.
-  if (is_dense && row_bytes >= kLongRowBytes && row_bytes <= kRowPieceBytes) {
+  if (is_dense && row_bytes >= kLongRowBytes && row_bytes <= kRowPieceBytes && !is_wide_xeon()) {
     return {vectorized<copy_long_rows>, kReadStreams * ceil_div(kBytesPerPlace, row_bytes), length};
   }
   if (streams && is_dense && (whole_lines || row_bytes >= kLongRowBytes)) {
     return cut(vectorized<stream_rows>);
   }
-  TileKernel kernel = is_dense ? vectorized<copy_rows<kSource>> : row_kernel<Width>(columns);
+  TileKernel kernel = is_dense ? vectorized<copy_rows> : row_kernel<Width>(columns);
   if (fills_target && row_bytes < 2 * kLineBytes && rows.size >= 2 * kLaneBytes) {
     if (rows.step[kSource] == 0) return cut(vectorized<repeat_row<Width>>);
 #ifdef __x86_64__
@@ -127,21 +128,21 @@ template <int Width>
 Tiling dense_transpose(const Axis<2>& rows, const Axis<2>& columns, bool streams,
                        bool whole_lines) {
   constexpr TileKernel kKernel = transpose_tile<Width>;
-  constexpr int64_t kRows = Width == 1 ? 256 : 128, kColumns = (Width == 1 ? 256 : 512) / Width;
+  constexpr int64_t kRows = greater(64, 256 / Width), kColumns = kTransposedBytes / kRows / Width;
   static_assert(kRows * (kColumns * Width + kLineBytes) <= kStageBytes);
-  if (lesser(rows.size, columns.size) <= kThinSide) return {kKernel, 4 * kRows, 4 * kColumns};
-
-  const bool takes_whole_rows =
-      columns.size <= kColumns && is_one_run(rows, columns, kTarget, Width);
-  if (streams && (whole_lines || takes_whole_rows)) {
-    return {kKernel, kRows, kColumns, vectorized<stream_rows>};
+  // A band reads whole pages of the source, since finding a page of a large matrix in the page
+  // tables takes longer than reading one tile's part of it.
+  constexpr int64_t kBand = (4 << 10) / (kRows * Width);
+  // A tile that spans the shorter side is one run of memory in one operand, and needs no stage.
+  const int64_t shorter = lesser(rows.size, columns.size);
+  const int64_t length = kTransposedBytes / Width / shorter / kLineBytes * kLineBytes;
+  const bool is_thin = shorter * Width <= kThinBytes;
+  const bool fills_target = is_one_run(rows, columns, kTarget, Width);
+  if (streams && (whole_lines || (columns.size <= kColumns && fills_target))) {
+    if (shorter > kLaneBytes) return {kKernel, kRows, kColumns, vectorized<stream_rows>};
   }
-  if (takes_whole_rows) return {kKernel, kRows, kColumns};
-  if (rows.step[kTarget] % kConflictingPitch == 0) {
-    return {kKernel, kRows, kColumns, vectorized<copy_rows<kTarget>>};
-  }
-  return Width >= 4 ? Tiling{kKernel, 4096 / Width, 256 / Width}
-                    : Tiling{kKernel, 1024 / Width, 1024 / Width};
+  if (!is_thin) return {kKernel, kRows, kColumns, vectorized<copy_rows>, kBand};
+  return shorter == rows.size ? Tiling{kKernel, shorter, length} : Tiling{kKernel, length, shorter};
 }
 
 // Chooses the tiling of a transpose: a copy whose source is densest along the target's columns.
@@ -175,7 +176,9 @@ __attribute__((noinline)) void copy_staged(const Tiling& tiling, Tile tile) {
   const bool is_run = tile.rows.step[kTarget] == bytes;
   const int64_t pitch = is_run ? bytes : bytes + kLineBytes;  // padded, to use every cache set
   const Axis<2> rows{is_run ? 1 : tile.rows.size, {pitch, tile.rows.step[kTarget]}};
-  const Tile whole_rows{stage, tile.target, rows, {tile.rows.size / rows.size * bytes, {1, 1}}, {}};
+  const Axis<2> columns{tile.rows.size / rows.size * bytes, {1, 1}};
+  const Tile whole_rows{stage, tile.target, rows, columns, stage, tile.next_target};
+  tile.next_target = nullptr;  // `unstage` prefetches the target
   tile.target = stage;
   tile.rows.step[kTarget] = pitch;
   tiling.kernel(tile);
@@ -185,6 +188,7 @@ __attribute__((noinline)) void copy_staged(const Tiling& tiling, Tile tile) {
 // Streaming pays for a large copy to dense rows whose pages already exist. A fresh page is in
 // cache, because the operating system has just cleared it, and streaming to it is slower.
 bool is_worth_streaming(const CopyPlan& plan) {
+  if (is_wide_xeon()) return false;
   int64_t read = plan.width, written = plan.width, middle = 0;
   for (int i = 0; i < plan.walk.rank; ++i) {
     const Axis<2>& axis = plan.walk.axes[i];
@@ -226,22 +230,29 @@ void copy(const CopyPlan& original, int workers) {
   const int64_t across = ceil_div(columns.size, tiling.columns);
   parallel_for(outer.count() * down * across, workers, [&](int64_t begin, int64_t end, int) {
     Cursor<2> cursor(outer, begin / across / down);
-    int64_t row = begin / across % down * tiling.rows, column = begin % across * tiling.columns;
+    const int64_t top = begin / across % down / tiling.band * tiling.band;
+    const int64_t height = lesser(tiling.band, down - top);
+    const int64_t in_band = begin % (down * across) - top * across;
+    int64_t band_row = top * tiling.rows, row = band_row + in_band % height * tiling.rows;
+    int64_t column = in_band / height * tiling.columns;
     const auto offset = [&](int side) {
       return cursor.offset(side) + row * rows.step[side] + column * columns.step[side];
     };
     for (int64_t i = begin; i < end; ++i) {
-      Tile tile{plan.source + offset(kSource), plan.target + offset(kTarget), rows, columns, {}};
+      Tile tile{
+          plan.source + offset(kSource), plan.target + offset(kTarget), rows, columns, {}, {}};
       tile.rows.size = lesser(tiling.rows, rows.size - row);
       tile.columns.size = lesser(tiling.columns, columns.size - column);
-      if ((column += tiling.columns) >= columns.size) {
-        column = 0;
-        if ((row += tiling.rows) >= rows.size) {
-          row = 0;
-          cursor.advance();
+      if ((row += tiling.rows) >= lesser(band_row + tiling.band * tiling.rows, rows.size)) {
+        if ((column += tiling.columns) >= columns.size) {
+          column = 0;
+          band_row = row < rows.size ? row : 0;
+          if (band_row == 0) cursor.advance();
         }
+        row = band_row;
       }
       tile.next_source = plan.source + offset(kSource);
+      tile.next_target = plan.target + offset(kTarget);
       tiling.unstage ? copy_staged(tiling, tile) : tiling.kernel(tile);
     }
     if (streams) finish_streaming();
@@ -249,7 +260,14 @@ void copy(const CopyPlan& original, int workers) {
 }
 
 void CpuDevice::run_copy(const CopyPlan& plan) {
-  cpu::copy(plan, workers_for(2 * plan.walk.count() * plan.width));
+  const int64_t bytes = plan.walk.count() * plan.width;
+  // Choosing a tiling would take longer than such a copy.
+  if (plan.walk.rank <= 1 && bytes <= kPrefetchedBytes &&
+      (plan.walk.rank == 0 || plan.has_dense_rows())) {
+    memmove(plan.target, plan.source, bytes);
+    return;
+  }
+  cpu::copy(plan, workers_for(2 * bytes));
 }
 
 void CpuDevice::read(const void* from, void* host, int64_t bytes) { memcpy(host, from, bytes); }

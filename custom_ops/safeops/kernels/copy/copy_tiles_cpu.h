@@ -7,18 +7,13 @@
 
 namespace safeops::cpu {
 
-// How far ahead the loops prefetch when they read short runs.
-inline constexpr int64_t kPrefetchedBytes = 2048;
-// Up to this many rows or columns, the hardware prefetcher follows each of them.
-inline constexpr int64_t kThinSide = 16;
-
 // One tile of a copy. The loops take it by value, because a store through char* could change
 // anything reached by reference, which would stop them from vectorising.
 struct Tile {
   const char* source;
   char* target;
   Axis<2> rows, columns;
-  const char* next_source;  // of the tile that follows
+  const char *next_source, *next_target;  // of the tile that follows; no target if this is staged
 
   int64_t row_bytes() const { return columns.size * columns.step[kTarget]; }
   const char* source_row(int64_t row) const { return source + row * rows.step[kSource]; }
@@ -32,42 +27,71 @@ void cover(int64_t size, int64_t unit, const Body& body) {
   for (int64_t start = 0; start < size; start += unit) body(lesser(start, size - unit));
 }
 
-// Calls body(target, source) for each row. The hardware prefetcher does not get going within a
-// short row, so this prefetches a later row of the operand `Side`. That is not needed if there are
-// only a few rows and the next tile continues each of them.
-template <int Side, class Body>
+// From a row's source and target to the bytes to prefetch while it is copied.
+struct Ahead {
+  int64_t source, target;
+};
+
+// In bytes, between addresses that need not belong to one object.
+inline int64_t distance(const char* from, const char* to) {
+  return reinterpret_cast<intptr_t>(to) - reinterpret_cast<intptr_t>(from);
+}
+
+// Calls body(target, source, ahead) for each row. After the last rows come the next tile's first.
+template <class Body>
 void for_each_row(Tile tile, const Body& body) {
-  const int64_t bytes = tile.row_bytes(), step = tile.rows.step[Side];
-  const bool continues = tile.rows.size <= kThinSide && tile.next_source == tile.source + bytes;
-  const bool prefetches =
-      bytes <= kPrefetchedBytes && magnitude(step) > bytes + kLineBytes && !continues;
-  const int64_t ahead = lesser(tile.rows.size, kPrefetchedBytes / bytes);
-  const char* const first = Side == kSource ? tile.source : tile.target;
-  for (int64_t row = 0; row < tile.rows.size; ++row) {
-    const bool is_beyond = row + ahead >= tile.rows.size;
-    if (prefetches && (Side == kSource || !is_beyond)) {
-      const int64_t later = (row + ahead - (is_beyond ? tile.rows.size : 0)) * step;
-      const char* const origin = is_beyond ? tile.next_source : first;
-      for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch(origin, later + at);
-      prefetch(origin, later + bytes - 1);
-    }
-    body(tile.target_row(row), tile.source_row(row));
+  const int64_t bytes = tile.row_bytes(), count = tile.rows.size;
+  const int64_t source_step = tile.rows.step[kSource], target_step = tile.rows.step[kTarget];
+  Ahead ahead{tile.columns.step[kSource] < 0 ? -kPrefetchedBytes : kPrefetchedBytes,
+              kPrefetchedBytes};
+  int64_t later = 0;
+  if (bytes <= kLongestPrefetchedRow) {
+    later = lesser(count, kPrefetchedBytes / greater<int64_t>(bytes, kLineBytes) + 1);
+    ahead = {later * source_step, later * target_step};
   }
+  for (int64_t row = 0; row < count; ++row) {
+    if (row == count - later) {
+      ahead = {distance(tile.source_row(row), tile.next_source),
+               distance(tile.target_row(row), tile.next_target)};
+    }
+    body(tile.target_row(row), tile.source_row(row), ahead);
+  }
+}
+
+// Copies a line or more. Unlike memcpy, it prefetches a line of each operand for each that it
+// moves.
+inline void copy_row(char* target, const char* source, int64_t bytes, Ahead ahead) {
+  using Half = Vector<char, kLineBytes / 2>;
+  const auto copy_line = [=](int64_t at) {
+    prefetch(source, at + ahead.source);
+    prefetch(target, at + ahead.target);
+    Half low, high;
+    memcpy(&low, source + at, sizeof low);
+    memcpy(&high, source + at + sizeof low, sizeof high);
+    store(target + at, low);
+    store(target + at + sizeof low, high);
+  };
+  for (int64_t at = 0; at < bytes - kLineBytes; at += kLineBytes) copy_line(at);
+  copy_line(bytes - kLineBytes);
+  prefetch(source, bytes - 1 + ahead.source);
+  prefetch(target, bytes - 1 + ahead.target);
 }
 
 // Copies Unit to 2 * Unit bytes per row as two moves that may overlap.
 template <int Unit>
 void copy_short_rows(Tile tile, int64_t bytes) {
+  const int64_t source_ahead = prefetch_distance(tile.rows.step[kSource], bytes);
+  const int64_t target_ahead = prefetch_distance(tile.rows.step[kTarget], bytes);
   for (int64_t row = 0; row < tile.rows.size; ++row) {
+    prefetch(tile.source_row(row), source_ahead);
+    prefetch(tile.target_row(row), target_ahead);
     memcpy(tile.target_row(row), tile.source_row(row), Unit);
     memcpy(tile.target_row(row) + bytes - Unit, tile.source_row(row) + bytes - Unit, Unit);
   }
 }
 
-// Copies rows that are dense in both operands. `Side` is the one in which they lie apart, and so
-// need prefetching.
-template <int Side>
-void copy_rows(Tile tile) {
+// Copies rows that are dense in both operands.
+inline void copy_rows(Tile tile) {
   const int64_t bytes = tile.row_bytes();
   if (bytes < 2) return copy_short_rows<1>(tile, bytes);
   if (bytes < 4) return copy_short_rows<2>(tile, bytes);
@@ -75,8 +99,9 @@ void copy_rows(Tile tile) {
   if (bytes < 16) return copy_short_rows<8>(tile, bytes);
   if (bytes < 32) return copy_short_rows<16>(tile, bytes);
   if (bytes < 64) return copy_short_rows<32>(tile, bytes);
-  for_each_row<Side>(tile,
-                     [=](char* target, const char* source) { memcpy(target, source, bytes); });
+  for_each_row(tile, [=](char* target, const char* source, Ahead ahead) {
+    copy_row(target, source, bytes, ahead);
+  });
 }
 
 // Copies long dense rows, kReadStreams of them at a time.
@@ -105,11 +130,12 @@ inline void copy_long_rows(Tile tile) {
 inline void stream_rows(Tile tile) {
 #ifdef __x86_64__
   const int64_t bytes = tile.row_bytes();
-  for_each_row<kSource>(tile, [=](char* target, const char* source) {
+  for_each_row(tile, [=](char* target, const char* source, Ahead ahead) {
     const int64_t head = lesser(bytes, -reinterpret_cast<intptr_t>(target) & (kLineBytes - 1));
     const int64_t tail = bytes - (bytes - head) % kLineBytes;
     if (head > 0) memcpy(target, source, head);
     for (int64_t line = head; line < tail; line += kLineBytes) {
+      prefetch(source, line + ahead.source);
       for (int64_t at = line; at < line + kLineBytes; at += kLaneBytes) {
         _mm_stream_si128(reinterpret_cast<__m128i*>(target + at), load_lane(source + at));
       }
@@ -117,7 +143,7 @@ inline void stream_rows(Tile tile) {
     if (tail < bytes) memcpy(target + tail, source + tail, bytes - tail);
   });
 #else
-  copy_rows<kSource>(tile);
+  copy_rows(tile);
 #endif
 }
 
@@ -150,13 +176,21 @@ void copy_elements(Tile tile) {
 // compiler turns this into shuffles.
 template <int Width, int Stride>
 void copy_every(Tile tile) {
-  for (int64_t row = 0; row < tile.rows.size; ++row) {
-    const char* __restrict source = tile.source_row(row);
-    char* __restrict target = tile.target_row(row);
-    for (int64_t i = 0; i < tile.columns.size; ++i) {
-      store(target + i * Width, load<Word<Width>>(source + i * Stride * Width));
+  constexpr int64_t kPiece = 4 * kLineBytes / Width, kStep = Stride * Width;
+  const int64_t size = tile.columns.size;
+  for_each_row(tile, [=](char* __restrict target, const char* __restrict source, Ahead ahead) {
+    for (int64_t first = 0; first < size; first += kPiece) {
+      const int64_t end = lesser(first + kPiece, size);
+      prefetch_lines(source, ahead.source + (Stride < 0 ? end : first) * kStep,
+                     (end - first) * magnitude(kStep));
+      prefetch_lines(target, ahead.target + first * Width, (end - first) * Width);
+#pragma GCC ivdep
+#pragma GCC unroll 1
+      for (int64_t i = first; i < end; ++i) {
+        store(target + i * Width, load<Word<Width>>(source + i * kStep));
+      }
     }
-  }
+  });
 }
 
 // Copies a few dense source planes into one dense run of pixels, as from CHW to HWC.
@@ -230,6 +264,8 @@ void shuffle_rows(Tile& tile) {
   int64_t row = 0;
 #pragma GCC unroll 4
   for (; row < end; row += group, source += group * step, target += group * row_bytes) {
+    prefetch(source, step > 0 ? kPrefetchedBytes : -kPrefetchedBytes);
+    prefetch(target, kPrefetchedBytes);
     Simd::shuffle_bytes(target, source + lane, indices);
   }
   tile.source = source;
@@ -237,36 +273,81 @@ void shuffle_rows(Tile& tile) {
   tile.rows.size -= row;
 }
 
+// Prefetches one operand of a transpose into the second-level cache, in address order and a line at
+// each call. It starts `lead` runs into a tile of `runs`, and goes on with the next tile.
+class RunPrefetcher {
+ public:
+  RunPrefetcher(const char* tile, const char* next_tile, Axis<1> runs, int64_t run_bytes,
+                int64_t lead)
+      : next_tile_(reinterpret_cast<uintptr_t>(next_tile)),
+        run_(lead < runs.size ? reinterpret_cast<uintptr_t>(tile) + lead * runs.step[0]
+                              : next_tile_),
+        runs_left_(runs.size - lead),
+        run_bytes_(run_bytes),
+        step_(runs.step[0]) {}
+
+  void advance() {
+    fetch(at_);
+    if ((at_ += kLineBytes) < run_bytes_) return;
+    fetch(run_bytes_ - 1);
+    run_ = --runs_left_ == 0 ? next_tile_ : run_ + step_;
+    at_ = 0;
+  }
+
+ private:
+  void fetch(int64_t at) const { __builtin_prefetch(reinterpret_cast<void*>(run_ + at), 0, 2); }
+
+  uintptr_t next_tile_, run_;
+  int64_t runs_left_, run_bytes_, step_, at_ = 0;
+};
+
 // Transposes dense source columns into dense target rows.
 template <class Simd, int Width>
 void transpose(Tile tile) {
   using Micro = MicroTile<Simd, Width>;
-  if (tile.rows.size < Micro::kRows || tile.columns.size < Micro::kColumns) {
+  const int64_t rows = tile.rows.size, columns = tile.columns.size;
+  if (rows < Micro::kRows || columns < Micro::kColumns) {
     if constexpr (Simd::kLanes > 1) return transpose<Portable, Width>(tile);
     return copy_elements<Width>(tile);
   }
   const int64_t column_step = tile.columns.step[kSource], row_step = tile.rows.step[kTarget];
-  const int64_t run_bytes = tile.rows.size * Width;
-  const int64_t ahead =
-      std::clamp<int64_t>(kPrefetchedBytes / run_bytes, Micro::kColumns, tile.columns.size);
-  cover(tile.columns.size, Micro::kColumns, [=](int64_t column) {
-    // A later strip of columns is fetched in address order, at the pace that this one is read.
-    const int64_t later = column + ahead;
-    const bool is_beyond = later >= tile.columns.size;
-    const char* const strip = is_beyond ? tile.next_source : tile.source;
-    int64_t run = (is_beyond ? later - tile.columns.size : later) * column_step, at = 0;
-    cover(tile.rows.size, Micro::kRows, [&](int64_t row) {
-      for (int i = 0; i < ceil_div(Micro::kColumns * kLaneBytes, kLineBytes); ++i) {
-        prefetch(strip, run + at);
-        if ((at += kLineBytes) < run_bytes) continue;
-        prefetch(strip, run + run_bytes - 1);
-        run += column_step;
-        at = 0;
+  // A block is a line wide in both operands, so that no line has to stay in cache between blocks.
+  constexpr int64_t kSide = kLineBytes / Width;
+  // Blocks follow the runs of the operand in which those lie farther apart. Such runs may compete
+  // for a few cache sets, so only a few are prefetched at a time. The other operand needs all of
+  // its runs at once, and is prefetched a whole tile ahead.
+  const bool goes_down = !tile.next_target || magnitude(row_step) <= magnitude(column_step);
+  const auto lead = [](int64_t length) {
+    return greater(kSide, 2 * kPrefetchedBytes / Width / length);
+  };
+  RunPrefetcher sources(tile.source, tile.next_source, {columns, {column_step}}, rows * Width,
+                        goes_down ? lead(rows) : columns);
+  RunPrefetcher targets(tile.target, tile.next_target, {rows, {row_step}}, columns * Width,
+                        goes_down ? rows : lead(columns));
+  for (int64_t top = 0, left = 0; top < rows && left < columns;) {
+    const int64_t bottom = lesser(top + kSide, rows), right = lesser(left + kSide, columns);
+#pragma GCC unroll 1
+    for (int64_t i = top; i < bottom; i += Micro::kRows) {
+#pragma GCC unroll 1
+      for (int64_t j = left; j < right; j += Micro::kColumns) {
+#pragma GCC unroll 1
+        for (int k = 0; k < ceil_div(Micro::kColumns * kLaneBytes, kLineBytes); ++k) {
+          sources.advance();
+          if (tile.next_target) targets.advance();
+        }
+        // As in `cover`, the last step of each side overlaps its neighbour.
+        const int64_t row = lesser(i, rows - Micro::kRows);
+        const int64_t column = lesser(j, columns - Micro::kColumns);
+        Micro::transpose(tile.source + column * column_step + row * Width, column_step,
+                         tile.target + row * row_step + column * Width, row_step);
       }
-      Micro::transpose(tile.source + column * column_step + row * Width, column_step,
-                       tile.target + row * row_step + column * Width, row_step);
-    });
-  });
+    }
+    if (goes_down) {
+      if ((top += kSide) >= rows) top = 0, left += kSide;
+    } else if ((left += kSide) >= columns) {
+      left = 0, top += kSide;
+    }
+  }
 }
 
 }  // namespace safeops::cpu

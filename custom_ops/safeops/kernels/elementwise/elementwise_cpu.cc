@@ -15,15 +15,31 @@ namespace {
 // The first element of each operand, their steps, and how many elements there are.
 using RunBody = FunctionRef<void(char* const*, const int64_t*, int64_t)>;
 
+// Long runs go to the body in pieces of this many elements, with prefetching between them.
+constexpr int64_t kPiece = 128;
+
 template <int N>
 void for_each_run(int workers, const Walk<N>& walk, std::array<char*, size_t{N}> origins,
                   RunBody body) {
   const Runs<N> runs(walk);
+  const int64_t* const steps = runs.inner.step;
+  int64_t ahead[N],
+      spans[N];  // the bytes to prefetch for each element, in the nearly dense operands
+  for (int k = 0; k < N; ++k) {
+    ahead[k] = prefetch_distance(runs.outer.innermost().step[k], runs.inner.size * steps[k]);
+    spans[k] = steps[k] > 0 && steps[k] <= kLaneBytes ? steps[k] : 0;
+  }
   parallel_for(walk.count(), workers, [&](int64_t begin, int64_t end, int) {
     runs.for_each(begin, end, [&](const int64_t* offsets, int64_t count) {
-      char* first[N];
-      for (int k = 0; k < N; ++k) first[k] = origins[k] + offsets[k];
-      body(first, runs.inner.step, count);
+      for (int64_t done = 0; done < count; done += kPiece) {
+        const int64_t length = lesser(kPiece, count - done);
+        char* first[N];
+        for (int k = 0; k < N; ++k) {
+          first[k] = origins[k] + offsets[k] + done * steps[k];
+          prefetch_lines(first[k], ahead[k], length * spans[k]);
+        }
+        body(first, steps, length);
+      }
     });
   });
 }
@@ -128,7 +144,7 @@ void CpuDevice::choose(const View& mask, const View& set, const View& clear, con
                  [&](char* const* first, const int64_t* steps, int64_t count) {
                    // One value into dense rows is what masked_fill and its gradient ask for.
                    if (steps[0] == 1 && steps[1] == 0 && steps[2] == width && steps[3] == width) {
-                     return dispatch<Isa::kAvx2>([&](auto) {
+                     return dispatch([&](auto) {
                        apply(functor, first, count, Constant<1>{}, kSame, width, width);
                      });
                    }

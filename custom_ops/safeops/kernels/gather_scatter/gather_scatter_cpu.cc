@@ -132,7 +132,7 @@ bool look_up(const IndexArray& array, const Runs<1>& runs, int64_t begin, int64_
                          : look_up_run<Position, false>(array.along, first, step, length, offsets);
       };
       if (runs.inner.step[0] != sizeof position) return run(runs.inner.step[0]);
-      dispatch<Isa::kAvx2>([&](auto) { run(Constant<sizeof(Position)>{}); });
+      dispatch([&](auto) { run(Constant<sizeof(Position)>{}); });
     };
     array.positions.dtype == DType::kInt32 ? read_as(int32_t{}) : read_as(int64_t{});
     offsets += length;
@@ -148,14 +148,18 @@ bool are_in_range(const IndexArray& array, int64_t step, int64_t begin, int64_t 
     const char* const positions = array.positions.data;
     uint64_t signs = 0;
     // One of these two is negative just if the position is out of range, even where they wrap.
-    for (int64_t i = begin; i < end; ++i) {
-      const uint64_t at = load<decltype(position)>(positions + i * sizeof position);
-      signs |= (at + size) | (size - 1 - at);
+    constexpr int64_t kPiece = 8 * kLineBytes / sizeof position;
+    for (int64_t first = begin; first < end; first += kPiece) {
+      prefetch_lines(positions, first * sizeof position + kPrefetchedBytes, 8 * kLineBytes);
+      for (int64_t i = first, stop = lesser(first + kPiece, end); i < stop; ++i) {
+        const uint64_t at = load<decltype(position)>(positions + i * sizeof position);
+        signs |= (at + size) | (size - 1 - at);
+      }
     }
     misses = static_cast<int64_t>(signs);
   };
   if (misses) return false;
-  dispatch<Isa::kAvx2>([&](auto) { step == 4 ? check(int32_t{}) : check(int64_t{}); });
+  dispatch([&](auto) { step == 4 ? check(int32_t{}) : check(int64_t{}); });
   return misses >= 0;
 }
 
@@ -296,7 +300,7 @@ class MaskOffsets final : public BatchedOffsets {
     for (int64_t index = block_of(begin); index < mask_.blocks(); ++index) {
       const Bitmask::Block block = mask_.block(index);
       if (block.rank >= end) return;
-      dispatch<Isa::kAvx2>([&](auto) {
+      dispatch([&](auto) {
         for_each_batch(
             block, end, [&](int64_t origin, const uint16_t* bits, int64_t count, int64_t rank) {
               for (int64_t i = greater<int64_t>(begin - rank, 0); i < count; i += kBatch) {

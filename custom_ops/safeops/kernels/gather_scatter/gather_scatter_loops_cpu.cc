@@ -1,6 +1,6 @@
 // One loop over entries and blocks (move_batch), compiled for each way to move a row: as one word,
-// two words, memcpy, a strided loop, a fill, a sum, or a call of the copy kernel. The constructor
-// chooses among them once per plan.
+// two words, a strided loop, a fill, a sum, or a call of the copy kernel. Dense rows longer than a
+// cache line have loops of their own. The constructor chooses among them once per plan.
 #include "safeops/kernels/gather_scatter/gather_scatter_loops_cpu.h"
 
 #include "safeops/cpu/cursor.h"
@@ -36,12 +36,6 @@ struct TwoWords {
   }
 };
 
-struct DenseRow {
-  static void move(const Job& job, const char* source, int, char* target, int) {
-    memcpy(target, source, job.row.size);
-  }
-};
-
 template <int Width>
 struct StridedRow {
   static void move(const Job& job, const char* source, int from, char* target, int to) {
@@ -72,6 +66,11 @@ struct AddedRow {
     dense ? add(sizeof(T), sizeof(T)) : add(job.row.step[from], job.row.step[to]);
   }
 };
+
+template <class Row>
+constexpr bool kIsAddedRow = false;
+template <class T>
+constexpr bool kIsAddedRow<AddedRow<T>> = true;
 
 template <class T>
 struct AddedElement {
@@ -111,11 +110,47 @@ void move_batch(Job job, OffsetBatch batch) {
     const char* const origin = job.indexed + block * job.blocks.step[kIndexed];
     int64_t i = 0;
     for (; i < batch.count - job.prefetch_distance; ++i) {
-      __builtin_prefetch(origin + batch.offsets[i + job.prefetch_distance]);
+      const int64_t later = i + job.prefetch_distance;
+      __builtin_prefetch(origin + batch.offsets[later]);
+      if constexpr (kIsAddedRow<Row>) {
+        const int64_t in_values =
+            block * job.blocks.step[kValues] + number(later) * job.values_step;
+        prefetch_lines(origin, batch.offsets[later] + kLineBytes, job.prefetched_bytes);
+        prefetch_lines(values, in_values, job.prefetched_bytes);
+      }
       move(block, i, number(i));
     }
     for (; i < batch.count; ++i) move(block, i, number(i));
   }
+}
+
+// Moves dense rows of a line or more, and prefetches all of a later row on both sides.
+template <bool kGathers>
+void move_dense_rows(Job job, OffsetBatch batch) {
+  if (batch.count == 0) return;
+  const int64_t bytes = job.row.size;
+  const int64_t later = lesser(batch.count, kPrefetchedBytes / bytes + 1);
+  dispatch([=](auto) {
+    const auto in_x = [=](int64_t block, int64_t i) {
+      return block * job.blocks.step[kIndexed] + batch.offsets[i];
+    };
+    const auto in_values = [=](int64_t block, int64_t i) {
+      const int64_t number = batch.first + (!kGathers && batch.numbers ? batch.numbers[i] : i);
+      return block * job.blocks.step[kValues] + number * job.values_step;
+    };
+    for (int64_t block = 0; block < job.blocks.size; ++block) {
+      for (int64_t i = 0; i < batch.count; ++i) {
+        const bool wraps = i + later >= batch.count;
+        const int64_t next = i + later - (wraps ? batch.count : 0);
+        const int64_t x = in_x(block, i), values = in_values(block, i);
+        int64_t x_ahead = in_x(block + wraps, next) - x;
+        int64_t values_ahead = in_values(block + wraps, next) - values;
+        if (bytes > kLongestPrefetchedRow) x_ahead = values_ahead = kPrefetchedBytes;
+        kGathers ? copy_row(job.values + values, job.indexed + x, bytes, {x_ahead, values_ahead})
+                 : copy_row(job.indexed + x, job.values + values, bytes, {values_ahead, x_ahead});
+      }
+    }
+  });
 }
 
 // Reads kReadStreams rows at a time, which one core does faster than one after the other.
@@ -123,7 +158,7 @@ void gather_long_rows(Job job, OffsetBatch batch) {
   using Unit = Vector<char, 32>;
   constexpr int64_t kTurnBytes = 2 * kLineBytes;
   const int64_t bytes = job.row.size, grouped = batch.count / kReadStreams * kReadStreams;
-  dispatch<Isa::kAvx2>([&](auto) {
+  dispatch([&](auto) {
     for (int64_t block = 0; block < job.blocks.size; ++block) {
       const char* const x = job.indexed + block * job.blocks.step[kIndexed];
       const int64_t step = job.values_step;
@@ -150,7 +185,7 @@ void gather_long_rows(Job job, OffsetBatch batch) {
 
 template <bool kGathers>
 Kernel dense_kernel(int64_t bytes) {
-  if (kGathers && bytes >= kLongRowBytes) return gather_long_rows;
+  if (kGathers && bytes >= kLongRowBytes && !is_wide_xeon()) return gather_long_rows;
   if (bytes <= 16 && (bytes & (bytes - 1)) == 0) {
     return with_width(static_cast<int>(bytes), [](auto width) -> Kernel {
       return move_batch<kGathers, OneWord<decltype(width)::value>>;
@@ -161,7 +196,7 @@ Kernel dense_kernel(int64_t bytes) {
   if (bytes < 16) return move_batch<kGathers, TwoWords<8>>;
   if (bytes <= 32) return move_batch<kGathers, TwoWords<16>>;
   if (bytes <= 64) return move_batch<kGathers, TwoWords<32>>;
-  return move_batch<kGathers, DenseRow>;
+  return move_dense_rows<kGathers>;
 }
 
 Kernel strided_kernel(bool gathers, const Axis<2>& row, int width) {
@@ -193,7 +228,7 @@ CopyPlan block_copy(const GatherScatterPlan& plan) {
 
 GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scattered)
     : outer_(plan.outer_walk()),
-      job_{plan.indexed.data, plan.values.data, plan.values_step, 0, {}, {}, nullptr, 1} {
+      job_{plan.indexed.data, plan.values.data, plan.values_step, 0, 0, {}, {}, nullptr, 1} {
   const int width = plan.indexed.width();
   const bool gathers = plan.direction == Direction::kGather;
   Walk<2> inner = plan.inner_walk();
@@ -216,6 +251,7 @@ GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scatter
     block_bytes_ = row.size * width;
     if (plan.direction == Direction::kAdd) {
       kernel_ = adding_kernel(plan.indexed.dtype, row.size == 1);
+      job_.prefetched_bytes = dense ? lesser(block_bytes_, kPrefetchedBytes / 2) : 0;
     } else if (dense) {
       row = {block_bytes_, {1, 1}};
       kernel_ = gathers ? dense_kernel<true>(row.size) : dense_kernel<false>(row.size);

@@ -37,6 +37,7 @@ class GatherScatterLoop {
     char* indexed;
     char* values;
     int64_t values_step, prefetch_distance;
+    int64_t prefetched_bytes;  // of each row of a sum
     Axis<2> blocks, row;
     const CopyPlan* copy;
     int copy_workers;

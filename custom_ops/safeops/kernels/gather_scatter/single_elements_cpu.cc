@@ -1,6 +1,7 @@
 #include "safeops/kernels/gather_scatter/single_elements_cpu.h"
 
 #include <atomic>
+#include <tuple>
 
 #include "safeops/cpu/cursor.h"
 #include "safeops/cpu/parallel.h"
@@ -22,41 +23,61 @@ constexpr int64_t kElementCost = 32;
 
 template <class T>
 struct Read {
+  using Type = T;
   static void move(char* place, char* value) { store(value, load<T>(place)); }
 };
 
 template <class T>
 struct Write {
+  using Type = T;
   static void move(char* place, char* value) { store(place, load<T>(value)); }
 };
 
 template <class T, ScatterOp kOp>
 struct Combine {
+  using Type = T;
   static void move(char* place, char* value) {
-    store(place, combined(kOp, load<T>(place), load<T>(value)));
+    const T held = load<T>(place), given = load<T>(value);
+    // With NaN set apart, an extreme is one instruction rather than a branch on the data.
+    if (kOp == ScatterOp::kAdd || __builtin_expect(given != given, 0)) {
+      return store(place, combined(kOp, held, given));
+    }
+    store(place, (kOp == ScatterOp::kMin ? given < held : given > held) ? given : held);
   }
 };
 
-template <class Position, class Element>
-bool move_tile(Tile tile) {
-  const auto [size, step] = tile.along;
+// Steps that are a Constant become part of the addressing, which leaves few instructions for each
+// element, and so lets the processor wait for many cache misses at once.
+template <class Position, class Element, class... Steps>
+bool move_rows(Tile tile, std::tuple<Steps...> steps) {
+  const auto [position_step, indexed_step, value_step, step] = steps;
+  const auto size = static_cast<uint64_t>(tile.along.size);
   bool in_range = true;
   for (int64_t row = 0; row < tile.rows.size; ++row) {
     const char* positions = tile.positions + row * tile.rows.step[kPositions];
     char* indexed = tile.indexed + row * tile.rows.step[kIndexed];
     char* values = tile.values + row * tile.rows.step[kValues];
     for (int64_t i = 0; i < tile.columns.size; ++i) {
-      int64_t position = load<Position>(positions + i * tile.columns.step[kPositions]);
-      position += position < 0 ? size : 0;
-      if (__builtin_expect(static_cast<uint64_t>(position) >= static_cast<uint64_t>(size), 0)) {
+      auto position = static_cast<uint64_t>(load<Position>(positions + i * position_step));
+      if (__builtin_expect(position >= size, 0) && (position += size) >= size) {
         in_range = false;
         continue;
       }
-      Element::move(indexed + i * tile.columns.step[kIndexed] + position * step,
-                    values + i * tile.columns.step[kValues]);
+      Element::move(indexed + i * indexed_step + static_cast<int64_t>(position) * step,
+                    values + i * value_step);
     }
   }
   return in_range;
+}
+
+template <class Position, class Element>
+bool move_tile(Tile tile) {
+  const int64_t* const steps = tile.columns.step;
+  const std::tuple given{steps[kPositions], steps[kIndexed], steps[kValues], tile.along.step};
+  constexpr Constant<sizeof(typename Element::Type)> kWidth;
+  constexpr std::tuple kAlongDenseRows{Constant<sizeof(Position)>{}, Constant<0>{}, kWidth, kWidth};
+  return given == kAlongDenseRows ? move_rows<Position, Element>(tile, kAlongDenseRows)
+                                  : move_rows<Position, Element>(tile, given);
 }
 
 template <class Position, class T>

@@ -67,12 +67,12 @@ Kernels kernels_of() {
             fold_strided(R(plan), streams, static_cast<Total*>(totals));
           },
           [](const ReducePlan& plan, const Streams& streams, void* totals) {
-            dispatch<Isa::kAvx2>([&](auto simd) {
+            dispatch([&](auto simd) {
               fold_dense<decltype(simd)>(R(plan), streams, static_cast<Total*>(totals));
             });
           },
           [](const ReducePlan& plan, const ReduceTile& tile, void* totals) {
-            dispatch<Isa::kAvx2>([&](auto simd) {
+            dispatch([&](auto simd) {
               fold_rows<decltype(simd)>(R(plan), tile, static_cast<Total*>(totals));
             });
           },

@@ -105,7 +105,7 @@ void reduce_stretch(const Segments& segments, const Run& run, char* place, const
 template <class T>
 void reduce_dense_row(const Segments& segments, const Axis<2>&, const char* values,
                       const Run& run) {
-  dispatch<Isa::kAvx2>([&](auto) {
+  dispatch([&](auto) {
     for (int64_t k = 0; k < run.length; k += kStretch) {
       reduce_stretch<T>(segments, run, run.place + k * sizeof(T),
                         values + run.values_offset + k * sizeof(T),

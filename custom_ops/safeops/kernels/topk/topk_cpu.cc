@@ -23,7 +23,7 @@ constexpr int kShortRun = 16;
 
 template <class T>
 void sort_short(TopKEntry<T>* run, int64_t count) {
-  dispatch<Isa::kAvx2>([=](auto) {
+  dispatch([=](auto) {
     // The lanes are signed, because AVX2 has no unsigned comparison.
     using Lane = std::make_signed_t<RankKey<T>>;
     constexpr RankKey<T> kSign = RankKey<T>{1} << (8 * sizeof(T) - 1);
@@ -160,6 +160,8 @@ int64_t TopK<T>::collect(const T* scores, T floor) {
         int64_t first = next;
         for (; first < cells && to <= full; first += kGroup) {
           const T* const group = scores + plane * cells + first;
+          prefetch_lines(reinterpret_cast<const char*>(group), kPrefetchedBytes,
+                         kGroup * sizeof(T));
           uint64_t hits = test_bits<decltype(simd)>(lesser(kGroup, cells - first),
                                                     [=](int i) { return group[i] >= least; });
           const auto entry = [=](int i) {

@@ -24,7 +24,7 @@ void distribute(const DistributePlan& plan) {
     const int64_t count = lesser(kBatch, plan.rows - first);
     Box<T> boxes[kBatch];
     for (int64_t i = 0; i < count; ++i) boxes[i] = rois.box_at<T>(first + i);
-    dispatch<Isa::kAvx2>([&boxes, count, options, levels = positions + first](auto) {
+    dispatch([&boxes, count, options, levels = positions + first](auto) {
       for (int64_t i = 0; i < count; ++i) levels[i] = options.level_of(boxes[i]);
     });
   }

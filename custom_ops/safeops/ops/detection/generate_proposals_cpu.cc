@@ -69,7 +69,7 @@ class LevelStream {
     }
 
     Word<sizeof(T)> fits[kBatch];
-    dispatch<Isa::kAvx2>([&, count, decoder = Decoder<T>(plan_, image_)](auto) {
+    dispatch([&, count, decoder = Decoder<T>(plan_, image_)](auto) {
       for (int64_t i = 0; i < count; ++i) fits[i] = decoder.decode(anchors[i], deltas[i], boxes[i]);
     });
     int64_t fitting = 0;

@@ -10,6 +10,8 @@ namespace {
 
 // With this many hits per row of x, dividing once per row beats dividing once per hit.
 constexpr int64_t kHitsPerLongRow = 24;
+// Hits are written this many at a time, with prefetching in between.
+constexpr int64_t kPiece = 32;
 
 // `Rank` is 0 where it is known only at run time. 32-bit divisions vectorise.
 template <int Rank, class Index>
@@ -18,8 +20,14 @@ void write_batch(const Coordinates<Index> coordinates, int64_t row_length, int64
   const int rank = Rank > 0 ? Rank : coordinates.rank();
   const int64_t span = offsets[count - 1] - offsets[0];
   if (rank == 1 || count * lesser(row_length, span + 1) < kHitsPerLongRow * span) {
-    for (int64_t i = 0; i < count; ++i) {
-      coordinates.template write<Rank>(static_cast<Index>(position) + offsets[i], out + i * rank);
+    for (int64_t first = 0; first < count; first += kPiece) {
+      const int64_t end = lesser(first + kPiece, count);
+      prefetch_lines(reinterpret_cast<char*>(out + first * rank), kPrefetchedBytes,
+                     (end - first) * rank * 8);
+#pragma GCC unroll 1
+      for (int64_t i = first; i < end; ++i) {
+        coordinates.template write<Rank>(static_cast<Index>(position) + offsets[i], out + i * rank);
+      }
     }
     return;
   }
@@ -28,6 +36,7 @@ void write_batch(const Coordinates<Index> coordinates, int64_t row_length, int64
     coordinates.template write<Rank>(static_cast<Index>(position) + offsets[i], first);
     const int64_t row_start = offsets[i] - first[rank - 1], row_end = row_start + row_length;
     for (; i < count && offsets[i] < row_end; ++i, out += rank) {
+      prefetch(reinterpret_cast<char*>(out), kPrefetchedBytes);
       for (int k = 0; k < rank - 1; ++k) out[k] = first[k];
       out[rank - 1] = offsets[i] - row_start;
     }

@@ -11,7 +11,7 @@ namespace {
 template <class T>
 void transpose(const T* from, int64_t column_step, T* to, int64_t row_step, int64_t rows,
                int64_t columns) {
-  dispatch<Isa::kAvx2>([=](auto simd) {
+  dispatch([=](auto simd) {
     using Micro = MicroTile<decltype(simd), sizeof(T)>;
     if (rows < Micro::kRows || columns < Micro::kColumns) {
       for (int64_t row = 0; row < rows; ++row) {

@@ -29,7 +29,7 @@ struct Lanes {
 template <class T, class Body>
 void with_lanes(const ChannelBlocks<T>& blocks, const Body& body) {
   if (!blocks.is_wide()) return body(Lanes<T, sizeof(T), 1>{});
-  dispatch<Isa::kAvx2>([&](auto simd) {
+  dispatch([&](auto simd) {
     constexpr int kBytes = kLaneBytes * decltype(simd)::kLanes;
     body(Lanes<T, kBytes, ChannelBlocks<T>::kWide * sizeof(T) / kBytes>{});
   });
