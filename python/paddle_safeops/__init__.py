@@ -152,6 +152,7 @@ if not _is_starting_the_command():
         strided_read,
         strided_slice,
     )
+    from ._ops.strided import quickest_contiguous as _quickest_contiguous
     from ._patch import patch, patch_report, unpatch
     from ._runtime.errors import DeviceMismatchError, KernelUnavailableError, UnsupportedDeviceError
     from ._runtime.library import load
@@ -168,3 +169,4 @@ if not _is_starting_the_command():
     )
 
     _load_if_built()
+    contiguous = _quickest_contiguous()  # type: ignore[assignment]  # noqa: F811

@@ -336,6 +336,26 @@ SparseRows sparse_rows_of(const Tensor& selected_rows) {
 
 bool paddle_calls_contiguous(const Tensor& tensor) { return dense(tensor).meta().is_contiguous(); }
 
+bool is_plainly_dense(const Tensor& tensor) {
+  if (!tensor.impl() || !tensor.is_dense_tensor()) return false;
+  const phi::DenseTensorMeta& meta = dense(tensor).meta();
+  const phi::Allocation* const storage = Inside::holder(dense(tensor)).get();
+  const auto number = static_cast<size_t>(meta.dtype);
+  const int rank = meta.dims.size();
+  if (!storage || !storage->ptr() || meta.offset > storage->size() || !has_plain_layout(tensor) ||
+      number >= kOurTypes.size() || kOurTypes[number] < 0 || rank != meta.strides.size()) {
+    return false;
+  }
+  int64_t count = 1;
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    const int64_t size = meta.dims.Get()[axis];
+    if (size <= 0 || meta.strides.Get()[axis] != count) return false;
+    if (__builtin_mul_overflow(count, size, &count)) return false;
+  }
+  const int shift = __builtin_ctz(width_of(static_cast<DType>(kOurTypes[number])));
+  return static_cast<size_t>(count) <= (storage->size() - meta.offset) >> shift;
+}
+
 bool paddle_reads_views() {
   const bool* flag = &paddle_flags::FLAGS_use_stride_kernel;
   return flag == nullptr || *flag;

@@ -102,6 +102,10 @@ SparseRows sparse_rows_of(const Tensor& selected_rows);
 // Stricter than View::is_dense: Paddle also looks at the strides of axes of size 1.
 bool paddle_calls_contiguous(const Tensor& tensor);
 
+// A quick test that never throws. True only for a tensor that view_of takes and finds dense, with
+// exactly the row-major strides. False says nothing.
+bool is_plainly_dense(const Tensor& tensor);
+
 // Paddle's kernels ignore strides when FLAGS_use_stride_kernel is off.
 bool paddle_reads_views();
 

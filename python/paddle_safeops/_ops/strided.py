@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +11,7 @@ from paddle import Tensor
 
 from .._runtime import graph, index_forms
 from .._runtime.graph import Integer, Integers, public_op
-from .._runtime.library import native
+from .._runtime.library import is_loaded, native
 
 _AXIS_LISTS = frozenset({type(None), list, tuple, range})
 
@@ -39,6 +41,15 @@ def contiguous(x: Tensor) -> Tensor:
     if graph.is_eager():
         return x if native.is_contiguous(x) else native.contiguous(x)
     return graph.call("contiguous", graph.tensor("contiguous", "x", x))
+
+
+def quickest_contiguous() -> Callable[[Tensor], Tensor]:
+    """``contiguous``, behind the front of glue/eager/dense_shortcut.h if the library is loaded."""
+    if not is_loaded():
+        return contiguous
+    front: Any = functools.update_wrapper(native.with_dense_shortcut(contiguous), contiguous)
+    front.__module__ = "paddle_safeops"  # where pickle finds it
+    return front  # type: ignore[no-any-return]
 
 
 @public_op

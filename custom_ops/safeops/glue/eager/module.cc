@@ -4,6 +4,7 @@
 #include "safeops/cpu/isa.h"
 #include "safeops/cpu/parallel.h"
 #include "safeops/glue/autograd/backward_pass.h"
+#include "safeops/glue/eager/dense_shortcut.h"
 #include "safeops/glue/eager/devices.h"
 #include "safeops/glue/eager/eager_call.h"
 #include "safeops/glue/eager/hook_autograd.h"
@@ -151,6 +152,7 @@ void assign_result(handle given, handle out) {
 
 bool is_contiguous(handle x) {
   const Tensor& tensor = tensor_in(x, "x");
+  if (is_plainly_dense(tensor)) return true;
   const View view = view_of(tensor, "x");
   return view.is_dense() && (view.empty() || paddle_calls_contiguous(tensor));
 }
@@ -176,6 +178,7 @@ void define_ops(py::module_& module) {
   define(module, "make_contiguous", make_contiguous);
   module.def("is_contiguous",
              [](handle x) { return as_python_op("contiguous", [&] { return is_contiguous(x); }); });
+  module.def("with_dense_shortcut", DenseShortcut::around);
 
   // `count` uninitialised elements with the dtype and the device of `like`.
   define(
