@@ -10,6 +10,8 @@ from families import FAMILIES
 from harness import COLD, COPY, DENSE, ORDINARY, OURS, WARM
 
 FIXED, RANDOM = "fixed", "random"
+#: Cold, with an allocator that never gives memory back to the system.
+REUSED = "reused"
 PEERS = ("Paddle", "NumPy", "PyTorch", ORDINARY)
 
 
@@ -31,9 +33,8 @@ class Bandwidth(TypedDict):
 
 class Growth(TypedDict):
     name: str
-    #: Each at the two sizes.
-    cold_seconds: list[float]
-    warm_seconds: list[float]
+    #: Each at the two sizes, and this one by method.
+    seconds: dict[str, list[float]]
     peak_bytes: list[int]
     operand_bytes: list[int]
     result_bytes: list[int]
@@ -153,16 +154,21 @@ def _growth_row(growth: Growth) -> list[str]:
     scratch = max(max(peak - result, 0) / (operand + result) for peak, operand, result in sizes)
     return [
         growth["name"],
-        ", ".join(_number(1e3 * seconds) for seconds in growth["cold_seconds"]),
-        *(_ratio(big / small) for small, big in (growth["cold_seconds"], growth["warm_seconds"])),
+        ", ".join(_number(1e3 * seconds) for seconds in growth["seconds"][COLD]),
+        *(
+            _ratio(big / small)
+            for small, big in map(growth["seconds"].__getitem__, (WARM, COLD, REUSED))
+        ),
         ", ".join(f"{peak / 1e6:.1f}" for peak in peaks),
         f"{scratch:.1%}",
     ]
 
 
 def scaling_table(scaling: list[Growth]) -> str:
-    header = ["Case", "Cold times, ms", "Growth", "Growth, warm", "Peak memory, MB"]
-    return _table([*header, "Scratch / (input + output)"], map(_growth_row, scaling))
+    header = ["Case", "Cold times, ms", "Growth, warm", "Cold", "Cold, no fresh pages"]
+    return _table(
+        [*header, "Peak memory, MB", "Scratch / (input + output)"], map(_growth_row, scaling)
+    )
 
 
 def summaries(results: Results) -> dict[str, str]:

@@ -110,7 +110,8 @@ def _options() -> argparse.Namespace:
         parser.error(f"the families are {', '.join(known)}")
     if options.attempts < 1:
         parser.error("--attempts must be 1 or more")
-    options.families = options.families or known
+    # In this order, since scaling must come last.
+    options.families = [name for name in known if name in (options.families or known)]
     options.print_only |= options.seed != PUBLISHED_SEED
     return options
 
@@ -125,7 +126,7 @@ def main() -> None:
     for family in options.families:
         if family == SCALING:
             results["bandwidths"] = list(scaling.bandwidths())
-            results["scaling"] = list(scaling.growths())
+            results["scaling"] = scaling.growths()
             print(f"\n{report.bandwidth_table(results['bandwidths'])}")
             print(f"\n{report.scaling_table(results['scaling'])}", flush=True)
         else:

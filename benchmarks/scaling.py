@@ -17,10 +17,11 @@ import paddle
 
 import paddle_safeops as so
 from cases.operands import sparse
-from harness import COLD, OURS, WARM, Case, measure, measure_cold
-from report import Bandwidth, Growth
+from harness import OURS, Case, measure, measure_cold
+from report import REUSED, Bandwidth, Growth
 
 _PR_SET_THP_DISABLE = 41
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 _ROW_BYTES = 16_000
@@ -67,27 +68,35 @@ def _memory(run: Callable[[], Any]) -> tuple[int, int]:
         return _peak_resident_bytes() - before, _bytes(result)
 
 
-def growths() -> Iterator[Growth]:
-    for name, dtype, op in _CASES:
-        block = sparse([_ROWS, _ROW_BYTES // np.dtype(dtype).itemsize], dtype, 0.01)
-        growth = Growth(
-            name=f"{name}, {dtype}",
-            cold_seconds=[],
-            warm_seconds=[],
-            peak_bytes=[],
-            operand_bytes=[],
-            result_bytes=[],
-        )
-        for blocks in (1, 10):
-            x = paddle.concat([paddle.to_tensor(block)] * blocks)
-            seconds = measure(Case(name, {OURS: partial(op, x)}))
-            growth["cold_seconds"].append(seconds[COLD][OURS])
-            growth["warm_seconds"].append(seconds[WARM][OURS])
-            peak, result = _memory(partial(op, x))
-            growth["peak_bytes"].append(peak)
-            growth["operand_bytes"].append(_bytes(x))
-            growth["result_bytes"].append(result)
-        yield growth
+def _operands(dtype: str) -> Iterator[Any]:
+    block = sparse([_ROWS, _ROW_BYTES // np.dtype(dtype).itemsize], dtype, 0.01)
+    return (paddle.concat([paddle.to_tensor(block)] * blocks) for blocks in (1, 10))
+
+
+def _growth(name: str, dtype: str, op: Callable[[Any], Any]) -> Growth:
+    growth = Growth(
+        name=f"{name}, {dtype}", seconds={}, peak_bytes=[], operand_bytes=[], result_bytes=[]
+    )
+    for x in _operands(dtype):
+        for method, seconds in measure(Case(name, {OURS: partial(op, x)})).items():
+            growth["seconds"].setdefault(method, []).append(seconds[OURS])
+        peak, result = _memory(partial(op, x))
+        growth["peak_bytes"].append(peak)
+        growth["operand_bytes"].append(_bytes(x))
+        growth["result_bytes"].append(result)
+    return growth
+
+
+def growths() -> list[Growth]:
+    """This changes the allocator for good, so nothing may be timed after it."""
+    found = [_growth(*case) for case in _CASES]
+    # From here on malloc keeps what is freed, so that no repeated call needs fresh pages.
+    _LIBC.mallopt(_M_MMAP_MAX, 0)
+    _LIBC.mallopt(_M_TRIM_THRESHOLD, -1)
+    for growth, (name, dtype, op) in zip(found, _CASES):
+        cases = (Case(name, {OURS: partial(op, x)}) for x in _operands(dtype))
+        growth["seconds"][REUSED] = [measure_cold(case)[OURS] for case in cases]
+    return found
 
 
 def _touch_fresh_pages(size: int) -> None:
