@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 
 def gather(x, index, axis=0):
-    return np.take(x, index[:, 0] if index.shape[1:] == (1,) else index, axis)
+    return np.take(x, index[:, 0] if index.shape[1:] == (1,) else index, 0 if axis is None else axis)
 
 
 def index_select(x, index, axis=0):
@@ -23,7 +23,8 @@ def gather_nd(x, index):
 
 
 def take(x, index, mode="raise"):
-    return np.take(x, index, mode=mode)
+    # NumPy wraps a position by adding the size again and again.
+    return np.take(x, index % x.size if mode == "wrap" and x.size else index, mode=mode)
 
 
 def take_along_axis(arr, indices, axis, broadcast=True):
@@ -54,8 +55,8 @@ _REDUCTIONS = {
     "add": sum,
     "mul": lambda members: functools.reduce(lambda a, b: a * b, members),
     "mean": _mean,
-    "amin": min,
-    "amax": max,
+    "amin": lambda members: next((m for m in members if m != m), min(members)),
+    "amax": lambda members: next((m for m in members if m != m), max(members)),
 }
 
 
@@ -86,7 +87,7 @@ def _wrapped(number, dtype):
 
 
 def scatter(x, index, updates, overwrite=True):
-    rows = updates[: len(index)] if index.ndim else updates
+    rows = updates[: len(index)] if index.ndim and index.shape[1:] in ((), (1,)) else updates
     return _written(x, gather(_numbers(x), index), rows, "assign" if overwrite else "add", False)
 
 
@@ -133,8 +134,8 @@ def select_scatter(x, values, axis, index):
 
 
 def unfold(x, axis, size, step):
-    frames = sliding_window_view(x, size, axis)
-    return np.take(frames, range(0, x.shape[axis] - size + 1, step), axis % x.ndim)
+    frames = sliding_window_view(_numbers(x), size, axis)
+    return x.ravel()[np.take(frames, range(0, x.shape[axis] - size + 1, step), axis % x.ndim)]
 
 
 def split(x, sections, axis=0):
