@@ -15,7 +15,7 @@ install_checkout = flock pyproject.toml $(1)/bin/pip install -q -e '.[test]'
 
 export PATH := $(if $(wildcard /usr/lib/ccache),/usr/lib/ccache:)$(PATH)
 
-.PHONY: build demo bench test test-paddle test-native test-threads test-aarch64 test-nvcc test-gpu-wheel test-detection lint format clean
+.PHONY: build demo bench test test-all test-slow test-paddle test-native test-threads test-aarch64 test-nvcc test-gpu-wheel test-detection lint format clean
 
 build: $(VENV)/ready
 	$(VENV)/bin/python -m paddle_safeops build
@@ -28,15 +28,21 @@ bench: build
 	$(VENV)/bin/pip install -q -r benchmarks/requirements.txt
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
 
-test: test-paddle $(if $(SKIP_NATIVE),,test-native)
+test: build
+	$(VENV)/bin/python $(PYTEST) -m 'not slow' $(ARGS)
+
+test-all: test test-slow $(if $(SKIP_NATIVE),,test-native)
+
+test-slow: build
+	$(VENV)/bin/python $(PYTEST) -m slow $(ARGS)
 
 test-paddle: build
 	$(VENV)/bin/python $(PYTEST) $(ARGS)
 
 # The CPU kernels, and the CUDA kernels in the emulator, without Paddle and under sanitizers.
 test-native: $(TOOLS)/ready
-	$(TOOLS)/bin/python tests/native/run.py cpu
-	$(TOOLS)/bin/python tests/native/run.py emulator
+	$(TOOLS)/bin/python tests/native/run.py cpu $(NATIVE_ARGS)
+	$(TOOLS)/bin/python tests/native/run.py emulator $(NATIVE_ARGS)
 	$(TOOLS)/bin/python $(PYTEST) tests/test_emulator_bites.py
 
 test-threads: $(TOOLS)/ready

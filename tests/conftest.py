@@ -2,6 +2,30 @@
 
 import pytest
 
+#: These compile, start many processes, or take gigabytes.
+SLOW = (
+    "tests/audit/test_command.py",
+    "tests/audit/test_exports.py",
+    "tests/audit/test_plugin.py",
+    "tests/install/",
+    "tests/paddle_api/test_large.py",
+    "tests/paddle_api/test_settings.py",
+    "tests/paddle_api/test_stock_faults.py",
+    "tests/patch/test_doctor.py",
+    "tests/patch/test_run.py",
+    "tests/server/",
+    "tests/stress/",
+    "tests/test_docs.py",
+    "tests/training/test_hook_route.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(SLOW):
+            item.add_marker(pytest.mark.slow)
+
 
 def pytest_generate_tests(metafunc):
     if "ops" not in metafunc.fixturenames:

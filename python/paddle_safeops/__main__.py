@@ -49,13 +49,14 @@ def _import_package() -> None:
 
 
 def _run_script(options: argparse.Namespace, parser: _Parser) -> int:
-    command = [sys.executable, *_launch.interpreter_options(), *_python_arguments(options, parser)]
+    arguments = _python_arguments(options, parser)
+    command = [sys.executable, *_launch.interpreter_options(), *arguments]
     request = _launch.Request(options.only, options.report)
     if options.command == "run":
         os.execve(sys.executable, command, _launch.environment(request))
     from ._audit import command as audit
 
-    return audit.main(command, request, _writable(options.json, parser))
+    return audit.main(command, request, _writable(options.json, arguments, parser))
 
 
 def _run_here(options: argparse.Namespace, parser: _Parser) -> int:
@@ -70,7 +71,9 @@ def _run_here(options: argparse.Namespace, parser: _Parser) -> int:
                 parser.error(f"--device must be among {', '.join(devices)}, got {device!r}")
             raise SystemExit(_doctor.main(options.device, options.large, options.json))
         if options.command == "audit-model":
-            return audit_model.main(options.model, options.inputs, _writable(options.json, parser))
+            read = [*audit_model.files_of(options.model), *filter(None, [options.inputs])]
+            json_file = _writable(options.json, read, parser)
+            return audit_model.main(options.model, options.inputs, json_file)
         if options.server:
             print(server.ensure_library())
         else:
@@ -103,15 +106,20 @@ def _python_arguments(options: argparse.Namespace, parser: _Parser) -> list[str]
         parser.error(f"{options.command} needs a script, or -m and a module")
     if words[0] == "-m" and not _launch.has_module(words[1]):
         parser.error(f"there is no module named {words[1]!r}")
-    if words[0] not in ("-m", "-c", "-") and not os.access(words[0], os.R_OK):
-        parser.error(f"there is no script {words[0]!r} that can be read")
+    script = os.path.join(words[0], "__main__.py") if os.path.isdir(words[0]) else words[0]
+    if words[0] not in ("-m", "-c", "-") and not os.access(script, os.R_OK):
+        parser.error(f"there is no script {script!r} that can be read")
     return [*flags, *words]
 
 
-def _writable(file: str | None, parser: _Parser) -> Path | None:
+def _writable(file: str | None, inputs: list[str], parser: _Parser) -> Path | None:
     """Checked now, rather than after hours of training."""
     if file is None:
         return None
+    if os.path.isfile(file) and any(
+        os.path.isfile(i) and os.path.samefile(i, file) for i in inputs
+    ):
+        parser.error(f"--json would overwrite the input {file!r}")
     try:
         Path(file).open("a").close()
     except OSError as error:

@@ -99,6 +99,7 @@ def test_a_worker_that_cannot_start_is_no_clean_result():
     [
         ([], "needs a script"),
         (["absent\n\x1b.py"], r"no script 'absent\n\x1b.py'"),
+        (["."], "no script './__main__.py'"),
         (["-m", "json.absent"], "no module named 'json.absent'"),
         (["--only", "x", os.devnull], "must be among"),
         (["--json", "absent/out.json", os.devnull], "cannot write 'absent/out.json'"),
@@ -111,6 +112,15 @@ def test_a_bad_command_line_gets_one_line(arguments, message, tmp_path):
     (line,) = finished.stderr.splitlines()
     assert message in line
     assert finished.returncode == 2
+
+
+@pytest.mark.parametrize("arguments", [["audit", "m.json"], ["audit-model", "m"]])
+def test_the_report_does_not_replace_an_input(arguments, tmp_path):
+    (tmp_path / "m.json").write_text("{}")
+    name, given = arguments
+    finished = run(*AUDIT[:-1], name, "--json", "./m.json", given, cwd=tmp_path, check=False)
+    assert (finished.returncode, (tmp_path / "m.json").read_text()) == (2, "{}")
+    assert "would overwrite the input" in finished.stderr
 
 
 def test_the_readme_shows_a_real_audit():

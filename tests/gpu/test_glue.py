@@ -1,6 +1,5 @@
 """The CUDA branches of the glue, against the headers of a Paddle whose GPU wheel is not at hand."""
 
-import re
 import sysconfig
 from pathlib import Path
 from unittest import mock
@@ -11,13 +10,9 @@ import pytest
 from paddle_safeops._build import cuda
 from support.processes import ROOT, run
 
-#: The others see Paddle only through glue/tensors.h, as most of these do too.
 SOURCES = [
-    path
-    for path in sorted((ROOT / "custom_ops/safeops/glue").rglob("*.cc"))
-    if re.search(
-        r'#include "paddle/|PADDLE_WITH_CUDA|PD_BUILD_OP\(safeops_nonzero', path.read_text()
-    )
+    ROOT / "custom_ops/safeops" / name
+    for name in ("glue/gpu.cc", "units/paddle_glue.cc", "units/python_glue.cc")
 ]
 
 

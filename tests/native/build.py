@@ -15,11 +15,9 @@ _CXX = f"g++ {_COMMON} -fPIC -ffp-contract=off -Wall -Wextra -Werror"
 _SANITIZE = "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
 _SANITIZED = f"{_CXX} {_SANITIZE}"
 _THREADS = "-O1 -g1 -fsanitize=thread -pthread"
-_HAS_SIMDE = Path("/usr/include/simde").is_dir()
-_SIMULATED = (
-    f"{_SANITIZED} -isystem ../../tests/native/simulated_avx512 -Wno-psabi "
-    "'-D__builtin_cpu_supports(x)=1'"
-)
+_FEATURES = Path("/proc/cpuinfo").read_text().split()
+_WIDE_SETS = {"avx2": "avx2", "avx512": "avx512vl"}  # and the feature that shows each
+_INSTRUCTION_SETS = ("portable", *(name for name in _WIDE_SETS if _WIDE_SETS[name] in _FEATURES))
 _EMULATED = (
     f"{_SANITIZED} -I../../tests/native/emulator -include cuda_runtime.h "
     "-fno-strict-aliasing -x c++"
@@ -32,7 +30,7 @@ _NVCC = (
 
 _ROOT = "custom_ops/safeops"
 _SHARED = [f"{_ROOT}/units/plans.cc", "tests/native/interface.cc"]
-_CPU = [f"{_ROOT}/cpu/*.cc", f"{_ROOT}/**/*_cpu.cc", "tests/native/cpu_platform.cc"]
+_CPU = [f"{_ROOT}/units/*_cpu.cc", "tests/native/cpu_platform.cc"]
 _CUDA = [f"{_ROOT}/**/*.cu", "tests/native/primitive_ops.cu"]
 
 
@@ -83,12 +81,7 @@ _EMULATOR = Build(
     ("forward", "backward", "shuffled"),
 )
 BUILDS = {
-    # With SIMDe, every instruction set runs, whatever this processor has.
-    "cpu": Build(
-        {_SANITIZED: _SHARED, _SIMULATED if _HAS_SIMDE else f"{_SANITIZED} -pthread": _CPU},
-        f"g++ {_SANITIZE} -pthread",
-        ("portable", "avx2", "avx512") if _HAS_SIMDE else ("portable",),
-    ),
+    "cpu": Build({_SANITIZED: [*_SHARED, *_CPU]}, f"g++ {_SANITIZE} -pthread", _INSTRUCTION_SETS),
     "threads": Build(
         {f"{_CXX} {_THREADS}": [*_SHARED, *_CPU]}, f"g++ {_THREADS}", ("portable", "avx2")
     ),

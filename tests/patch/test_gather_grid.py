@@ -169,7 +169,11 @@ def test_by_name_in_a_graph(row):
 
 @pytest.mark.parametrize(
     "row",
-    [r for r in ROWS if r.op in ("slice_scatter", "put_along_axis") and not is_right_in_stocks_python(r)],
+    [
+        r
+        for r in ROWS
+        if r.op in ("slice_scatter", "put_along_axis") and not is_right_in_stocks_python(r)
+    ],
     ids=str,
 )
 def test_patched_graphs_mend_stocks_python(row, patched):

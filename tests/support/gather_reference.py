@@ -10,7 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 
 def gather(x, index, axis=0):
-    return np.take(x, index[:, 0] if index.shape[1:] == (1,) else index, 0 if axis is None else axis)
+    return np.take(
+        x, index[:, 0] if index.shape[1:] == (1,) else index, 0 if axis is None else axis
+    )
 
 
 def index_select(x, index, axis=0):

@@ -15,10 +15,7 @@
 #include "safeops/base/portable.h"
 #include "safeops/cpu/isa.h"
 
-#ifndef SAFEOPS_TARGET  // the tests replace it to simulate instructions that a machine lacks
-#define SAFEOPS_TARGET(features) __attribute__((target(features)))
-#endif
-#define SAFEOPS_AVX2 SAFEOPS_TARGET("avx2,bmi,bmi2,popcnt,f16c")
+#define SAFEOPS_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt,f16c")))
 
 namespace safeops::cpu {
 

@@ -138,7 +138,9 @@ def roll(
     """
     shifts, axes = _listed(shifts), [] if axis is None else _listed(axis)
     # The bindings clamp larger integers, which suits a bound but not a remainder.
-    if type(shifts) in (list, tuple) and any(type(s) is int and s.bit_length() > 63 for s in shifts):
+    if type(shifts) in (list, tuple) and any(
+        type(s) is int and s.bit_length() > 63 for s in shifts
+    ):
         raise ValueError("roll: each shift must be less than 2^63 in size")
     if graph.is_eager():
         return native.roll(x, shifts, axes)

@@ -11,7 +11,7 @@ namespace safeops::cpu {
 namespace {
 
 using Tile = SingleElements::Tile;
-using Kernel = bool (*)(Tile);
+using TileKernel = bool (*)(Tile);
 
 // The walk's operands besides kIndexed, whose steps are those of the implicit array, and kValues.
 constexpr int kPositions = 2;
@@ -81,7 +81,7 @@ bool move_tile(Tile tile) {
 }
 
 template <class Position, class T>
-Kernel combining_kernel(ScatterOp op) {
+TileKernel combining_kernel(ScatterOp op) {
   if (op == ScatterOp::kAdd) return move_tile<Position, Combine<T, ScatterOp::kAdd>>;
   if (op == ScatterOp::kMin) return move_tile<Position, Combine<T, ScatterOp::kMin>>;
   if (op == ScatterOp::kMax) return move_tile<Position, Combine<T, ScatterOp::kMax>>;
@@ -89,9 +89,9 @@ Kernel combining_kernel(ScatterOp op) {
 }
 
 template <class Position>
-Kernel choose_kernel(const GatherScatterPlan& plan) {
+TileKernel choose_kernel(const GatherScatterPlan& plan) {
   if (plan.direction <= Direction::kScatter) {
-    return with_width(plan.indexed.width(), [&](auto width) -> Kernel {
+    return with_width(plan.indexed.width(), [&](auto width) -> TileKernel {
       using T = Word<decltype(width)::value>;
       return plan.direction == Direction::kGather ? move_tile<Position, Read<T>>
                                                   : move_tile<Position, Write<T>>;

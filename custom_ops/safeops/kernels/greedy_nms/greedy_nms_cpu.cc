@@ -13,10 +13,10 @@ namespace {
 
 // The grids are first fitted when this many boxes are kept, and again each time their number has
 // grown by this factor.
-constexpr int64_t kFirstFit = 64, kGrowth = 4;
+constexpr int64_t kFirstFit = 64, kRefitGrowth = 4;
 constexpr int64_t kFirstLayers = 1024;  // fewer boxes do not repay searching several layers
 constexpr int64_t kBoxesPerCell = 6;    // at least, right after a fit
-constexpr int kSamples = 16;
+constexpr int kSampledBoxes = 16;
 // A fit has failed if it leaves more than this many pairs in a bucket for each box.
 constexpr int64_t kCrowded = 16;
 // The steps of a hashed grid, which spread any line or patch of cells evenly over the buckets: 2^32
@@ -44,20 +44,20 @@ struct Spread {
 
   template <class T>
   Spread(const Box<T>* samples, T Box<T>::* from, T Box<T>::* to) {
-    double centres[kSamples], sides[kSamples];
-    for (int i = 0; i < kSamples; ++i) {
+    double centres[kSampledBoxes], sides[kSampledBoxes];
+    for (int i = 0; i < kSampledBoxes; ++i) {
       const Box<T>& box = samples[i];
       const bool finite = std::isfinite(box.*to - box.*from);
       centres[i] = finite ? centre(box.*from, box.*to) : 0;
       sides[i] = finite ? box.*to - box.*from : 0;
     }
-    std::sort(centres, centres + kSamples);
-    std::sort(sides, sides + kSamples);
+    std::sort(centres, centres + kSampledBoxes);
+    std::sort(sides, sides + kSampledBoxes);
     // Of evenly spread centres, an eighth lies beyond each of these two.
-    const double inner = centres[kSamples - 2] - centres[1];
+    const double inner = centres[kSampledBoxes - 2] - centres[1];
     low = centres[1] - inner / 6;
     length = inner * 4 / 3;
-    side = sides[kSamples / 2];
+    side = sides[kSampledBoxes / 2];
   }
 
   // Cells much narrower than a box's reach would only add steps.
@@ -321,16 +321,16 @@ __attribute__((noinline)) void GreedyNms<T>::fit_grids() {
   const auto layer = [this](int64_t i) { return layer_of(area(boxes_[i], rule_.pixel)); };
   int64_t sizes[kLayers] = {}, seen[kLayers] = {}, taken[kLayers] = {};
   for (int64_t i = 0; i < size_; ++i) sizes[layer(i)] += !is_inert(boxes_[i]);
-  Box<T> samples[kLayers][kSamples];
+  Box<T> samples[kLayers][kSampledBoxes];
   for (int64_t i = 0; i < size_; ++i) {
     if (is_inert(boxes_[i])) continue;
     const uint32_t l = layer(i);
-    if (seen[l]++ * kSamples >= taken[l] * sizes[l]) samples[l][taken[l]++] = boxes_[i];
+    if (seen[l]++ * kSampledBoxes >= taken[l] * sizes[l]) samples[l][taken[l]++] = boxes_[i];
   }
   const T reach = lesser(reach_per_side_, T{1});
   for (uint32_t l = 0; l < layers_; ++l) {
     grids_[l] = {};
-    if (taken[l] == kSamples) grids_[l].fit(samples[l], sizes[l], reach);
+    if (taken[l] == kSampledBoxes) grids_[l].fit(samples[l], sizes[l], reach);
   }
   rebuild();
 
@@ -341,8 +341,8 @@ __attribute__((noinline)) void GreedyNms<T>::fit_grids() {
   }
   if (has_changed) rebuild();
   // If the boxes go on as they began, their pairs grow with the square of their number.
-  refit_size_ = indexed_ * kGrowth;
-  const int64_t expected = lesser(pairs_, INT64_MAX / 64) * kGrowth * kGrowth;
+  refit_size_ = indexed_ * kRefitGrowth;
+  const int64_t expected = lesser(pairs_, INT64_MAX / 64) * kRefitGrowth * kRefitGrowth;
   refit_pairs_ = 2 * greater(expected, kCrowded * refit_size_);
 }
 

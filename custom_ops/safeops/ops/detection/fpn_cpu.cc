@@ -9,7 +9,7 @@
 namespace safeops::cpu {
 namespace {
 
-constexpr int64_t kBatch = 64;
+constexpr int64_t kLevelBatch = 64;
 
 template <class T>
 void distribute(const DistributePlan& plan) {
@@ -20,9 +20,9 @@ void distribute(const DistributePlan& plan) {
   auto* const counts = reinterpret_cast<int32_t*>(plan.counts.data);
   auto* const bounds = reinterpret_cast<int32_t*>(plan.bounds.data);
   const int64_t images = plan.images.count;
-  for (int64_t first = 0; first < plan.rows; first += kBatch) {
-    const int64_t count = lesser(kBatch, plan.rows - first);
-    Box<T> boxes[kBatch];
+  for (int64_t first = 0; first < plan.rows; first += kLevelBatch) {
+    const int64_t count = lesser(kLevelBatch, plan.rows - first);
+    Box<T> boxes[kLevelBatch];
     for (int64_t i = 0; i < count; ++i) boxes[i] = rois.box_at<T>(first + i);
     dispatch([&boxes, count, options, levels = positions + first](auto) {
       for (int64_t i = 0; i < count; ++i) levels[i] = options.level_of(boxes[i]);

@@ -16,7 +16,7 @@ namespace safeops::cpu {
 namespace {
 
 // Reading a batch before decoding it lets its cache misses overlap.
-constexpr int64_t kBatch = 32;
+constexpr int64_t kDecodedBatch = 32;
 // Keeping one box takes about as long as copying this much.
 constexpr int64_t kBytesPerBox = 1024;
 
@@ -56,11 +56,11 @@ class LevelStream {
 
  private:
   __attribute__((noinline)) void advance() {
-    const int64_t count = lesser(kBatch, top_k_.size() - decoded_);
+    const int64_t count = lesser(kDecodedBatch, top_k_.size() - decoded_);
     const auto* const entries = top_k_.read(decoded_, count);
     decoded_ += count;
-    Box<T> anchors[kBatch], deltas[kBatch], boxes[kBatch];
-    T scores[kBatch];
+    Box<T> anchors[kDecodedBatch], deltas[kDecodedBatch], boxes[kDecodedBatch];
+    T scores[kDecodedBatch];
     for (int64_t i = 0; i < count; ++i) {
       const auto candidate = Candidate<T>::read(level_, image_, entries[i].index);
       anchors[i] = candidate.anchor;
@@ -68,7 +68,7 @@ class LevelStream {
       scores[i] = candidate.score;
     }
 
-    Word<sizeof(T)> fits[kBatch];
+    Word<sizeof(T)> fits[kDecodedBatch];
     dispatch([&, count, decoder = Decoder<T>(plan_, image_)](auto) {
       for (int64_t i = 0; i < count; ++i) fits[i] = decoder.decode(anchors[i], deltas[i], boxes[i]);
     });

@@ -53,6 +53,12 @@ def main(model: str, inputs: str | None, json_file: Path | None) -> int:
     return int(bool(comparison and comparison["differs"]))
 
 
+def files_of(model: str) -> list[str]:
+    """Its graph and its parameters."""
+    path = _find_graph(model)
+    return [str(path), str(path.with_suffix(".pdiparams"))]
+
+
 def _find_graph(model: str) -> Path:
     candidates = [Path(model + suffix) for suffix in ("", *graph.SUFFIXES)]
     for path in candidates:
