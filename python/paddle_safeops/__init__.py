@@ -1,4 +1,4 @@
-"""Correct and fast indexing, gathers, scatters, strided reads and detection ops for PaddlePaddle."""
+"""Correct and fast indexing, gathers, scatters and detection ops for PaddlePaddle."""
 
 from ._launch import is_starting_the_command as _is_starting_the_command
 
