@@ -1,4 +1,4 @@
-"""Correct and fast indexing, gathers, scatters, strided reads and detection ops for PaddlePaddle."""
+"""Correct and fast indexing, gathers, scatters and detection ops for PaddlePaddle."""
 
 from ._launch import is_starting_the_command as _is_starting_the_command
 
@@ -152,6 +152,7 @@ if not _is_starting_the_command():
         strided_read,
         strided_slice,
     )
+    from ._ops.strided import quickest_contiguous as _quickest_contiguous
     from ._patch import patch, patch_report, unpatch
     from ._runtime.errors import DeviceMismatchError, KernelUnavailableError, UnsupportedDeviceError
     from ._runtime.library import load
@@ -168,3 +169,4 @@ if not _is_starting_the_command():
     )
 
     _load_if_built()
+    contiguous = _quickest_contiguous()  # type: ignore[assignment]  # noqa: F811

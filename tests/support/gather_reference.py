@@ -10,7 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 
 def gather(x, index, axis=0):
-    return np.take(x, index[:, 0] if index.shape[1:] == (1,) else index, 0 if axis is None else axis)
+    return np.take(
+        x, index[:, 0] if index.shape[1:] == (1,) else index, 0 if axis is None else axis
+    )
 
 
 def index_select(x, index, axis=0):
@@ -45,9 +47,7 @@ def _numbers(x):
 
 def _mean(members):
     total = sum(members)
-    if isinstance(total, int):
-        return abs(total) // len(members) * (1 if total >= 0 else -1)
-    return total / len(members)
+    return total // len(members) if isinstance(total, int) else total / len(members)
 
 
 _REDUCTIONS = {

@@ -87,6 +87,17 @@ def test_many_entries(ops, reduce, dtype, columns):
     assert_same(run(ops, "put_along_axis", *arguments), gather_reference.put_along_axis(*arguments))
 
 
+@pytest.mark.parametrize("length", [65, 128, 700, 2049, 8193])
+def test_dense_rows_around_the_prefetched_lengths(ops, length):
+    x = values((3, 11, length), "uint8")
+    for count in (1, 2, 40):
+        index = positions(11, count)
+        assert_same(run(ops, "index_select", x, index, 1), x[:, index])
+        updates, expected = values((count, length), "uint8", seed=1), x[0].copy()
+        expected[index] = updates
+        assert_same(run(ops, "scatter", x[0], index, updates), expected)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_half_precision_sums_in_float32(ops, dtype):
     """Adding ones in the dtype itself would stop at 2048, or at 256."""
@@ -99,6 +110,11 @@ def test_nan_wins_an_extreme(ops, reduce):
     x, updates = np.float32([1, np.nan, 3]), np.float32([np.nan, 5, 2, 3])
     result = run(ops, "put_along_axis", x, np.array([0, 0, 1, 2]), updates, 0, reduce)
     assert_same(result, np.float32([np.nan, np.nan, 3]))
+
+
+def test_the_mean_of_integers_is_rounded_down(ops):
+    x, index, updates = np.array([[0, 0, -2], [0, 1, 2], [-3, 3, -4]])
+    assert run(ops, "put_along_axis", x, index, updates, 0, "mean").tolist() == [-2, 1, -3]
 
 
 def _spoiled(argument, position):
@@ -117,7 +133,7 @@ def _has_positions(row):
     return isinstance(index, np.ndarray) and index.dtype != bool and index.size and not is_lenient
 
 
-@pytest.mark.parametrize("row", filter(_has_positions, ROWS), ids=str)
+@pytest.mark.parametrize("row", list(filter(_has_positions, ROWS)), ids=str)
 def test_a_position_out_of_range_is_refused(ops, row):
     for position in 60, -61, 10**9:
         with pytest.raises(IndexError, match=f"index {position} is out of range"):

@@ -4,6 +4,7 @@
 #include "safeops/cpu/isa.h"
 #include "safeops/cpu/parallel.h"
 #include "safeops/glue/autograd/backward_pass.h"
+#include "safeops/glue/eager/dense_shortcut.h"
 #include "safeops/glue/eager/devices.h"
 #include "safeops/glue/eager/eager_call.h"
 #include "safeops/glue/eager/hook_autograd.h"
@@ -107,6 +108,14 @@ bool is_strided_or_aliased(const Tensor& x, const Tensor* other) {
   return (source.data != target.data || !source.is_dense()) && may_share_memory(source, target);
 }
 
+// Whether x is no view at all, or only its base in another shape.
+bool is_whole(const Tensor& x) {
+  const View view = view_of(x, "x");
+  const Link* const link = member(x);
+  return view.is_dense() && placement_of(x).offset == 0 &&
+         (!link || link->is_base || link->family->base_layout.view.count() == view.count());
+}
+
 bool involves_a_view(const Tensor& x, const Tensor* other) {
   const Link* const link = member(x);
   return is_strided_or_aliased(x, other) || placement_of(x).offset != 0 ||
@@ -151,6 +160,7 @@ void assign_result(handle given, handle out) {
 
 bool is_contiguous(handle x) {
   const Tensor& tensor = tensor_in(x, "x");
+  if (is_plainly_dense(tensor)) return true;
   const View view = view_of(tensor, "x");
   return view.is_dense() && (view.empty() || paddle_calls_contiguous(tensor));
 }
@@ -176,6 +186,7 @@ void define_ops(py::module_& module) {
   define(module, "make_contiguous", make_contiguous);
   module.def("is_contiguous",
              [](handle x) { return as_python_op("contiguous", [&] { return is_contiguous(x); }); });
+  module.def("with_dense_shortcut", DenseShortcut::around);
 
   // `count` uninitialised elements with the dtype and the device of `like`.
   define(
@@ -228,6 +239,7 @@ void define_autograd(py::module_& module) {
   module.def("following_writes", fast_function<call_stock<follow_in_place<true>>>);
   module.def("running_backward", fast_function<call_engine>);
   module.def("following_reshapes", fast_function<call_stock<follow_in_place<false>>>);
+  define(module, "is_whole", +[](handle x) { return is_whole(tensor_in(x, "x")); });
   // These take a name and a pair of functions. See call_either.
   module.def("if_strided", fast_function<call_either<is_strided_or_aliased>>);
   module.def("if_view", fast_function<call_either<involves_a_view>>);
