@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import json
+import contextlib
 import os
 import random
 import threading
@@ -244,6 +245,16 @@ def test_the_bytecode_tracer_does_not_trip_over_a_check():
     assert report.calls
 
 
+def children():
+    """Those that a script's os.wait() would wait for."""
+    found = set()
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_PID, int(pid), os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            found.add(pid)
+    return found
+
+
 def test_the_script_notices_nothing():
     def script():
         random.seed(0), np.random.seed(0), paddle.seed(0)
@@ -256,10 +267,10 @@ def test_the_script_notices_nothing():
 
     with so.patch():
         expected = script()
+    earlier = children()  # such as the resource tracker of another test's DataLoader
     with so.audit() as report:
         assert script() == expected
-        with pytest.raises(ChildProcessError):
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        assert children() <= earlier
     assert 0 < report.checked < report.calls == 600
     before = so.patch_report()
     A(2)[0]
