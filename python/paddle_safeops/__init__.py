@@ -1,5 +1,8 @@
 """Correct and fast indexing, gathers, scatters and detection ops for PaddlePaddle."""
 
+import importlib as _importlib
+import typing as _typing
+
 from ._launch import is_starting_the_command as _is_starting_the_command
 
 __version__ = "0.2.0"
@@ -96,7 +99,6 @@ if not _is_starting_the_command():
 
     _require_paddle()
 
-    from ._audit.watching.session import audit
     from ._build.compiler import BuildError
     from ._build.recipe import get_include, load_options, sources
     from ._ops.detection.fpn import collect_fpn_proposals, distribute_fpn_proposals
@@ -153,7 +155,6 @@ if not _is_starting_the_command():
         strided_slice,
     )
     from ._ops.strided import quickest_contiguous as _quickest_contiguous
-    from ._patch import patch, patch_report, unpatch
     from ._runtime.errors import DeviceMismatchError, KernelUnavailableError, UnsupportedDeviceError
     from ._runtime.library import load
     from ._runtime.library import load_if_built as _load_if_built
@@ -170,3 +171,21 @@ if not _is_starting_the_command():
 
     _load_if_built()
     contiguous = _quickest_contiguous()  # type: ignore[assignment]  # noqa: F811
+
+# These would double the time of the import, so they are loaded on first use.
+if _typing.TYPE_CHECKING:
+    from ._audit.watching.session import audit
+    from ._patch import patch, patch_report, unpatch
+else:
+    _LAZY = {
+        "audit": "._audit.watching.session",
+        **dict.fromkeys(("patch", "patch_report", "unpatch"), "._patch"),
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(_importlib.import_module(_LAZY[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})

@@ -144,10 +144,8 @@ def missing_compiler() -> str | None:
 
 def binary_key() -> str:
     """Names all that decides whether a library fits this package, Python and Paddle."""
-    root = source_root()
-    files = sorted(path for path in root.rglob("*") if path.suffix in (".cc", ".h", ".cu", ".cuh"))
     return _digest(
-        [(str(path.relative_to(root)), _digest(path.read_bytes())) for path in files],
+        _source_digests(),
         _CXX_FLAGS,
         cuda.NVCC_FLAGS,
         sysconfig.get_config_var("SOABI"),
@@ -157,6 +155,17 @@ def binary_key() -> str:
         # Tells apart builds of one commit with different options.
         os.path.getsize(Path(paddle.__file__).parent / "base" / "libpaddle.so"),
     )
+
+
+def _source_digests() -> list[tuple[str, str]]:
+    """Every import runs this, and pathlib would take several times as long."""
+    root, digests = str(source_root()), []
+    for folder, _, names in os.walk(root):
+        for name in names:
+            if name.endswith((".cc", ".h", ".cu", ".cuh")):
+                with open(path := os.path.join(folder, name), "rb") as file:
+                    digests.append((path.removeprefix(root), _digest(file.read())))
+    return sorted(digests)
 
 
 def toolchain_keys() -> list[str]:
