@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 import json
-import contextlib
 import os
 import random
 import threading

@@ -12,7 +12,15 @@ from paddle.vision import ops as vision
 
 from .._ops import gather, in_place, indexing, rearrange, scatter, strided
 from . import conventions
-from .gather_scatter import copy_, leniently, masked_fill, of_one_dtype, outside_amp, set_value
+from .gather_scatter import (
+    copy_,
+    fill_,
+    leniently,
+    masked_fill,
+    of_one_dtype,
+    outside_amp,
+    set_value,
+)
 from .graphs import functions, nms, scatters, subscripts
 
 
@@ -65,7 +73,7 @@ def _writes_to_views() -> list[Op]:
     arithmetic = in_place.add_, in_place.subtract_, in_place.multiply_, in_place.divide_
     ours = {
         **{function.__name__: of_one_dtype(function) for function in arithmetic},
-        **{"scale_": leniently(in_place.scale_), "fill_": leniently(in_place.fill_)},
+        **{"scale_": leniently(in_place.scale_), "fill_": fill_},
     }
     return [
         *(Op(paddle._C_ops, name, ours[name], in_place=True, gate="if_strided") for name in ours),

@@ -66,6 +66,12 @@ def of_one_dtype(ours: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, 
 
 
 @leniently
+def fill_(x: Tensor, value: Any) -> Tensor:
+    """Straight to the binding: on one column, the calls in between would be a tenth of the time."""
+    return native.setitem(x, value, ...)
+
+
+@leniently
 def copy_(x: Tensor, src: Tensor, blocking: bool = True) -> Tensor:
     # Stock gives x the shape of src.
     if not (isinstance(src, Tensor) and (src.shape, src.dtype) == (x.shape, x.dtype)):

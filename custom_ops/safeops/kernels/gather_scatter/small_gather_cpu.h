@@ -48,7 +48,8 @@ class SmallGather {
   }
 
  private:
-  static constexpr int64_t kMostRows = 256, kMostBytes = 128 << 10;
+  // Up to this size the general one would use one thread too, and the rows stay in its cache.
+  static constexpr int64_t kMostRows = 256, kMostBytes = 384 << 10;
 
   const char* source_;
   int64_t entries_ = 0, blocks_ = 1, row_bytes_ = 0, block_bytes_ = 0;
