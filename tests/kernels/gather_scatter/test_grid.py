@@ -112,6 +112,19 @@ def test_nan_wins_an_extreme(ops, reduce):
     assert_same(result, np.float32([np.nan, np.nan, 3]))
 
 
+@pytest.mark.parametrize("crowd", [0, 0.6], ids=["even", "one crowded place"])
+@pytest.mark.parametrize("index_dtype", ["int32", "int64"])
+def test_a_long_index_into_few_places(ops, index_dtype, crowd):
+    """The CPU sorts it in several rounds."""
+    rng, count, places = np.random.default_rng(0), 3000 if ops.emulated else 150_000, 5000
+    index = np.where(rng.random(count) < crowd, 77, rng.integers(0, places, count))
+    x, updates = np.full(places, -1.0), rng.integers(0, 99, count).astype("float64")
+    members, sums = (np.bincount(index, weights, places) for weights in (None, updates))
+    expected = np.where(members, sums / np.maximum(members, 1), x)
+    arguments = x, index.astype(index_dtype), updates, 0, "mean", False
+    assert_same(run(ops, "put_along_axis", *arguments), expected)
+
+
 def test_the_mean_of_integers_is_rounded_down(ops):
     x, index, updates = np.array([[0, 0, -2], [0, 1, 2], [-3, 3, -4]])
     assert run(ops, "put_along_axis", x, index, updates, 0, "mean").tolist() == [-2, 1, -3]

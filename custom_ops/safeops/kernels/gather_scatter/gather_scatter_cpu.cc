@@ -196,7 +196,7 @@ class ArrayOffsets final : public BatchedOffsets {
     if (const SingleElements elements(arrays_, plan); elements.applies()) {
       skipped_ = !elements.run();
     } else if (plan.direction == Direction::kReduce) {
-      reduce_segments(device_, plan, table(), count_);
+      reduce(plan);
     } else {
       run(plan, true);
     }
@@ -220,6 +220,20 @@ class ArrayOffsets final : public BatchedOffsets {
     if (!skipped_) return;
     check();
     fail(ErrorKind::kIndex, "an array in index was changed while it was read");
+  }
+
+  void reduce(const GatherScatterPlan& plan) {
+    int64_t index_bytes = 0;
+    for (const IndexArray& array : arrays_) {
+      if (!array.is_implicit())
+        index_bytes += lesser(count_, INT64_MAX >> 8) * array.positions.width();
+    }
+    const auto for_each_entry = [&](EntryVisitor visit) {
+      for_each(0, count_,
+               [&](const OffsetBatch& batch) { visit(batch.first, batch.count, batch.offsets); });
+      require_none_skipped();
+    };
+    reduce_segments(device_, plan, for_each_entry, count_, index_bytes);
   }
 
   const int64_t* table() {

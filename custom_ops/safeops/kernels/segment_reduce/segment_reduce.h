@@ -7,6 +7,7 @@
 #pragma once
 
 #include "safeops/base/arithmetic.h"
+#include "safeops/base/function_ref.h"
 #include "safeops/base/sorted_entry.h"
 #include "safeops/device/gather_scatter_plan.h"
 
@@ -117,9 +118,13 @@ struct Segments {
 };
 
 namespace cpu {
-// Runs a plan whose direction is kReduce. `offsets` has one for each entry.
-void reduce_segments(Device& device, const GatherScatterPlan& plan, const int64_t* offsets,
-                     int64_t count);
+// Calls its argument with the entries of an index, in order and a few at a time.
+using EntryVisitor = FunctionRef<void(int64_t first, int64_t count, const int64_t* offsets)>;
+using ForEachEntry = FunctionRef<void(EntryVisitor)>;
+
+// Runs a plan whose direction is kReduce, for an index of `count` entries and `index_bytes`.
+void reduce_segments(Device& device, const GatherScatterPlan& plan, ForEachEntry for_each,
+                     int64_t count, int64_t index_bytes);
 }  // namespace cpu
 
 namespace cuda {

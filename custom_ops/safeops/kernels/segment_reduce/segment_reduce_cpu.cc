@@ -1,5 +1,8 @@
 // Segment reduction on the CPU: a radix sort of the entries, and then whole segments for each
 // thread. Dense rows are combined a stretch at a time, in vectors.
+//
+// Sorting takes 32 bytes for each entry. To stay within the size of the index plus the result, a
+// long index is read several times, and each round sorts the entries of one range of places.
 #include "safeops/kernels/segment_reduce/segment_reduce.h"
 
 #include "safeops/cpu/cursor.h"
@@ -13,23 +16,23 @@ namespace {
 constexpr int kDigitBits = 11, kDigits = 1 << kDigitBits;
 // Below this many entries, clearing the counts of a radix pass costs more than comparing.
 constexpr int64_t kFewEntries = 128;
+// Rounds would save too little memory for an index that is no longer than this.
+constexpr int64_t kLeastRound = 1 << 14;
 constexpr int64_t kStretch = 128, kShortestRow = 8, kEntriesAhead = 8;
 
 // Each pass is stable, and only the bits in which offsets can differ get one.
-const SortedEntry* sorted(Device& device, const int64_t* offsets, int64_t count) {
-  SortedEntry* entries = device.scratch<SortedEntry>(count);
-  int64_t lowest = offsets[0], highest = offsets[0], varying = 0;
+const SortedEntry* sorted(SortedEntry* entries, SortedEntry* spare, int64_t count) {
+  int64_t lowest = entries[0].offset, highest = lowest, varying = 0;
   bool is_sorted = true;
   for (int64_t i = 0; i < count; ++i) {
-    entries[i] = {offsets[i], i};
-    is_sorted &= offsets[i] >= highest;
-    lowest = lesser(lowest, offsets[i]), highest = greater(highest, offsets[i]);
-    varying |= offsets[i] - offsets[0];
+    const int64_t offset = entries[i].offset;
+    is_sorted &= offset >= highest;
+    lowest = lesser(lowest, offset), highest = greater(highest, offset);
+    varying |= offset - entries[0].offset;
   }
   if (is_sorted) return entries;
   if (count < kFewEntries) return std::sort(entries, entries + count), entries;
 
-  SortedEntry* spare = device.scratch<SortedEntry>(count);
   for (int shift = __builtin_ctzll(varying); shift < 63 && (highest - lowest) >> shift;
        shift += kDigitBits) {
     const auto digit = [&](int64_t i) {
@@ -43,6 +46,45 @@ const SortedEntry* sorted(Device& device, const int64_t* offsets, int64_t count)
   }
   return entries;
 }
+
+// Ranges of offsets that together hold all entries.
+struct Rounds {
+  std::vector<int64_t> lasts;  // the highest offset of each
+  int64_t most_entries = 0;
+
+  Rounds(ForEachEntry for_each, int64_t count, int64_t index_bytes) {
+    int64_t lowest = INT64_MAX, highest = INT64_MIN;
+    if (count > kLeastRound) {
+      for_each([&](int64_t, int64_t size, const int64_t* offsets) {
+        for (int64_t i = 0; i < size; ++i) {
+          lowest = lesser(lowest, offsets[i]), highest = greater(highest, offsets[i]);
+        }
+      });
+    }
+    const int64_t span = highest > lowest ? highest - lowest : 0;
+    const int64_t allowed = greater(kLeastRound, (index_bytes + span) / 32);
+    if (count <= allowed || span == 0) {
+      lasts = {INT64_MAX}, most_entries = count;
+      return;
+    }
+
+    const int shift = greater(0, 64 - __builtin_clzll(span) - kDigitBits);
+    int64_t sizes[kDigits] = {};
+    for_each([&](int64_t, int64_t size, const int64_t* offsets) {
+      // The mask is for an index that another thread has changed since.
+      for (int64_t i = 0; i < size; ++i) ++sizes[(offsets[i] - lowest) >> shift & (kDigits - 1)];
+    });
+    int64_t held = 0;
+    for (int64_t digit = 0; digit < kDigits; ++digit) {
+      if (held > 0 && sizes[digit] > 0 && held + sizes[digit] > allowed) {
+        lasts.push_back(lowest + (digit << shift) - 1);
+        held = 0;
+      }
+      most_entries = greater(most_entries, held += sizes[digit]);
+    }
+    lasts.push_back(INT64_MAX);
+  }
+};
 
 // A run of elements of one segment's block.
 struct Run {
@@ -128,11 +170,8 @@ RunKernel choose_kernel(const GatherScatterPlan& plan, const Axis<2>& row) {
   return kernel;
 }
 
-}  // namespace
-
-void reduce_segments(Device& device, const GatherScatterPlan& plan, const int64_t* offsets,
-                     int64_t count) {
-  const Segments segments{sorted(device, offsets, count), count, plan.values_step, plan.reduction};
+void reduce_sorted(const GatherScatterPlan& plan, const SortedEntry* entries, int64_t count) {
+  const Segments segments{entries, count, plan.values_step, plan.reduction};
   const Walk<2> block = walk_over(plan.indexed, plan.values);
   const Runs<2> runs(block);
   const RunKernel kernel = choose_kernel(plan, runs.inner);
@@ -155,6 +194,31 @@ void reduce_segments(Device& device, const GatherScatterPlan& plan, const int64_
     }
   };
   parallel_for(count, workers_for(static_cast<int64_t>(lesser(cost, 0x1p62))), reduce);
+}
+
+}  // namespace
+
+void reduce_segments(Device& device, const GatherScatterPlan& plan, ForEachEntry for_each,
+                     int64_t count, int64_t index_bytes) {
+  const Rounds rounds(for_each, count, index_bytes);
+  const int64_t capacity = rounds.most_entries;
+  // Each entry is written before it is known to belong, which takes one more slot but no branch.
+  SortedEntry* const entries = device.scratch<SortedEntry>(capacity + 1);
+  SortedEntry* const spare = device.scratch<SortedEntry>(capacity);
+  int64_t previous = INT64_MIN;
+  for (const int64_t last : rounds.lasts) {
+    int64_t total = 0;
+    for_each([&](int64_t first, int64_t size, const int64_t* offsets) {
+      int64_t held = total;
+      for (int64_t i = 0; i < size; ++i) {
+        entries[held] = {offsets[i], first + i};
+        held += (offsets[i] > previous) & (offsets[i] <= last) & (held < capacity);
+      }
+      total = held;
+    });
+    if (total > 0) reduce_sorted(plan, sorted(entries, spare, total), total);
+    previous = last;
+  }
 }
 
 }  // namespace safeops::cpu
