@@ -114,14 +114,16 @@ def test_nan_wins_an_extreme(ops, reduce):
 
 @pytest.mark.parametrize("crowd", [0, 0.6], ids=["even", "one crowded place"])
 @pytest.mark.parametrize("index_dtype", ["int32", "int64"])
-def test_a_long_index_into_few_places(ops, index_dtype, crowd):
-    """The CPU sorts it in several rounds."""
+@pytest.mark.parametrize("columns", [1, 2])
+def test_a_long_index_into_few_places(ops, index_dtype, crowd, columns):
+    """The CPU keeps running totals of single elements, and sorts rows in several rounds."""
     rng, count, places = np.random.default_rng(0), 3000 if ops.emulated else 150_000, 5000
     index = np.where(rng.random(count) < crowd, 77, rng.integers(0, places, count))
     x, updates = np.full(places, -1.0), rng.integers(0, 99, count).astype("float64")
     members, sums = (np.bincount(index, weights, places) for weights in (None, updates))
     expected = np.where(members, sums / np.maximum(members, 1), x)
-    arguments = x, index.astype(index_dtype), updates, 0, "mean", False
+    x, updates, expected = (np.outer(a, [1, 2][:columns]) for a in (x, updates, expected))
+    arguments = x, index.astype(index_dtype)[:, None], updates, 0, "mean", False
     assert_same(run(ops, "put_along_axis", *arguments), expected)
 
 
