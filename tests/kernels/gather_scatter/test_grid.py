@@ -127,6 +127,36 @@ def test_a_long_index_into_few_places(ops, index_dtype, crowd, columns):
     assert_same(run(ops, "put_along_axis", *arguments), expected)
 
 
+@pytest.mark.parametrize("reduce", ["assign", "mean", "amin", "amax"])
+@pytest.mark.parametrize("own", [True, False])
+@pytest.mark.parametrize("spacing", [1, 3001], ids=["close places", "far places"])
+def test_gradients_with_ties(ops, reduce, own, spacing):
+    """The CPU has other loops for places that lie close together."""
+    rng = np.random.default_rng(0)
+    index = np.r_[1, spacing * rng.integers(0, 9, 60)]
+    x, updates = (rng.integers(0, 3, size).astype("float64") for size in (9 * spacing, 61))
+    by_x, by_updates = np.ones_like(x), np.zeros_like(updates)
+    for place in set(index):
+        (entries,) = np.nonzero(index == place)
+        members = np.r_[x[place], updates[entries]]
+        counted = np.r_[own, entries >= 0]
+        if reduce == "assign":
+            counted = np.arange(len(members)) == len(entries)
+        elif reduce != "mean":
+            counted &= members == getattr(np, reduce)(members[counted])
+        by_x[place], *by_updates[entries] = counted / counted.sum()
+    arguments = x, index, updates, 0, reduce, own
+    if is_native(ops):
+        gradients = [
+            gathers.derivative(ops, "put_along_axis", by, "gradient", np.ones_like(x), *arguments)
+            for by in ("x", "value")
+        ]
+        np.testing.assert_allclose(gradients[1], by_updates)
+    else:
+        gradients = [ops.gradient("put_along_axis", x, np.ones_like(x), *arguments[1:])]
+    np.testing.assert_allclose(gradients[0], by_x)
+
+
 def test_the_mean_of_integers_is_rounded_down(ops):
     x, index, updates = np.array([[0, 0, -2], [0, 1, 2], [-3, 3, -4]])
     assert run(ops, "put_along_axis", x, index, updates, 0, "mean").tolist() == [-2, 1, -3]

@@ -163,6 +163,28 @@ bool are_in_range(const IndexArray& array, int64_t step, int64_t begin, int64_t 
   return misses >= 0;
 }
 
+// Flags each entry whose offset comes again later. Returns false instead if a bit for each place
+// would take more memory than the hash table of LastWrites, which is several times slower.
+bool flag_repeats_in_bitmap(Device& device, const int64_t* offsets, int64_t count, uint8_t* flags) {
+  if (count == 0) return true;
+  int64_t lowest = offsets[0], highest = lowest, varying = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    lowest = lesser(lowest, offsets[i]), highest = greater(highest, offsets[i]);
+    varying |= offsets[i] - offsets[0];
+  }
+  const int shift = varying ? __builtin_ctzll(varying) : 0;
+  const int64_t words = ((highest - lowest) >> shift) / 64 + 1;
+  if (words > 2 * count) return false;
+  uint64_t* const seen = device.scratch<uint64_t>(words);
+  std::fill_n(seen, words, 0);
+  for (int64_t i = count - 1; i >= 0; --i) {
+    const int64_t place = (offsets[i] - lowest) >> shift;
+    flags[i] = seen[place >> 6] >> (place & 63) & 1;
+    seen[place >> 6] |= uint64_t{1} << (place & 63);
+  }
+  return true;
+}
+
 class ArrayOffsets final : public BatchedOffsets {
  public:
   ArrayOffsets(Device& device, std::vector<IndexArray> arrays, int64_t count)
@@ -204,13 +226,15 @@ class ArrayOffsets final : public BatchedOffsets {
   }
 
   uint8_t* overwritten() override {
-    const LastWrites last(device_, table(), count_);
+    const int64_t* const offsets = table();
+    uint8_t* const flags = device_.scratch<uint8_t>(count_);
+    if (flag_repeats_in_bitmap(device_, offsets, count_, flags)) return flags;
+    const LastWrites last(device_, offsets, count_);
     for (int64_t entry = count_ - 1; entry >= 0; --entry) {
       last.insert(entry, [](LastWrites::Slot* slot, LastWrites::Slot value) {
         return std::exchange(*slot, greater(*slot, value));
       });
     }
-    uint8_t* const flags = device_.scratch<uint8_t>(count_);
     for (int64_t entry = 0; entry < count_; ++entry) flags[entry] = last.is_overwritten(entry);
     return flags;
   }

@@ -3,13 +3,13 @@
 //
 // Sorting takes 32 bytes for each entry. To stay within the size of the index plus the result, a
 // long index is read several times, and each round sorts the entries of one range of places.
-// Single elements that go to few places need no sort, but only a running total for each place.
 #include "safeops/kernels/segment_reduce/segment_reduce.h"
 
 #include "safeops/cpu/cursor.h"
 #include "safeops/cpu/device.h"
 #include "safeops/cpu/parallel.h"
 #include "safeops/cpu/simd.h"
+#include "safeops/kernels/segment_reduce/tallies_cpu.h"
 
 namespace safeops::cpu {
 namespace {
@@ -47,25 +47,6 @@ const SortedEntry* sorted(SortedEntry* entries, SortedEntry* spare, int64_t coun
   }
   return entries;
 }
-
-// The offsets that an index reaches.
-struct Reach {
-  int64_t lowest = INT64_MAX, span = 0;
-
-  explicit Reach(ForEachEntry for_each) {
-    int64_t highest = INT64_MIN;
-    for_each([&](int64_t, int64_t size, const int64_t* offsets) {
-      dispatch([&](auto) {
-        int64_t low = lowest, high = highest;
-        for (int64_t i = 0; i < size; ++i) {
-          low = lesser(low, offsets[i]), high = greater(high, offsets[i]);
-        }
-        lowest = low, highest = high;
-      });
-    });
-    span = highest - lowest;
-  }
-};
 
 // Ranges of offsets that together hold all entries.
 struct Rounds {
@@ -208,48 +189,6 @@ void reduce_sorted(const GatherScatterPlan& plan, const SortedEntry* entries, in
   parallel_for(count, workers_for(static_cast<int64_t>(lesser(cost, 0x1p62))), reduce);
 }
 
-template <class T>
-struct Tally {
-  SegmentTotal<T> total;
-  int64_t members;
-};
-
-// Combines single elements in a running total for each place, in the same order as a sort would.
-// Returns false if the totals would take too much memory.
-template <class T>
-bool reduce_in_tallies(Device& device, const GatherScatterPlan& plan, ForEachEntry for_each,
-                       const Reach& reach, int64_t scratch_bytes) {
-  using Total = SegmentTotal<T>;
-  const uint64_t places = reach.span / sizeof(T) + 1;
-  if (places > scratch_bytes / sizeof(Tally<T>)) return false;
-  Tally<T>* const tallies = device.scratch<Tally<T>>(places);
-  std::fill_n(tallies, places, Tally<T>{});
-  char* const origin = plan.indexed.data + reach.lowest;
-  for_each([&](int64_t first, int64_t size, const int64_t* offsets) {
-    const ScatterReduction reduction = plan.reduction;
-    const int64_t lowest = reach.lowest, step = plan.values_step;
-    const char* const values = plan.values.data + first * step;
-    for (int64_t i = 0; i < size; ++i) {
-      const uint64_t place = static_cast<uint64_t>(offsets[i] - lowest) / sizeof(T);
-      if (place >= places) continue;  // another thread has changed the index since
-      Tally<T>& tally = tallies[place];
-      const auto value = convert<Total>(load<T>(values + i * step));
-      if (tally.members++ == 0) {
-        tally.total =
-            reduction.includes_self ? convert<Total>(load<T>(origin + place * sizeof(T))) : value;
-        if (!reduction.includes_self) continue;
-      }
-      tally.total = combined(reduction.op, tally.total, value);
-    }
-  });
-  const Segments finisher{nullptr, 0, 0, plan.reduction};
-  for (uint64_t place = 0; place < places; ++place) {
-    const auto [total, members] = tallies[place];
-    if (members > 0) store(origin + place * sizeof(T), finisher.finish<T>(total, members));
-  }
-  return true;
-}
-
 }  // namespace
 
 void reduce_segments(Device& device, const GatherScatterPlan& plan, ForEachEntry for_each,
@@ -257,14 +196,7 @@ void reduce_segments(Device& device, const GatherScatterPlan& plan, ForEachEntry
   if (count == 0) return;
   const Reach reach(for_each);
   const int64_t scratch_bytes = index_bytes + reach.span;
-  bool is_done = false;
-  if (plan.indexed.count() == 1 && !plan.reduction.weights) {
-    with_number_type(plan.indexed.dtype, [&](auto element) {
-      using T = typename decltype(element)::Type;
-      is_done = reduce_in_tallies<T>(device, plan, for_each, reach, scratch_bytes);
-    });
-  }
-  if (is_done) return;
+  if (reduce_in_tallies(device, plan, for_each, reach, scratch_bytes)) return;
 
   const Rounds rounds(for_each, count, reach, scratch_bytes);
   const int64_t capacity = rounds.most_entries;
