@@ -39,7 +39,7 @@ Function = Callable[..., Any]
 
 def public_ops() -> list[str]:
     """By the module that defines them, which keeps related ones together."""
-    modules = {name: getattr(so, name).__module__ for name in so.__all__}
+    modules = {name: inspect.unwrap(getattr(so, name)).__module__ for name in so.__all__}
     return sorted((name for name in modules if "._ops." in modules[name]), key=modules.__getitem__)
 
 

@@ -8,6 +8,7 @@ import paddle
 import pytest
 
 import coverage_table
+from support.calls import CALLS, WRITES
 from support.processes import ROOT, run
 
 # It builds an op, which tests/install/test_headers.py does.
@@ -41,7 +42,7 @@ def test_links_lead_somewhere():
 
 def test_every_public_op_has_a_row_in_the_coverage_table():
     (table,) = coverage_table.TABLE.findall(coverage_table.PAGE.read_text())
-    assert re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE) == coverage_table.public_ops()
+    assert sorted(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == sorted(CALLS | WRITES)
 
 
 @pytest.mark.skipif(paddle.__version__ != coverage_table.PADDLE, reason="it is for one version")
