@@ -163,6 +163,8 @@ def test_an_interrupted_build_leaves_no_compiler(interruption, tmp_path):
         assert select.select([reader], [], [], 100)[0]
         assert os.read(reader, 1) == b"\n"
         process.send_signal(interruption)
-    assert select.select([reader], [], [], 30)[0]
-    assert os.read(reader, 1) == b""
+    while True:  # the next compiler may have started too
+        assert select.select([reader], [], [], 30)[0]
+        if not os.read(reader, 1):
+            break
     os.close(reader)

@@ -12,8 +12,13 @@ from pathlib import Path
 #: Asks sitecustomize to patch Paddle, which in a build would wait for that same build.
 PATCH_VARIABLE = "_PADDLE_SAFEOPS_PATCH"
 
-#: Runs its arguments, beside a process that ends their group once the standard input closes.
-_LEASH = 'exec 3<&0 </dev/null; (read _ <&3; kill -TERM 0) >/dev/null 2>&1 & exec "$@" 3<&-'
+#: Runs its arguments, beside a process that ends their group once the standard input closes. The
+#: second signal is for a compiler that was started while the first was on its way.
+_LEASH = (
+    "exec 3<&0 </dev/null; "
+    "(trap '' TERM; read _ <&3; kill -TERM 0; sleep 1; kill -KILL 0) >/dev/null 2>&1 & "
+    'exec "$@" 3<&-'
+)
 
 
 def child_environment() -> dict[str, str]:
