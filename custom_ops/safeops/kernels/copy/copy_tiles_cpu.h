@@ -330,8 +330,9 @@ void transpose(Tile tile) {
     for (int64_t i = top; i < bottom; i += Micro::kRows) {
 #pragma GCC unroll 1
       for (int64_t j = left; j < right; j += Micro::kColumns) {
+        constexpr int kLines = (Micro::kColumns * kLaneBytes + kLineBytes - 1) / kLineBytes;
 #pragma GCC unroll 1
-        for (int k = 0; k < ceil_div(Micro::kColumns * kLaneBytes, kLineBytes); ++k) {
+        for (int k = 0; k < kLines; ++k) {
           sources.advance();
           if (tile.next_target) targets.advance();
         }

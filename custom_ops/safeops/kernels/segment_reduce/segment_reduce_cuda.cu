@@ -20,8 +20,9 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 // There is a thread for each element of each entry, and those of a segment's first entry work.
+// Without a least number of blocks, ptxas spills registers to fit more of them.
 template <class T, bool kWeighs>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 2)
     reduce_each(Segments segments, char* indexed, const char* values, int64_t block_size,
                 const __grid_constant__ OffsetCalculator<uint64_t, 2> block) {
   SAFEOPS_FOR_TASKS(task, ceil_div(segments.count * block_size, kThreads)) {
