@@ -62,11 +62,11 @@ def test_it_looks_like_a_function(contiguous):
 
 
 @pytest.mark.parametrize("full_graph", [True, False])
-def test_to_static_calls_it(contiguous, full_graph):
-    front = contiguous  # Paddle 2.6 would look that name up in this module
+def test_to_static_calls_it(contiguous, full_graph, monkeypatch):
+    monkeypatch.setattr(so, "contiguous", contiguous)  # to_static drops closures on Paddle 2.6
 
     def transposed(x):
-        return front(x.T) + 1
+        return so.contiguous(x.T) + 1
 
     result = paddle.jit.to_static(transposed, full_graph=full_graph)(paddle.eye(2, 3))
     assert result.tolist() == [[2, 1], [1, 2], [1, 1]]
