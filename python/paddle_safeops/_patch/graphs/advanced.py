@@ -60,6 +60,8 @@ def replace(x: Any, axis: int, positions: Any, value: Any, sources: Any) -> Any:
     own = tensors.numbered(tensors.sizes(x, [axis])) + tensors.scalar(*tensors.sizes(value, [axis]))
     if list(sources.shape) != list(positions.shape):  # 2.6 minds if just one size is unknown
         positions, sources = (tensors.forget_length(each) for each in (positions, sources))
+    if positions.shape[0] > 0 > sources.shape[0]:  # 3.0 minds too, and does not forget
+        sources = paddle.reshape(sources, positions.shape)
     origins = paddle.scatter(own, positions, sources)
     origins.stop_gradient = True
     result = paddle.gather(paddle.concat([value, x], axis), origins, axis)

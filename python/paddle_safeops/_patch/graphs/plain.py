@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._runtime.graph import is_tensor
 from ..._runtime.index_forms import dtype_name
+from ..._runtime.requirements import paddle_is_before
 from . import stock
 from .selection import Selection, Term, bounds, holds_tensor, is_whole
 
@@ -82,8 +83,8 @@ def trips_over_ellipsis(index: Any) -> bool:
     places = [place for place, entry in enumerate(entries) if entry is ...]
     if not places:
         return False
-    # It then counts None in the same way, which only PIR's tensors put up with.
-    compared = entries if stock.IS_2_6 else entries[: places[0]]
+    # It then counts None in the same way, which tensors put up with only from Paddle 3.3 on.
+    compared = entries if paddle_is_before(3, 3) else entries[: places[0]]
     return any(is_tensor(entry) or isinstance(entry, np.ndarray) for entry in compared)
 
 
