@@ -89,7 +89,7 @@ def sources_without(*parts: str) -> list[str]:
         left_out |= {root / name for name in re.findall(r'#include "(.+)"', unit.read_text())}
     others = {*tree.rglob("*.cc")} - {*units}
     kernels = sorted(tree.rglob("*.cu")) if cuda.find_toolkit() else []
-    paths = [*units, *kernels, *sorted(others, key=lambda p: (not p.stem.endswith("_cpu"), p))]
+    paths = [*units, *kernels, *sorted(others)]
     return [str(path) for path in paths if not {path, path.parent} & left_out]
 
 

@@ -347,13 +347,13 @@ def _factor(op: str, argument: str, number: Any) -> Any:
         if any(size != 1 for size in number.shape):
             raise ValueError(f"{op}: {argument} must have one element, got shape {number.shape}")
         return for_stock(number)
-    if type(number) is float or (type(number) is int and abs(number) < 2**63):
-        return number
-    if not isinstance(number, (int, np.integer, np.floating)):
+    if isinstance(number, (float, np.floating)):
+        return float(number)
+    if not isinstance(number, (int, np.integer)):
         raise TypeError(f"{op}: {argument} must be a number, got {type(number).__name__}")
     if isinstance(number, int) and abs(number) >= 2**63:
         raise ValueError(f"{op}: {argument} must fit in 64 bits")
-    return float(number) if isinstance(number, np.floating) else int(number)
+    return int(number)
 
 
 def _kind(dtype: str) -> int:

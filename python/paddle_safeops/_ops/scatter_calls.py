@@ -24,8 +24,8 @@ def write(op: str, x: Tensor, value: Any, index: Any, **options: Any) -> Tensor:
         result = _registered(op.rstrip("_"), graph.tensor(op, "x", x), value, index, options)
         if op.endswith("_"):
             require_shape_of_x(op, x, result)
-        if op.endswith("_") and not paddle.in_dynamic_mode():
-            graph_writes.settle(x, result, sys._getframe(2), op)
+            if not paddle.in_dynamic_mode():
+                graph_writes.settle(x, result, sys._getframe(2), op)
         return result
     if type(index) is not Tensor and not op.startswith("index_put"):
         index = index_forms.to_array_tensor(op, x, index)
