@@ -94,6 +94,12 @@ def calls(size: Callable[[int], int] = int) -> Iterator[Call]:
         put,
     )
     yield Call(
+        "mean point of each cell",
+        "put_along_axis",
+        (floats(65536), ids(65536, 500000), floats(500000), 0, "mean"),
+        put,
+    )
+    yield Call(
         "log-probabilities of labels", "take_along_axis", (logits, ids(8192, 2048, 1), 1), take
     )
     yield Call(

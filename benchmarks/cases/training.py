@@ -55,6 +55,18 @@ def _write(name: str, shape: list[int], index: Any, value_shape: list[int] | Non
     return _case(f"{name}, {shape}", forward, _floats(shape), *values)
 
 
+def _pool(reduce: str, cells: int, points: int) -> Case:
+    index = paddle.to_tensor(RNG.integers(0, cells, points))
+
+    def forward(w: Any, value: Any) -> Any:
+        return paddle.put_along_axis(w, index, value, 0, reduce, broadcast=False)
+
+    # Distinct and not zero, since stock's gradients go wrong at ties and zeros.
+    both = (0.5 + RNG.permutation(cells + points) / (cells + points)).astype("float32")
+    name = f"{reduce} of {points} points in {cells} cells: put_along_axis"
+    return _case(name, forward, both[:cells], both[cells:])
+
+
 def _each_step(shape: list[int]) -> Case:
     def forward(w: Any) -> Any:
         return paddle.stack([w[:, t] for t in range(shape[1])])
@@ -127,6 +139,8 @@ def training() -> Iterator[Case]:
     yield _write("y[1:9] = v", small, slice(1, 9), [8, 64])
     yield _write("y[rows] = v", small, rows, [16, 64])
     yield _each_row(small)
+    for reduce in "mean", "amax", "mul":
+        yield _pool(reduce, 20000, 100000)
     yield _fill([8, 32, 32])
     yield _fill([32, 128, 128])
     yield _fill([16, 64, 64], reads_previous=True)

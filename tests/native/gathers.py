@@ -46,3 +46,13 @@ def derivative(backend, op, by, kind, incoming, *arguments):
     if op in ("flip", "roll"):  # whose gradients do not look at x
         tensors = []
     return backend.run(f"{op}.{by}.{kind}", [incoming, *tensors], *others)
+
+
+def run(ops, op, *arguments):
+    if not is_native(ops):
+        return getattr(ops, op)(*arguments)
+    return call(ops, op, *arguments)
+
+
+def is_native(ops):
+    return type(ops).__name__ == "NativeBackend"

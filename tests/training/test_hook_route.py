@@ -21,6 +21,7 @@ HOOKS = {AUTOGRAD_VARIABLE: "hooks"}
 SUITES = [
     "tests/paddle_api/autograd",
     "tests/training/test_faults.py",
+    "tests/training/test_products.py::test_third_order_through_a_zero",
     "tests/training/test_real_training.py",
     "tests/training/test_saved_state.py",
     "tests/training/test_view_programs.py::test_programs[all views-second order]",

@@ -15,6 +15,13 @@ void Device::refuse_capture(const char* fixed_shape_form) const {
        "data. For a result of a fixed shape, use ", fixed_shape_form);
 }
 
+View Device::dense_as(const View& view, DType dtype) {
+  if (view.dtype == dtype) return dense(view);
+  const View converted = scratch(dtype, view.shape);
+  cast(view, converted);
+  return converted;
+}
+
 View Device::staged(const View& view, DType dtype) {
   const View distinct = without_repeats(view);
   const View copy = scratch(dtype, distinct.shape);

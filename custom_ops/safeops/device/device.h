@@ -97,6 +97,9 @@ class Device {
   // Copies to an aligned view, and casts if the dtypes differ.
   void cast(const View& from, const View& to);
 
+  // The view if it is dense, aligned and of this dtype, or else a copy that is.
+  View dense_as(const View& view, DType dtype);
+
   // Returns a copy in scratch memory, cast to `dtype`. Broadcast axes stay broadcast, so each
   // distinct element is stored once.
   View staged(const View& view, DType dtype);

@@ -57,9 +57,11 @@ struct ScatterReduction {
   ScatterOp op = ScatterOp::kAssign;
   bool includes_self = true;  // whether what the place held takes part
 
-  // If set, nothing is combined. Each value's partial derivative is written here, in the layout of
-  // the values, and that of each place replaces what it held. For float32 and float64.
-  char* weights = nullptr;
+  // If `factors` is set, nothing is combined. Each factor is multiplied by the result's partial
+  // derivative by one value, or with `scales_places` by one place, which must then take part. The
+  // factors have the layout of that operand, which is dense, and float32 or float64.
+  char* factors = nullptr;
+  bool scales_places = false;
 };
 
 // The operands of a plan's walks.

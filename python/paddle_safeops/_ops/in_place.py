@@ -15,7 +15,8 @@ from .._runtime.errors import NeedsCopyError
 from .._runtime.graph import in_place_op
 from .._runtime.library import native
 from . import indexing
-from .scatter_calls import for_stock, require_shape_of_x, widened
+from .scatter_calls import require_shape_of_x
+from .stock_operands import for_stock, widened
 
 
 @in_place_op

@@ -16,7 +16,8 @@ from .._runtime import graph, index_forms, results
 from .._runtime.graph import Integer, Integers, public_op
 from .._runtime.library import native
 from .._runtime.results import in_place_form_of
-from .scatter_calls import for_stock, write
+from .scatter_calls import write
+from .stock_operands import for_stock
 
 
 @public_op

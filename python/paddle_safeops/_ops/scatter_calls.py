@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from typing import Any
 
@@ -13,6 +12,7 @@ from paddle import Tensor
 from .._runtime import graph, graph_writes, index_forms
 from .._runtime.errors import NeedsCopyError
 from .._runtime.library import native
+from . import products
 
 _PRODUCTS = ("mul", "multiply")
 _NONLINEAR = (*_PRODUCTS, "amin", "amax")
@@ -39,16 +39,6 @@ def require_shape_of_x(op: str, x: Tensor, result: Tensor) -> None:
     sizes = zip(x.shape, result.shape)
     if x.ndim != result.ndim or any(a != b and min(a, b) >= 0 for a, b in sizes):
         raise ValueError(f"{op}: the result must have the shape {x.shape} of x, got {result.shape}")
-
-
-def for_stock(x: Tensor) -> Tensor:
-    """A checked, dense copy. Stock's ops misread some views, and may save what is overwritten."""
-    return native.contiguous(x) if paddle.in_dynamic_mode() else x
-
-
-def widened(x: Tensor) -> Tensor:
-    """For Paddle's arithmetic, which has no half-precision kernels on the CPU."""
-    return x.astype("float32") if index_forms.dtype_name(x) in ("float16", "bfloat16") else x
 
 
 def _registered(op: str, x: Any, value: Any, index: Any, options: dict[str, Any]) -> Any:
@@ -84,45 +74,13 @@ def _nonlinear(op: str, x: Tensor, value: Any, index: Tensor, options: dict[str,
         value = paddle.to_tensor(np.asarray(value), place=x.place)
     is_tracked = paddle.is_grad_enabled() and not (x.stop_gradient and value.stop_gradient)
     if is_tracked and options["reduce"] in _PRODUCTS and index_forms.has_gradients(x):
-        result = _tracked_product(x, value, index, options)
-        return native.setitem(x, result, ...) if op.endswith("_") else result
+        if not op.endswith("_"):
+            return products.tracked(x, value, index, *options.values())
+        # The gradient needs both as they are now, and the value may be a view of x.
+        copies = native.contiguous(x), native.contiguous(value)
+        return native.setitem(x, products.tracked(*copies, index, *options.values()), ...)
     try:
         return getattr(native, op)(x, value, index, *options.values())
     except NeedsCopyError:
         result = native.put_along_axis(native.contiguous(x), value, index, *options.values())
         return native.setitem(x, result, ...)
-
-
-def _tracked_product(x: Tensor, value: Tensor, index: Tensor, options: dict[str, Any]) -> Tensor:
-    """A product is not linear, so it gets gradients of any order from a chain of simpler ops.
-
-    The factors are sorted by their place in x. A scan then doubles, in each round, how many of its
-    predecessors each has taken in, until the last factor of each place holds them all.
-    """
-    with paddle.no_grad():  # checks the arguments
-        native.put_along_axis(x, value, index, *options.values())
-    numbers = native.contiguous(paddle.arange(math.prod(x.shape)).reshape(x.shape))
-    places = native.take_along_axis(numbers, index, options["axis"], options["broadcast"])
-    if 0 in places.shape:
-        return native.put_along_axis(x, value, index, *(options | {"reduce": "add"}).values())
-    if not options["broadcast"] and value.ndim == places.ndim:
-        value = native.getitem(value, tuple(map(slice, places.shape)))
-    wide = widened(x)
-    factors = native.setitem(native.broadcast_read(_zero_like(wide), places.shape), value, ...)
-    order = paddle.argsort(places.flatten())
-    places, factors = (native.take(each, order, "raise") for each in (places, factors))
-
-    reach = 1
-    while (earlier := native.nonzero(places[reach:] == places[:-reach]).flatten()).shape[0]:
-        later = (earlier + reach,)
-        products = native.getitem(factors, later) * native.getitem(factors, earlier)
-        factors, reach = native.index_put(factors, products, later, "assign"), 2 * reach
-    flat = native.take(wide, numbers.flatten(), "raise")
-    if options["include_self"]:
-        factors = factors * native.getitem(flat, places)
-    result = native.take(native.index_put(flat, factors, places, "assign"), numbers, "raise")
-    return result if wide is x else result.astype(x.dtype)
-
-
-def _zero_like(x: Tensor) -> Tensor:
-    return paddle.to_tensor(0, x.dtype, x.place)

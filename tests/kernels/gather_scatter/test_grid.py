@@ -4,21 +4,12 @@ import numpy as np
 import pytest
 
 from native import gathers
+from native.gathers import is_native, run
 from support import gather_reference
 from support.arrays import DTYPES, VIEWS, assert_same, values
 from support.gather_grid import ROWS, positions
 
 each_row = pytest.mark.parametrize("row", ROWS, ids=str)
-
-
-def run(ops, op, *arguments):
-    if not is_native(ops):
-        return getattr(ops, op)(*arguments)
-    return gathers.call(ops, op, *arguments)
-
-
-def is_native(ops):
-    return type(ops).__name__ == "NativeBackend"
 
 
 def skip_if_python_only(ops, row):

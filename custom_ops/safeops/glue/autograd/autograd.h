@@ -13,6 +13,13 @@ struct Edge {
   LinearMap map;
 };
 
+// The maps of a node treat its inputs as constants. Where the gradients depend on those smoothly,
+// as for a product, this gives them with a history of their own while a backward pass is recorded.
+struct NonlinearRule {
+  Tensors inputs;  // with their histories, in the order of the op's derivatives
+  Tensors (*gradients)(const SavedCall& call, const Tensors& inputs, const Tensor& gradient);
+};
+
 class Autograd {
  public:
   // False under paddle.no_grad.
@@ -38,6 +45,10 @@ class Autograd {
   // Gives `result` a new history. It may be one of the inputs, whose old history the edge then
   // takes. Only the map of the first edge may overwrite the gradient.
   virtual void record(Tensor& result, std::vector<Edge> edges) = 0;
+
+  // Adds the rule to the node that has just been recorded for `result`. False if there is no way
+  // to.
+  virtual bool add_rule(const Tensor& /* result */, NonlinearRule) { return false; }
 
  protected:
   ~Autograd() = default;

@@ -93,17 +93,22 @@ class GradNode final : public egr::GradNodeBase {
       if (has_post_hook) return pull_back(gradient, false, nullptr);
       return pull_back(gradient, is_exclusive(gradient, slot), pass);
     });
+    if (create_graph && rule_.gradients) apply_rule(gradient, results);
     if (has_post_hook) results = ApplyNodePostHooks(results, egr::Slots(1, {gradient}));
     return results;
   }
 
   void ClearTensorWrappers() override {
     has_freed_nodes.store(true, std::memory_order_relaxed);
-    if (!is_freed() && branches_[0].map.call->holds_tensors()) branches_.clear();
+    if (is_freed() || !branches_[0].map.call->holds_tensors()) return;
+    branches_.clear();
+    rule_ = {};
   }
 
   std::shared_ptr<GradNodeBase> Copy() const override { return share(new GradNode(*this)); }
   bool is_freed() const { return branches_.empty(); }
+
+  void add_rule(NonlinearRule rule) { rule_ = std::move(rule); }
 
   // The engine asks for it on every visit.
   std::string name() override {
@@ -152,8 +157,16 @@ class GradNode final : public egr::GradNodeBase {
     return results;
   }
 
+  // Call this after the maps, which check the gradient and the inputs' versions.
+  void apply_rule(const Tensor& gradient, egr::Slots& results) const {
+    const Tensors all = rule_.gradients(*branches_[0].map.call, rule_.inputs, gradient);
+    for (size_t i = 0; i < branches_.size(); ++i)
+      results[i] = {all.at(branches_[i].map.derivative)};
+  }
+
   const char* op_;
   Branches branches_;  // empty once they have been freed
+  NonlinearRule rule_{};
   GradNode* next_dead_ = nullptr;
 };
 
@@ -211,6 +224,12 @@ class NativeAutograd final : public Autograd {
     EagerUtils::SetOutRankWithSlot(meta, 0);
     EagerUtils::SetHistory(meta, node);
     node->SetGradInMeta(result, 0);
+  }
+
+  bool add_rule(const Tensor& result, NonlinearRule rule) override {
+    auto* const node = dynamic_cast<GradNode*>(EagerUtils::grad_node(result).get());
+    if (node) node->add_rule(std::move(rule));
+    return node;
   }
 };
 

@@ -8,6 +8,7 @@
 #include "safeops/glue/eager/devices.h"
 #include "safeops/glue/eager/eager_call.h"
 #include "safeops/glue/eager/hook_autograd.h"
+#include "safeops/glue/eager/product_rule.h"
 #include "safeops/glue/eager/tracked_write.h"
 #include "safeops/glue/kernel_table/kernel_table.h"
 #include "safeops/glue/registered/inference_error.h"
@@ -228,6 +229,7 @@ void define_autograd(py::module_& module) {
       module, "take_history", +[](handle x, handle recorded) {
         tensor_in(x, "x").set_autograd_meta(tensor_in(recorded, "x").mutable_autograd_meta());
       });
+  define(module, "add_product_rule", add_product_rule);
   define(module, "unlink_view", unlink_view);
   define(module, "forget_spent_histories", forget_spent_histories);
   define(

@@ -11,7 +11,7 @@
 #include "safeops/kernels/gather_scatter/gather_scatter_loops_cpu.h"
 #include "safeops/kernels/gather_scatter/last_writes.h"
 #include "safeops/kernels/gather_scatter/single_elements_cpu.h"
-#include "safeops/kernels/segment_reduce/segment_reduce.h"
+#include "safeops/kernels/segment_reduce/entries_cpu.h"
 #include "safeops/tensor/broadcast.h"
 #include "safeops/tensor/offset_calculator.h"
 
@@ -165,23 +165,18 @@ bool are_in_range(const IndexArray& array, int64_t step, int64_t begin, int64_t 
 
 // Flags each entry whose offset comes again later. Returns false instead if a bit for each place
 // would take more memory than the hash table of LastWrites, which is several times slower.
-bool flag_repeats_in_bitmap(Device& device, const int64_t* offsets, int64_t count, uint8_t* flags) {
-  if (count == 0) return true;
-  int64_t lowest = offsets[0], highest = lowest, varying = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    lowest = lesser(lowest, offsets[i]), highest = greater(highest, offsets[i]);
-    varying |= offsets[i] - offsets[0];
-  }
-  const int shift = varying ? __builtin_ctzll(varying) : 0;
-  const int64_t words = ((highest - lowest) >> shift) / 64 + 1;
-  if (words > 2 * count) return false;
+bool flag_repeats_in_bitmap(Device& device, const Entries& entries, uint8_t* flags) {
+  const int64_t words = (entries.span() >> entries.shift) / 64 + 1;
+  if (words > 2 * entries.count) return false;
   uint64_t* const seen = device.scratch<uint64_t>(words);
   std::fill_n(seen, words, 0);
-  for (int64_t i = count - 1; i >= 0; --i) {
-    const int64_t place = (offsets[i] - lowest) >> shift;
-    flags[i] = seen[place >> 6] >> (place & 63) & 1;
-    seen[place >> 6] |= uint64_t{1} << (place & 63);
-  }
+  entries.for_each<true>(
+      [=, lowest = entries.bounds.lowest, shift = entries.shift](int64_t entry, int64_t offset) {
+        const int64_t place = (offset - lowest) >> shift;
+        const uint64_t word = seen[place >> 6];
+        seen[place >> 6] = word | uint64_t{1} << (place & 63);
+        flags[entry] = word >> (place & 63) & 1;
+      });
   return true;
 }
 
@@ -213,22 +208,32 @@ class ArrayOffsets final : public BatchedOffsets {
   }
 
   void gather_or_scatter(const GatherScatterPlan& plan) override {
+    SingleElements elements(arrays_, plan);
+    if (plan.direction == Direction::kReduce && !elements.applies()) {
+      return with_entries([&](const Entries& entries) { reduce_segments(device_, plan, entries); });
+    }
     // A failed gather spoils only its own result, so it can check as it goes.
     if (plan.direction != Direction::kGather) check();
-    if (const SingleElements elements(arrays_, plan); elements.applies()) {
+    if (elements.applies()) {
       skipped_ = !elements.run();
-    } else if (plan.direction == Direction::kReduce) {
-      reduce(plan);
     } else {
       run(plan, true);
     }
-    require_none_skipped();
+    if (skipped_) fail_on_position();
   }
 
   uint8_t* overwritten() override {
-    const int64_t* const offsets = table();
     uint8_t* const flags = device_.scratch<uint8_t>(count_);
-    if (flag_repeats_in_bitmap(device_, offsets, count_, flags)) return flags;
+    with_entries([&](const Entries& entries) {
+      if (!flag_repeats_in_bitmap(device_, entries, flags)) flag_repeats_in_table(entries, flags);
+    });
+    return flags;
+  }
+
+ private:
+  void flag_repeats_in_table(const Entries& entries, uint8_t* flags) {
+    int64_t* const offsets = device_.scratch<int64_t>(count_);
+    entries.for_each([=](int64_t entry, int64_t offset) { offsets[entry] = offset; });
     const LastWrites last(device_, offsets, count_);
     for (int64_t entry = count_ - 1; entry >= 0; --entry) {
       last.insert(entry, [](LastWrites::Slot* slot, LastWrites::Slot value) {
@@ -236,37 +241,35 @@ class ArrayOffsets final : public BatchedOffsets {
       });
     }
     for (int64_t entry = 0; entry < count_; ++entry) flags[entry] = last.is_overwritten(entry);
-    return flags;
   }
 
- private:
-  void require_none_skipped() {
-    if (!skipped_) return;
+  [[noreturn]] void fail_on_position() {
     check();
     fail(ErrorKind::kIndex, "an array in index was changed while it was read");
   }
 
-  void reduce(const GatherScatterPlan& plan) {
-    int64_t index_bytes = 0;
-    for (const IndexArray& array : arrays_) {
-      if (!array.is_implicit())
-        index_bytes += lesser(count_, INT64_MAX >> 8) * array.positions.width();
-    }
-    const auto for_each_entry = [&](EntryVisitor visit) {
-      for_each(0, count_,
-               [&](const OffsetBatch& batch) { visit(batch.first, batch.count, batch.offsets); });
-      require_none_skipped();
+  void with_entries(FunctionRef<void(const Entries&)> body) {
+    int64_t index_bytes = 0, steps = int64_t{1} << 62;
+    Extent bounds{0, 0};
+    const auto add_axis = [&](int64_t size, int64_t step) {
+      if (size <= 1) return;
+      (step < 0 ? bounds.lowest : bounds.highest) += (size - 1) * step;
+      steps |= step;
     };
-    reduce_segments(device_, plan, for_each_entry, count_, index_bytes);
-  }
-
-  const int64_t* table() {
-    int64_t* const offsets = device_.scratch<int64_t>(count_);
-    for_each(0, count_, [&](const OffsetBatch& batch) {
-      std::copy_n(batch.offsets, batch.count, offsets + batch.first);
-    });
-    require_none_skipped();
-    return offsets;
+    for (const IndexArray& array : arrays_) {
+      const View& positions = array.positions;
+      if (array.is_implicit()) {
+        for (int i = 0; i < positions.rank(); ++i)
+          add_axis(positions.shape[i], positions.strides[i]);
+        continue;
+      }
+      add_axis(array.along.size, array.along.step);
+      index_bytes += lesser(count_, INT64_MAX >> 8) * positions.width();
+    }
+    const auto locate_or_fail = [&](int64_t first, int64_t size, int64_t* offsets) {
+      if (!locate(first, size, offsets)) fail_on_position();
+    };
+    body({count_, index_bytes, bounds, __builtin_ctzll(steps), locate_or_fail});
   }
 
   // Returns the first entry in [begin, end) whose position is out of range, or `end`.
@@ -285,16 +288,20 @@ class ArrayOffsets final : public BatchedOffsets {
   }
 
   // Each position is read once and checked again, since another thread may change it at any time.
+  bool locate(int64_t first, int64_t count, int64_t* offsets) const {
+    bool in_range = true;
+    offsets[0] = 0;  // for the one entry of an index that has only True
+    for (size_t k = 0; k < arrays_.size(); ++k) {
+      in_range &= look_up(arrays_[k], runs_[k], first, count, k > 0, offsets);
+    }
+    return in_range;
+  }
+
   void for_each(int64_t begin, int64_t end, BatchBody body) override {
     int64_t offsets[kBatch];
     for (; begin < end; begin += kBatch) {
       const int64_t count = lesser(kBatch, end - begin);
-      bool in_range = true;
-      offsets[0] = 0;  // for the one entry of an index that has only True
-      for (size_t k = 0; k < arrays_.size(); ++k) {
-        in_range &= look_up(arrays_[k], runs_[k], begin, count, k > 0, offsets);
-      }
-      if (!in_range) return skipped_.store(true, std::memory_order_relaxed);
+      if (!locate(begin, count, offsets)) return skipped_.store(true, std::memory_order_relaxed);
       body({begin, count, offsets, nullptr});
     }
   }

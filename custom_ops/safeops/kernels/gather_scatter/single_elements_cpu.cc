@@ -37,12 +37,7 @@ template <class T, ScatterOp kOp>
 struct Combine {
   using Type = T;
   static void move(char* place, char* value) {
-    const T held = load<T>(place), given = load<T>(value);
-    // With NaN set apart, an extreme is one instruction rather than a branch on the data.
-    if (kOp == ScatterOp::kAdd || __builtin_expect(given != given, 0)) {
-      return store(place, combined(kOp, held, given));
-    }
-    store(place, (kOp == ScatterOp::kMin ? given < held : given > held) ? given : held);
+    store(place, combined_alone<kOp>(load<T>(place), load<T>(value)));
   }
 };
 
@@ -80,33 +75,35 @@ bool move_tile(Tile tile) {
                                   : move_rows<Position, Element>(tile, given);
 }
 
-template <class Position, class T>
-TileKernel combining_kernel(ScatterOp op) {
-  if (op == ScatterOp::kAdd) return move_tile<Position, Combine<T, ScatterOp::kAdd>>;
-  if (op == ScatterOp::kMin) return move_tile<Position, Combine<T, ScatterOp::kMin>>;
-  if (op == ScatterOp::kMax) return move_tile<Position, Combine<T, ScatterOp::kMax>>;
-  return nullptr;
+template <class Position>
+TileKernel moving_kernel(Direction direction, int width) {
+  return with_width(width, [&](auto constant) -> TileKernel {
+    using T = Word<decltype(constant)::value>;
+    return direction == Direction::kGather ? move_tile<Position, Read<T>>
+                                           : move_tile<Position, Write<T>>;
+  });
 }
 
+// Returns null unless the total can be kept in the place itself.
 template <class Position>
-TileKernel choose_kernel(const GatherScatterPlan& plan) {
-  if (plan.direction <= Direction::kScatter) {
-    return with_width(plan.indexed.width(), [&](auto width) -> TileKernel {
-      using T = Word<decltype(width)::value>;
-      return plan.direction == Direction::kGather ? move_tile<Position, Read<T>>
-                                                  : move_tile<Position, Write<T>>;
+TileKernel combining_kernel(const GatherScatterPlan& plan, char* identity) {
+  if (plan.reduction.op == ScatterOp::kMean || plan.reduction.factors) return nullptr;
+  const auto kernel_for = [&](auto element) {
+    using T = decltype(element);
+    return with_scatter_op(plan.reduction.op, [&](auto op) -> TileKernel {
+      store(identity, identity_of<decltype(op)::value, T>());
+      return move_tile<Position, Combine<T, decltype(op)::value>>;
     });
-  }
-  if (!plan.reduction.includes_self || plan.reduction.weights) return nullptr;
+  };
   switch (plan.indexed.dtype) {
     case DType::kFloat32:
-      return combining_kernel<Position, float>(plan.reduction.op);
+      return kernel_for(float{});
     case DType::kFloat64:
-      return combining_kernel<Position, double>(plan.reduction.op);
+      return kernel_for(double{});
     case DType::kInt32:
-      return combining_kernel<Position, int32_t>(plan.reduction.op);
+      return kernel_for(int32_t{});
     case DType::kInt64:
-      return combining_kernel<Position, int64_t>(plan.reduction.op);
+      return kernel_for(int64_t{});
     default:
       return nullptr;
   }
@@ -134,14 +131,29 @@ SingleElements::SingleElements(const std::vector<IndexArray>& arrays,
   // Entries with different coordinates on an implicit axis write to different places.
   is_divisible_ = walk_.rank > 0 && (plan.direction == Direction::kGather ||
                                      (walk_.axes[0].step[kIndexed] != 0 && !plan.blocks_overlap));
-  kernel_ = positions.dtype == DType::kInt32 ? choose_kernel<int32_t>(plan)
-                                             : choose_kernel<int64_t>(plan);
+  const auto choose_kernels = [&](auto position) {
+    using Position = decltype(position);
+    const TileKernel moves = moving_kernel<Position>(plan.direction, plan.indexed.width());
+    kernel_ =
+        plan.direction <= Direction::kScatter ? moves : combining_kernel<Position>(plan, identity_);
+    if (!plan.reduction.includes_self) reset_ = moves;
+  };
+  positions.dtype == DType::kInt32 ? choose_kernels(int32_t{}) : choose_kernels(int64_t{});
 }
 
-bool SingleElements::run() const {
+bool SingleElements::run() {
+  if (reset_) {
+    Walk<3> walk = walk_;
+    for (int i = 0; i < walk.rank; ++i) walk.axes[i].step[kValues] = 0;
+    if (!run(reset_, walk, identity_)) return false;
+  }
+  return run(kernel_, walk_, whole_.values);
+}
+
+bool SingleElements::run(Kernel kernel, const Walk<3>& walk, char* values) const {
   std::atomic<bool> in_range{true};
   const auto run_part = [&](int64_t begin, int64_t end, int) {
-    Walk<3> part = walk_;
+    Walk<3> part = walk;
     const Axis<3> first = part.axes[0];
     if (is_divisible_) part.axes[0].size = end - begin;
     Tile tile = whole_;
@@ -152,13 +164,13 @@ bool SingleElements::run() const {
       const auto offset = [&](int k) { return begin * first.step[k] + cursor.offset(k); };
       tile.positions = whole_.positions + offset(kPositions);
       tile.indexed = whole_.indexed + offset(kIndexed);
-      tile.values = whole_.values + offset(kValues);
-      if (!kernel_(tile)) in_range = false;
+      tile.values = values + offset(kValues);
+      if (!kernel(tile)) in_range = false;
     }
   };
   if (!is_divisible_) return run_part(0, 1, 0), in_range;
-  const int64_t cost = lesser(walk_.count(), int64_t{1} << 50) * kElementCost;
-  parallel_for(walk_.axes[0].size, workers_for(cost), run_part);
+  const int64_t cost = lesser(walk.count(), int64_t{1} << 50) * kElementCost;
+  parallel_for(walk.axes[0].size, workers_for(cost), run_part);
   return in_range;
 }
 

@@ -15,7 +15,7 @@ class SingleElements {
   bool applies() const { return kernel_ != nullptr; }
 
   // Skips the positions that are out of range, and returns whether there were none.
-  bool run() const;
+  bool run();
 
   // The last two axes of the walk, from these origins.
   struct Tile {
@@ -27,10 +27,17 @@ class SingleElements {
   };
 
  private:
+  using Kernel = bool (*)(Tile);
+
+  bool run(Kernel kernel, const Walk<3>& walk, char* values) const;
+
   Walk<3> walk_;
   Tile whole_;
   bool is_divisible_;  // whether threads may share out the walk's first axis
-  bool (*kernel_)(Tile) = nullptr;
+  Kernel kernel_ = nullptr;
+  // If the places take no part in a reduction, this first writes its identity to them.
+  Kernel reset_ = nullptr;
+  char identity_[8];
 };
 
 }  // namespace safeops::cpu

@@ -6,8 +6,9 @@
 // segment_reduce_cuda.cu sort the entries and share out the segments.
 #pragma once
 
+#include <limits>
+
 #include "safeops/base/arithmetic.h"
-#include "safeops/base/function_ref.h"
 #include "safeops/base/sorted_entry.h"
 #include "safeops/device/gather_scatter_plan.h"
 
@@ -29,6 +30,44 @@ SAFEOPS_HD Total combined(ScatterOp op, Total a, Total b) {
     if (op == ScatterOp::kMax) return (b > a) | (b != b) ? b : a;
   }
   return Total(Number(a) * Number(b));
+}
+
+// The same, for loops that do not vectorise. With NaN set apart, an extreme is one instruction
+// rather than a branch on the data.
+template <ScatterOp kOp, class Total>
+inline Total combined_alone(Total a, Total b) {
+  if (kOp < ScatterOp::kMin || __builtin_expect(b != b, 0)) return combined(kOp, a, b);
+  return (kOp == ScatterOp::kMin ? b < a : b > a) ? b : a;
+}
+
+// What a place can start from if its own element takes no part.
+template <ScatterOp kOp, class Total>
+constexpr Total identity_of() {
+  using Limits = std::numeric_limits<Total>;
+  if (kOp == ScatterOp::kAdd) return -Total{0};  // adding +0 would turn -0 into +0
+  if (kOp == ScatterOp::kMultiply) return 1;
+  if (kOp == ScatterOp::kMin) return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  return Limits::has_infinity ? -Limits::infinity() : Limits::min();
+}
+
+// Calls body with the way in which `op` combines, as a constant. For a mean that is kAdd.
+template <class Body>
+auto with_scatter_op(ScatterOp op, const Body& body) {
+  if (op == ScatterOp::kMin) return body(std::integral_constant<ScatterOp, ScatterOp::kMin>{});
+  if (op == ScatterOp::kMax) return body(std::integral_constant<ScatterOp, ScatterOp::kMax>{});
+  if (op <= ScatterOp::kMean) return body(std::integral_constant<ScatterOp, ScatterOp::kAdd>{});
+  return body(std::integral_constant<ScatterOp, ScatterOp::kMultiply>{});
+}
+
+// Whether x is one of those that give an extreme its value.
+template <class T>
+SAFEOPS_HD bool ties(T x, T extreme) {
+  return (x == extreme) | (x != x);
+}
+
+template <class T>
+SAFEOPS_HD void multiply(char* factor, T by) {
+  store(factor, load<T>(factor) * by);
 }
 
 template <class Total>
@@ -83,49 +122,43 @@ struct Segments {
     store(place, finish<T>(total, end - first));
   }
 
-  // The partial derivatives of that. Elements that tie for an extreme share it equally.
+  // Multiplies that element's factors by its partial derivatives. `factors` corresponds to `place`
+  // or to `values`. Elements that tie for an extreme share it equally.
   template <class T>
-  SAFEOPS_HD void weigh(int64_t first, int64_t end, char* place, const char* values,
-                        char* weights) const {
+  SAFEOPS_HD void scale(int64_t first, int64_t end, const char* place, const char* values,
+                        char* factors) const {
     const ScatterOp op = reduction.op;
     const bool includes_self = reduction.includes_self;
     const auto value = [&](int64_t i) { return load<T>(values + distance(i)); };
-    T own_weight;
-    if (op == ScatterOp::kMean) {
-      own_weight = T{1} / static_cast<T>(end - first + includes_self);
-      for (int64_t i = first; i < end; ++i) store(weights + distance(i), own_weight);
-    } else if (op == ScatterOp::kMultiply) {
+    if (op == ScatterOp::kMultiply) {
       // The product of those before times that of those after, since dividing fails for a zero.
-      T before = includes_self ? load<T>(place) : 1, after = 1;
-      for (int64_t i = first; i < end; before *= value(i++)) store(weights + distance(i), before);
-      for (int64_t i = end - 1; i >= first; after *= value(i--)) {
-        store(weights + distance(i), load<T>(weights + distance(i)) * after);
+      T before = includes_self && !reduction.scales_places ? load<T>(place) : 1, after = 1;
+      for (int64_t i = first; i < end; before *= value(i++)) {
+        if (!reduction.scales_places) multiply(factors + distance(i), before);
       }
-      own_weight = after;
-    } else {
-      const T own = load<T>(place);
-      T extreme = includes_self ? own : value(first);
-      for (int64_t i = first; i < end; ++i) extreme = combined(op, extreme, value(i));
-      const auto ties = [&](T x) { return (x == extreme) | (x != x); };
-      int64_t tie_count = includes_self && ties(own);
-      for (int64_t i = first; i < end; ++i) tie_count += ties(value(i));
-      const T share = T{1} / static_cast<T>(tie_count);
-      for (int64_t i = first; i < end; ++i) store(weights + distance(i), ties(value(i)) * share);
-      own_weight = ties(own) * share;
+      if (reduction.scales_places) return multiply(factors, before);
+      for (int64_t i = end - 1; i >= first; after *= value(i--)) {
+        multiply(factors + distance(i), after);
+      }
+      return;
     }
-    store(place, includes_self ? own_weight : T{0});
+    const bool is_mean = op == ScatterOp::kMean;
+    T extreme = 0;
+    int64_t members = end - first + includes_self;
+    if (!is_mean) {
+      extreme = includes_self ? load<T>(place) : value(first);
+      for (int64_t i = first; i < end; ++i) extreme = combined(op, extreme, value(i));
+      members = includes_self && ties(load<T>(place), extreme);
+      for (int64_t i = first; i < end; ++i) members += ties(value(i), extreme);
+    }
+    const T share = T{1} / static_cast<T>(members);
+    const auto scale = [&](const char* element, char* factor) {
+      multiply(factor, is_mean ? share : ties(load<T>(element), extreme) * share);
+    };
+    if (reduction.scales_places) return scale(place, factors);
+    for (int64_t i = first; i < end; ++i) scale(values + distance(i), factors + distance(i));
   }
 };
-
-namespace cpu {
-// Calls its argument with the entries of an index, in order and a few at a time.
-using EntryVisitor = FunctionRef<void(int64_t first, int64_t count, const int64_t* offsets)>;
-using ForEachEntry = FunctionRef<void(EntryVisitor)>;
-
-// Runs a plan whose direction is kReduce, for an index of `count` entries and `index_bytes`.
-void reduce_segments(Device& device, const GatherScatterPlan& plan, ForEachEntry for_each,
-                     int64_t count, int64_t index_bytes);
-}  // namespace cpu
 
 namespace cuda {
 class CudaDevice;
@@ -133,7 +166,7 @@ class CudaDevice;
 // The offset of an entry that must not touch the indexed tensor. A gather gives zeros for it.
 inline constexpr int64_t kDropped = INT64_MIN;
 
-// As on the CPU, and also for kAdd.
+// Runs a plan whose direction is kReduce or kAdd.
 void reduce_segments(CudaDevice& device, const GatherScatterPlan& plan, const int64_t* offsets,
                      int64_t count);
 }  // namespace cuda

@@ -53,19 +53,25 @@ struct Rounds {
   std::vector<int64_t> lasts;  // the highest offset of each
   int64_t most_entries = 0;
 
-  Rounds(ForEachEntry for_each, int64_t count, const Reach& reach, int64_t scratch_bytes) {
-    const int64_t lowest = reach.lowest, span = reach.span;
+  Rounds(const Entries& entries, int64_t scratch_bytes) {
     const int64_t allowed = greater(kLeastRound, scratch_bytes / 32);
-    if (count <= allowed || span == 0) {
-      lasts = {INT64_MAX}, most_entries = count;
+    // The offsets may fill only a small part of their bounds.
+    int64_t lowest = INT64_MAX, highest = INT64_MIN;
+    if (entries.count > allowed) {
+      entries.for_each([&](int64_t, int64_t offset) {
+        lowest = lesser(lowest, offset), highest = greater(highest, offset);
+      });
+    }
+    if (highest <= lowest) {
+      lasts = {INT64_MAX}, most_entries = entries.count;
       return;
     }
 
-    const int shift = greater(0, 64 - __builtin_clzll(span) - kDigitBits);
+    const int shift = greater(0, 64 - __builtin_clzll(highest - lowest) - kDigitBits);
     int64_t sizes[kDigits] = {};
-    for_each([&](int64_t, int64_t size, const int64_t* offsets) {
-      // The mask is for an index that another thread has changed since.
-      for (int64_t i = 0; i < size; ++i) ++sizes[(offsets[i] - lowest) >> shift & (kDigits - 1)];
+    // The mask is for an index that another thread has changed since.
+    entries.for_each([&sizes, lowest, shift](int64_t, int64_t offset) {
+      ++sizes[(offset - lowest) >> shift & (kDigits - 1)];
     });
     int64_t held = 0;
     for (int64_t digit = 0; digit < kDigits; ++digit) {
@@ -82,28 +88,30 @@ struct Rounds {
 // A run of elements of one segment's block.
 struct Run {
   int64_t first, end;
-  char* place;
-  int64_t values_offset, length;
+  int64_t offset[2], length;
 };
 
-using RunKernel = void (*)(const Segments&, const Axis<2>& row, const char* values, const Run&);
+using RunKernel = void (*)(const Segments&, const GatherScatterPlan&, const Axis<2>& row,
+                           const Run&);
 
 template <class T>
-void reduce_elements(const Segments& segments, const Axis<2>& row, const char* values,
+void reduce_elements(const Segments& segments, const GatherScatterPlan& plan, const Axis<2>& row,
                      const Run& run) {
   for (int64_t i = 0; i < run.length; ++i) {
-    segments.reduce<T>(run.first, run.end, run.place + i * row.step[kIndexed],
-                       values + run.values_offset + i * row.step[kValues]);
+    const auto at = [&](int k) { return run.offset[k] + i * row.step[k]; };
+    segments.reduce<T>(run.first, run.end, plan.indexed.data + at(kIndexed),
+                       plan.values.data + at(kValues));
   }
 }
 
 template <class T>
-void weigh_elements(const Segments& segments, const Axis<2>& row, const char* values,
+void scale_elements(const Segments& segments, const GatherScatterPlan& plan, const Axis<2>& row,
                     const Run& run) {
+  const int scaled = plan.reduction.scales_places ? kIndexed : kValues;
   for (int64_t i = 0; i < run.length; ++i) {
-    const int64_t offset = run.values_offset + i * row.step[kValues];
-    segments.weigh<T>(run.first, run.end, run.place + i * row.step[kIndexed], values + offset,
-                      segments.reduction.weights + offset);
+    const auto at = [&](int k) { return run.offset[k] + i * row.step[k]; };
+    segments.scale<T>(run.first, run.end, plan.indexed.data + at(kIndexed),
+                      plan.values.data + at(kValues), plan.reduction.factors + at(scaled));
   }
 }
 
@@ -123,14 +131,9 @@ void reduce_stretch(const Segments& segments, const Run& run, char* place, const
         values + segments.distance(lesser(i + kEntriesAhead, segments.count - 1));
     for (int64_t k = 0; k < length * int64_t{sizeof(T)}; k += 64) __builtin_prefetch(ahead + k);
     row = values + segments.distance(i);
-    const auto absorb = [&](ScatterOp op) {
+    with_scatter_op(segments.reduction.op, [&](auto op) {
       for (int64_t k = 0; k < length; ++k) totals[k] = combined(op, totals[k], item(row, k));
-    };
-    const ScatterOp op = segments.reduction.op;
-    op <= ScatterOp::kMean  ? absorb(ScatterOp::kAdd)
-    : op == ScatterOp::kMin ? absorb(ScatterOp::kMin)
-    : op == ScatterOp::kMax ? absorb(ScatterOp::kMax)
-                            : absorb(ScatterOp::kMultiply);
+    });
   }
   for (int64_t k = 0; k < length; ++k) {
     store(place + k * sizeof(T), segments.finish<T>(totals[k], run.end - run.first));
@@ -138,12 +141,12 @@ void reduce_stretch(const Segments& segments, const Run& run, char* place, const
 }
 
 template <class T>
-void reduce_dense_row(const Segments& segments, const Axis<2>&, const char* values,
+void reduce_dense_row(const Segments& segments, const GatherScatterPlan& plan, const Axis<2>&,
                       const Run& run) {
   dispatch([&](auto) {
     for (int64_t k = 0; k < run.length; k += kStretch) {
-      reduce_stretch<T>(segments, run, run.place + k * sizeof(T),
-                        values + run.values_offset + k * sizeof(T),
+      reduce_stretch<T>(segments, run, plan.indexed.data + run.offset[kIndexed] + k * sizeof(T),
+                        plan.values.data + run.offset[kValues] + k * sizeof(T),
                         lesser(kStretch, run.length - k));
     }
   });
@@ -151,7 +154,7 @@ void reduce_dense_row(const Segments& segments, const Axis<2>&, const char* valu
 
 RunKernel choose_kernel(const GatherScatterPlan& plan, const Axis<2>& row) {
   const int width = plan.indexed.width();
-  if (plan.reduction.weights) return width == 4 ? weigh_elements<float> : weigh_elements<double>;
+  if (plan.reduction.factors) return width == 4 ? scale_elements<float> : scale_elements<double>;
   const bool is_dense =
       row.size >= kShortestRow && row.step[kIndexed] == width && row.step[kValues] == width;
   RunKernel kernel = nullptr;
@@ -175,14 +178,14 @@ void reduce_sorted(const GatherScatterPlan& plan, const SortedEntry* entries, in
     while (first < limit && !segments.starts_at(first)) ++first;
     for (int64_t end; first < limit; first = end) {
       end = segments.end_of(first);
-      char* const place = plan.indexed.data + segments.entries[first].offset;
+      const int64_t place = segments.entries[first].offset;
       if (block.rank <= 1) {
-        kernel(segments, runs.inner, plan.values.data, {first, end, place, 0, runs.inner.size});
+        kernel(segments, plan, runs.inner, {first, end, {place, 0}, runs.inner.size});
         continue;
       }
       runs.for_each(0, block.count(), [&](const int64_t* at, int64_t length) {
-        kernel(segments, runs.inner, plan.values.data,
-               {first, end, place + at[kIndexed], at[kValues], length});
+        kernel(segments, plan, runs.inner,
+               {first, end, {place + at[kIndexed], at[kValues]}, length});
       });
     }
   };
@@ -191,30 +194,25 @@ void reduce_sorted(const GatherScatterPlan& plan, const SortedEntry* entries, in
 
 }  // namespace
 
-void reduce_segments(Device& device, const GatherScatterPlan& plan, ForEachEntry for_each,
-                     int64_t count, int64_t index_bytes) {
-  if (count == 0) return;
-  const Reach reach(for_each);
-  const int64_t scratch_bytes = index_bytes + reach.span;
-  if (reduce_in_tallies(device, plan, for_each, reach, scratch_bytes)) return;
+void reduce_segments(Device& device, const GatherScatterPlan& plan, const Entries& entries) {
+  if (entries.count == 0) return;
+  const int64_t scratch_bytes = entries.index_bytes + entries.span();
+  if (reduce_in_tallies(device, plan, entries, scratch_bytes)) return;
 
-  const Rounds rounds(for_each, count, reach, scratch_bytes);
+  const Rounds rounds(entries, scratch_bytes);
   const int64_t capacity = rounds.most_entries;
   // Each entry is written before it is known to belong, which takes one more slot but no branch.
-  SortedEntry* const entries = device.scratch<SortedEntry>(capacity + 1);
+  SortedEntry* const slots = device.scratch<SortedEntry>(capacity + 1);
   SortedEntry* const spare = device.scratch<SortedEntry>(capacity);
   int64_t previous = INT64_MIN;
   for (const int64_t last : rounds.lasts) {
-    int64_t total = 0;
-    for_each([&](int64_t first, int64_t size, const int64_t* offsets) {
-      int64_t held = total;
-      for (int64_t i = 0; i < size; ++i) {
-        entries[held] = {offsets[i], first + i};
-        held += (offsets[i] > previous) & (offsets[i] <= last) & (held < capacity);
-      }
-      total = held;
-    });
-    if (total > 0) reduce_sorted(plan, sorted(entries, spare, total), total);
+    SortedEntry* next = slots;
+    entries.for_each(
+        [&next, previous, last, full = slots + capacity](int64_t entry, int64_t offset) {
+          *next = {offset, entry};
+          next += (offset > previous) & (offset <= last) & (next < full);
+        });
+    if (next > slots) reduce_sorted(plan, sorted(slots, spare, next - slots), next - slots);
     previous = last;
   }
 }

@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(kThreads)
 
 // There is a thread for each element of each entry, and those of a segment's first entry work.
 // Without a least number of blocks, ptxas spills registers to fit more of them.
-template <class T, bool kWeighs>
+template <class T, bool kScales>
 __global__ void __launch_bounds__(kThreads, 2)
     reduce_each(Segments segments, char* indexed, const char* values, int64_t block_size,
                 const __grid_constant__ OffsetCalculator<uint64_t, 2> block) {
@@ -32,9 +32,11 @@ __global__ void __launch_bounds__(kThreads, 2)
     if (offset == kDropped) continue;
     const auto at = block(item % block_size);
     char* const place = indexed + (offset + at.of[kIndexed]);
-    if constexpr (kWeighs) {
-      segments.weigh<T>(first, segments.end_of(first), place, values + at.of[kValues],
-                        segments.reduction.weights + at.of[kValues]);
+    if constexpr (kScales) {
+      const ScatterReduction& reduction = segments.reduction;
+      const int64_t factor = reduction.scales_places ? place - indexed : at.of[kValues];
+      segments.scale<T>(first, segments.end_of(first), place, values + at.of[kValues],
+                        reduction.factors + factor);
     } else {
       segments.reduce<T>(first, segments.end_of(first), place, values + at.of[kValues]);
     }
@@ -57,7 +59,7 @@ void reduce_segments(CudaDevice& device, const GatherScatterPlan& plan, const in
                            plan.indexed.data, static_cast<const char*>(plan.values.data),
                            block.count(), OffsetCalculator<uint64_t, 2>(block));
   };
-  if (plan.reduction.weights) {
+  if (plan.reduction.factors) {
     return launch(plan.indexed.width() == 4 ? reduce_each<float, true> : reduce_each<double, true>);
   }
   with_number_type(plan.indexed.dtype, [&](auto element) {

@@ -1,143 +1,161 @@
 // Reduces single elements without a sort, in a running total for each place. The elements are
 // combined in the order of the index, so the results are those of segment_reduce_cpu.cc.
+//
+// Which entry is the first of its place, or the greatest so far, cannot be predicted. So every
+// tally is set up beforehand, and no loop here branches on the data.
 #pragma once
 
-#include "safeops/cpu/simd.h"
 #include "safeops/device/device.h"
+#include "safeops/kernels/segment_reduce/entries_cpu.h"
 #include "safeops/kernels/segment_reduce/segment_reduce.h"
 
 namespace safeops::cpu {
 
-// The offsets that an index reaches.
-struct Reach {
-  int64_t lowest = INT64_MAX, span = 0;
-
-  explicit Reach(ForEachEntry for_each) {
-    int64_t highest = INT64_MIN;
-    for_each([&](int64_t, int64_t size, const int64_t* offsets) {
-      dispatch([&](auto) {
-        int64_t low = lowest, high = highest;
-        for (int64_t i = 0; i < size; ++i) {
-          low = lesser(low, offsets[i]), high = greater(high, offsets[i]);
-        }
-        lowest = low, highest = high;
-      });
-    });
-    span = highest - lowest;
-  }
+template <class T>
+struct Tally {
+  SegmentTotal<T> total;
+  int32_t members;
 };
 
-template <class T>
+template <class T, ScatterOp kOp>
 class Tallies {
  public:
-  static bool fit(const Reach& reach, int64_t bytes) {
-    return reach.span / sizeof(T) < bytes / sizeof(Tally);
-  }
-
-  Tallies(Device& device, const GatherScatterPlan& plan, ForEachEntry for_each, const Reach& reach)
-      : plan_(plan),
-        for_each_(for_each),
-        lowest_(reach.lowest),
-        places_(reach.span / sizeof(T) + 1),
-        tallies_(device.scratch<Tally>(places_)) {
-    std::fill_n(tallies_, places_, Tally{});
+  // For `places` places from the offset `lowest`. One more tally takes the entries of all others.
+  Tallies(const GatherScatterPlan& plan, const Entries& entries, int64_t lowest, int64_t places,
+          Tally<T>* tallies)
+      : plan_(plan), entries_(entries), lowest_(lowest), places_(places), tallies_(tallies) {
+    tallies[places] = {};
   }
 
   void reduce() const {
-    const ScatterOp op = plan_.reduction.op;
-    const bool includes_self = plan_.reduction.includes_self;
-    for_each_entry([=](Tally& tally, const char* place, Total value, int64_t) {
-      if (tally.members++ > 0) {
-        tally.total = combined(op, tally.total, value);
-      } else {
-        tally.total = includes_self ? combined(op, convert<Total>(load<T>(place)), value) : value;
-      }
+    start(plan_.reduction.includes_self, 0);
+    for_each_entry([](Tally<T>& tally, const char* value, int64_t) {
+      tally = {combined_alone<kOp>(tally.total, read(value)), tally.members + 1};
     });
     const Segments segments{nullptr, 0, 0, plan_.reduction};
-    write_places([&](Tally tally, T) { return segments.finish<T>(tally.total, tally.members); });
+    char unused[sizeof(T)];
+    for_each_place([&, segments](Tally<T> tally, char* place, int64_t) {
+      char* const targets[] = {unused, place};
+      store(targets[tally.members > 0], segments.finish<T>(tally.total, greater(tally.members, 1)));
+    });
   }
 
-  // As Segments::weigh, but not for products. The members are those that share the gradient.
-  void weigh() const {
-    const ScatterOp op = plan_.reduction.op;
-    const bool includes_self = plan_.reduction.includes_self;
-    const auto shares = [=](T x, T extreme) {
-      return (op == ScatterOp::kMean) | (x == extreme) | (x != x);
-    };
-    for_each_entry([=](Tally& tally, const char* place, T value, int64_t) {
-      if (tally.members == 0) tally = {includes_self ? load<T>(place) : value, includes_self};
-      const T total = combined(op, tally.total, value);
-      tally = {total, shares(tally.total, total) * tally.members + shares(value, total)};
-    });
-    const auto weight = [=](Tally tally, T x) {
-      return shares(x, tally.total) / static_cast<T>(tally.members);
-    };
-    char* const weights = plan_.reduction.weights;
-    for_each_entry([=](Tally& tally, const char*, T value, int64_t distance) {
-      store(weights + distance, weight(tally, value));
-    });
-    write_places([=](Tally tally, T own) { return includes_self ? weight(tally, own) : T{0}; });
-  }
+  // As Segments::scale. The places must be all that the entries reach.
+  void scale() const { kOp == ScatterOp::kMultiply ? scale_by_cofactors() : scale_by_shares(); }
 
  private:
   using Total = SegmentTotal<T>;
 
-  struct Tally {
-    Total total;
-    int64_t members;
-  };
+  static Total read(const char* element) { return convert<Total>(load<T>(element)); }
 
-  template <class Body>
-  void for_each_entry(Body body) const {
-    for_each_([&](int64_t first, int64_t size, const int64_t* offsets) {
-      // Copies, which the stores below cannot alias.
-      const Tallies self = *this;
-      const char *const x = plan_.indexed.data, *const values = plan_.values.data;
-      const int64_t step = plan_.values_step;
-      for (int64_t i = 0, distance = first * step; i < size; ++i, distance += step) {
-        const uint64_t place = static_cast<uint64_t>(offsets[i] - self.lowest_) / sizeof(T);
-        if (place >= self.places_) continue;  // another thread has changed the index since
-        const auto value = convert<Total>(load<T>(values + distance));
-        body(self.tallies_[place], x + offsets[i], value, distance);
-      }
+  void start(bool from_places, int32_t members) const {
+    for_each_place([=](Tally<T>& tally, const char* place, int64_t) {
+      tally = {from_places ? read(place) : identity_of<kOp, Total>(), members};
     });
   }
 
-  template <class Result>
-  void write_places(Result result) const {
-    for (uint64_t i = 0; i < places_; ++i) {
-      char* const place = plan_.indexed.data + lowest_ + i * sizeof(T);
-      if (tallies_[i].members > 0) store<T>(place, result(tallies_[i], load<T>(place)));
+  // The members are those that share the gradient: all for a mean, and otherwise those that tie.
+  void scale_by_shares() const {
+    constexpr bool kIsMean = kOp == ScatterOp::kAdd;
+    const bool includes_self = plan_.reduction.includes_self;
+    start(includes_self && !kIsMean, includes_self);
+    for_each_entry([](Tally<T>& tally, const char* value, int64_t) {
+      if (kIsMean) return void(++tally.members);
+      const T given = read(value), extreme = combined_alone<kOp>(tally.total, given);
+      tally = {extreme, ties(tally.total, extreme) * tally.members + ties(given, extreme)};
+    });
+    const auto scale = [factors = plan_.reduction.factors](Tally<T> tally, const char* element,
+                                                           int64_t distance) {
+      const int32_t shares = kIsMean || ties(read(element), tally.total);
+      multiply(factors + distance, static_cast<T>(shares) / static_cast<T>(tally.members));
+    };
+    plan_.reduction.scales_places ? for_each_place(scale) : for_each_entry(scale);
+  }
+
+  void scale_by_cofactors() const {
+    char* const factors = plan_.reduction.factors;
+    if (plan_.reduction.scales_places) {
+      start(false, 0);
+      for_each_entry(
+          [](Tally<T>& tally, const char* value, int64_t) { tally.total *= read(value); });
+      return for_each_place([=](Tally<T> tally, const char*, int64_t distance) {
+        multiply(factors + distance, tally.total);
+      });
+    }
+    const auto scale = [=](Tally<T>& tally, const char* value, int64_t distance) {
+      multiply(factors + distance, std::exchange(tally.total, tally.total * read(value)));
+    };
+    start(plan_.reduction.includes_self, 0);
+    for_each_entry(scale);
+    start(false, 0);
+    for_each_entry<true>(scale);
+  }
+
+  // Both call body(tally, element, the element's distance from its operand's origin).
+  template <bool kFromEnd = false, class Body>
+  void for_each_entry(Body body) const {
+    entries_.for_each<kFromEnd>([body, self = *this, values = plan_.values.data,
+                                 step = plan_.values_step](int64_t entry, int64_t offset) {
+      const uint64_t place = static_cast<uint64_t>(offset - self.lowest_) / sizeof(T);
+      body(self.tallies_[lesser(place, self.places_)], values + entry * step, entry * step);
+    });
+  }
+
+  template <class Body>
+  void for_each_place(Body body) const {
+    char* const x = plan_.indexed.data;
+    int64_t at = lowest_;
+    for (Tally<T>*tally = tallies_, *end = tally + places_; tally < end; ++tally, at += sizeof(T)) {
+      body(*tally, x + at, at);
     }
   }
 
   const GatherScatterPlan& plan_;
-  const ForEachEntry for_each_;
+  const Entries& entries_;
   const int64_t lowest_;
   const uint64_t places_;
-  Tally* const tallies_;
+  Tally<T>* const tallies_;
 };
 
-// Returns false, having done nothing, unless tallies suit the plan and fit in `scratch_bytes`.
-inline bool reduce_in_tallies(Device& device, const GatherScatterPlan& plan, ForEachEntry for_each,
-                              const Reach& reach, int64_t scratch_bytes) {
-  const bool weighs = plan.reduction.weights;
-  if (plan.indexed.count() > 1 || (weighs && plan.reduction.op == ScatterOp::kMultiply)) {
-    return false;
+template <class T>
+bool reduce_in_tallies_of(Device& device, const GatherScatterPlan& plan, const Entries& entries,
+                          int64_t scratch_bytes) {
+  // With more places for each entry, or more rounds over the entries, a sort costs less.
+  constexpr int64_t kMostPlaces = 8, kMostRounds = 4;
+  const int64_t places = entries.span() / sizeof(T) + 1;
+  // A gradient already holds several arrays like x, and so is not held to the bound.
+  const int64_t allowed =
+      plan.reduction.factors ? places : greater<int64_t>(1, scratch_bytes / sizeof(Tally<T>) - 1);
+  const int64_t rounds = ceil_div(places, allowed), capacity = ceil_div(places, rounds);
+  if (rounds > kMostRounds || places > kMostPlaces * entries.count) return false;
+
+  Tally<T>* const memory = device.scratch<Tally<T>>(capacity + 1);
+  for (int64_t first = 0; first < places; first += capacity) {
+    with_scatter_op(plan.reduction.op, [&](auto op) {
+      const int64_t lowest = entries.bounds.lowest + first * int64_t{sizeof(T)};
+      const Tallies<T, decltype(op)::value> tallies(plan, entries, lowest,
+                                                    lesser(capacity, places - first), memory);
+      if constexpr (std::is_floating_point_v<T>) {
+        if (plan.reduction.factors) return tallies.scale();
+      }
+      tallies.reduce();
+    });
   }
-  bool fits = false;
-  with_number_type(plan.indexed.dtype, [&](auto element) {
+  return true;
+}
+
+// Returns false, having done nothing, unless tallies suit the plan. If they do not fit in
+// `scratch_bytes`, each of a few rounds takes one range of the places.
+inline bool reduce_in_tallies(Device& device, const GatherScatterPlan& plan, const Entries& entries,
+                              int64_t scratch_bytes) {
+  const DType dtype = plan.indexed.dtype;
+  if (plan.indexed.count() > 1 || is_complex(dtype) || entries.count >= INT32_MAX) return false;
+  bool is_done = false;
+  with_real_type(dtype, [&](auto element) {
     using T = typename decltype(element)::Type;
-    // A gradient already holds several arrays like x, and so is not held to the bound.
-    fits = Tallies<T>::fit(reach, weighs ? 4 * scratch_bytes : scratch_bytes);
-    if (!fits) return;
-    const Tallies<T> tallies(device, plan, for_each, reach);
-    if constexpr (std::is_floating_point_v<T>) {
-      if (weighs) return tallies.weigh();
-    }
-    tallies.reduce();
+    is_done = reduce_in_tallies_of<T>(device, plan, entries, scratch_bytes);
   });
-  return fits;
+  return is_done;
 }
 
 }  // namespace safeops::cpu

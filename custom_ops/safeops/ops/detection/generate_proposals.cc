@@ -53,7 +53,7 @@ ProposalLevel plan_level(Device& device, const ProposalInputs& in, bool has_vari
   ProposalLevel level;
   level.anchors_per_cell = in.scores.shape[1];
   level.cells = height * width;
-  level.scores = dense_as(device, in.scores, dtype_of(in)).data;
+  level.scores = device.dense_as(in.scores, dtype_of(in)).data;
 
   // Deltas stay where they are, channels last for example, if their cells form one run.
   const bool one_run = height == 1 || in.deltas.strides[2] == width * in.deltas.strides[3];

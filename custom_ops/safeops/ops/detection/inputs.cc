@@ -42,13 +42,6 @@ View one_per_box(const View& values, const char* argument, int64_t boxes) {
   return values.at({{boxes}, {values.strides[0]}});
 }
 
-View dense_as(Device& device, const View& view, DType dtype) {
-  if (view.dtype == dtype) return device.dense(view);
-  const View converted = device.scratch(dtype, view.shape);
-  device.cast(view, converted);
-  return converted;
-}
-
 void require_levels(size_t levels, const char* argument, size_t first, const char* first_argument) {
   require(first > 0, first_argument, " must have at least one level, got none");
   require(levels == first, argument, " must have ", first, " levels like ", first_argument,

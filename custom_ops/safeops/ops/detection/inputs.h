@@ -73,9 +73,6 @@ int64_t count_boxes(const View& boxes, const char* argument);
 // The entries of an [n] or [n, 1] tensor, as a vector. Throws unless n is `boxes`.
 View one_per_box(const View& values, const char* argument, int64_t boxes);
 
-// The float tensor if it is dense, aligned and of this dtype, else a copy that is.
-View dense_as(Device& device, const View& view, DType dtype);
-
 // Calls check(level) for each level, and names the level in what that throws.
 template <class Check>
 void check_levels(size_t levels, const Check& check) {

@@ -89,7 +89,7 @@ void multiclass_nms(Device& device, const MulticlassInputs& in, const Multiclass
   if (plan.image_limit == 0) return give_no_detections(device, plan);
   if (!options.fixed_shape) device.refuse_capture("multiclass_nms_static");
 
-  plan.scores = dense_as(device, in.scores, plan.dtype);
+  plan.scores = device.dense_as(in.scores, plan.dtype);
   const View boxes = device.aligned(in.bboxes);
   const int box_axis = plan.shares_boxes ? 1 : 0;
   plan.boxes = {boxes.data, boxes.dtype, boxes.byte_stride(box_axis), boxes.byte_stride(2)};

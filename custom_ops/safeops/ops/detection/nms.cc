@@ -63,7 +63,7 @@ void nms(Device& device, const NmsInputs& in, NmsOptions options) {
   if (!options.fixed_shape) device.refuse_capture("nms_static");
 
   plan.boxes = Matrix::of(device, in.boxes);
-  if (in.scores) plan.scores = dense_as(device, scores, score_dtype);
+  if (in.scores) plan.scores = device.dense_as(scores, score_dtype);
   if (in.labels) plan.labels = Matrix::of(device, labels);
   device.nms(plan);
 }

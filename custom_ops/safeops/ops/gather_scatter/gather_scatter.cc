@@ -23,12 +23,6 @@ class Places {
   void clear() { fill(device_.zeroed(device_.scratch(x_.dtype, {}))); }
   void clear_overwritten(const View& values) { index_.clear_overwritten(values); }
 
-  View gathered() {
-    const View values = device_.scratch(x_.dtype, shape());
-    move(Direction::kGather, values);
-    return values;
-  }
-
  private:
   Places(Device& device, const Addressing::Resolved& resolved, const ScatterReduction& reduction)
       : device_(device),
@@ -95,41 +89,34 @@ View values_for(Device& device, const Scatter& scatter, const View& value, const
   return broadcast(is_usable ? part : device.staged(part, x.dtype), shape, "value");
 }
 
-// The partial derivatives of a reduction other than a sum, in the addressed shape.
-struct Weights {
-  View of_x, of_values;
+enum class Operand { kPlaces, kValues };
 
-  Weights(Device& device, const Scatter& scatter, const Scatter::Inputs& inputs,
-          const Dims& shape) {
-    if (scatter.is_nonlinear() && !is_float(inputs.x.dtype)) {
-      fail(ErrorKind::kType, "this reduction has no gradient for ", inputs.x.dtype, " here");
-    }
-    const DType dtype = width_of(part_of(inputs.x.dtype)) == 8 ? DType::kFloat64 : DType::kFloat32;
-    const View x = device.scratch(dtype, inputs.x.shape);
-    View values = of_values = device.zeroed(device.scratch(dtype, shape));
-    if (scatter.is_nonlinear()) {
-      device.cast(inputs.x, x);
-      values = device.scratch(dtype, shape);
-      device.cast(values_for(device, scatter, inputs.value, shape, inputs.x), values);
-    }
-    ScatterReduction weighing = scatter.reduction;
-    weighing.weights = of_values.data;
-    Places places(device, x, scatter.addressing, weighing);
-    places.move(Direction::kReduce, values);
-    of_x = places.gathered();
+// Multiplies `target` by the partial derivatives of a reduction other than a sum. It has the shape
+// of x for the places, and the addressed shape for the values.
+void scale_by_derivatives(Device& device, const Scatter& scatter, const Scatter::Inputs& inputs,
+                          Operand operand, const View& target) {
+  if (scatter.is_nonlinear() && !is_float(inputs.x.dtype)) {
+    fail(ErrorKind::kType, "this reduction has no gradient for ", inputs.x.dtype, " here");
   }
-};
+  const DType dtype = target.width() < 4 ? DType::kFloat32 : target.dtype;
+  const View factors = device.dense_as(target, dtype);
+  ScatterReduction scaling = scatter.reduction;
+  scaling.factors = factors.data;
+  scaling.scales_places = operand == Operand::kPlaces;
 
-// A dense copy of `values` times `weights`.
-View weighted(Device& device, const View& values, const View& weights) {
-  const DType wide = is_complex(values.dtype) ? values.dtype : weights.dtype;
-  const View products = device.scratch(wide, weights.shape);
-  device.cast(values, products);
-  if (!products.empty()) {
-    device.update(BinaryOp::kMultiply,
-                  wide == weights.dtype ? weights : device.staged(weights, wide), products);
-  }
-  return wide == values.dtype ? products : device.staged(products, values.dtype);
+  // A mean reads no elements, so any memory in the right shape serves.
+  const View x = scatter.is_nonlinear()  ? device.dense_as(inputs.x, dtype)
+                 : scaling.scales_places ? factors
+                                         : device.scratch(dtype, inputs.x.shape);
+  Places places(device, x, scatter.addressing, scaling);
+  const Dims shape = places.shape();
+  const View values =
+      scatter.is_nonlinear()
+          ? device.dense_as(values_for(device, scatter, inputs.value, shape, inputs.x), dtype)
+      : scaling.scales_places ? broadcast(device.scratch(dtype, {}), shape)
+                              : factors;
+  places.move(Direction::kReduce, values);
+  if (factors.data != target.data) device.cast(factors, target);
 }
 
 }  // namespace
@@ -179,12 +166,9 @@ void Scatter::run(Device& device, const View& x, const View& value) const {
 
 void Scatter::scale_by_x(Device& device, const View& grad, const Inputs& inputs) const {
   const bool is_kept = reduction.op != ScatterOp::kAssign && reduction.includes_self;
-  if (is_kept && reduction.op == ScatterOp::kAdd) return;
-  Places places(device, grad, addressing);
-  if (!is_kept) return places.clear();
-  const View reached = places.gathered();
-  const Weights weights(device, *this, inputs, reached.shape);
-  places.move(Direction::kScatter, weighted(device, reached, weights.of_x));
+  if (!is_kept) return Places(device, grad, addressing).clear();
+  if (reduction.op == ScatterOp::kAdd) return;
+  scale_by_derivatives(device, *this, inputs, Operand::kPlaces, grad);
 }
 
 void Scatter::value_grad(Device& device, const View& grad, const Inputs& inputs) const {
@@ -197,15 +181,13 @@ void Scatter::value_grad(Device& device, const View& grad, const Inputs& inputs)
   const View part = used_part(device, *this, result, shape);
   if (part.count() != result.count()) device.zeroed(result);
 
-  const bool is_direct = part.shape == shape && part.is_dense() && part.dtype == grad.dtype &&
-                         reduction.op <= ScatterOp::kAdd;
+  const bool is_direct = part.shape == shape && part.is_dense() && part.dtype == grad.dtype;
   View reached = is_direct ? part : device.scratch(grad.dtype, shape);
   places.move(Direction::kGather, reached);
   if (finds_repeats) places.clear_overwritten(reached);
+  if (reduction.op > ScatterOp::kAdd)
+    scale_by_derivatives(device, *this, inputs, Operand::kValues, reached);
   if (is_direct) return;
-  if (reduction.op > ScatterOp::kAdd) {
-    reached = weighted(device, reached, Weights(device, *this, inputs, shape).of_values);
-  }
   if (part.shape != shape) {
     const View sums = device.scratch(grad.dtype, part.shape);
     sum_repeats(device, reached, sums);
@@ -218,8 +200,9 @@ void Scatter::value_tangent(Device& device, const View& change, const View& zero
                             const Inputs& inputs) const {
   if (reduction.op <= ScatterOp::kAdd) return run(device, zeros, change);
   reduce_at(device, zeros, addressing, {ScatterOp::kAdd}, [&](const Dims& shape) {
-    return weighted(device, values_for(device, *this, change, shape, zeros),
-                    Weights(device, *this, inputs, shape).of_values);
+    const View scaled = device.scratch_copy(values_for(device, *this, change, shape, zeros));
+    scale_by_derivatives(device, *this, inputs, Operand::kValues, scaled);
+    return scaled;
   });
 }
 

@@ -166,7 +166,9 @@ void AdvancedIndex::run(Direction direction, const View& block, int64_t values_s
     plan.blocks_overlap = x_.layout().may_overlap_itself();
   } else if (direction == Direction::kReduce) {
     plan.reduction = reduction_;
-  } else if (direction == Direction::kAdd && is_complex(x_.dtype)) {
+    if (reduction_.scales_places) plan.reduction.factors += plan.indexed.data - x_.data;
+  }
+  if ((direction == Direction::kAdd || plan.reduction.factors) && is_complex(x_.dtype)) {
     plan.indexed = as_parts(plan.indexed);
     plan.values = as_parts(plan.values);
   }
@@ -177,10 +179,15 @@ void AdvancedIndex::clear_overwritten(const View& values) {
   if (values.empty()) return;
   uint8_t* const flags = offsets().overwritten();
   if (!flags) return;
+  const View zero = device_.zeroed(device_.scratch(values.dtype, {}));
+  if (values.count() == element_count(index_shape_)) {
+    const View mask = View::dense(flags, DType::kBool, values.shape);
+    return device_.choose(mask, broadcast(zero, values.shape), values, values);
+  }
   Index index;
   for (int axis = 0; axis < selection_.outer_rank; ++axis) index.add_slice({}, {}, {});
   index.add_array(View::dense(flags, DType::kBool, index_shape_));
-  setitem(device_, values, index, device_.zeroed(device_.scratch(values.dtype, {})));
+  setitem(device_, values, index, zero);
 }
 
 }  // namespace safeops

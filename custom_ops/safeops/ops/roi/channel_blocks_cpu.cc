@@ -121,7 +121,7 @@ void ChannelBlocks<T>::stage_levels() {
                      plan_.dtype,
                      {plan_.images, plan_.channels, level.height, level.width},
                      {level.image_step, level.channel_step, level.row_step, level.column_step}};
-    level = RoiLevel::of(dense_as(device_, given, dtype), level.scale);
+    level = RoiLevel::of(device_.dense_as(given, dtype), level.scale);
   }
   plan_.dtype = dtype;
 }

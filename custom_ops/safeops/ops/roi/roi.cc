@@ -95,7 +95,7 @@ class RoiCall {
     arithmetic_dtype(grad.dtype, "the gradient");
     require(grad.shape == shape, "the gradient must have shape ", shape, ", got ", grad.shape);
     produce_widely(maps_.levels[level].shape, [&](const View& sums) {
-      plan.pooled = dense_as(device_, grad, plan.dtype).data;
+      plan.pooled = device_.dense_as(grad, plan.dtype).data;
       set_level(level, sums);
       (device_.*kernel)(plan);
     });
@@ -172,7 +172,7 @@ void roi_pool_tangent(Device& device, const Pyramid& map, const Rois& rois, cons
   call.find_maxima();
   call.produce_widely(call.shape, [&](const View& taken) {
     call.plan.pooled = taken.data;
-    call.set_level(0, dense_as(device, change, taken.dtype));
+    call.set_level(0, device.dense_as(change, taken.dtype));
     device.take_at_argmax(call.plan);
   });
 }

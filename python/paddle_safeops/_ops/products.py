@@ -1,0 +1,128 @@
+"""Gradients of any order for ``put_along_axis`` with a product.
+
+Every other op is linear, or linear in pieces, and gets its higher orders from the adjoints of its
+kernels. A product gets them from a chain of simpler ops. That chain is slow, so where it can, it
+runs only in a backward pass that creates a graph.
+"""
+
+from __future__ import annotations
+
+import math
+
+import paddle
+from paddle import Tensor
+
+from .._runtime import index_forms, library
+from .._runtime.library import native
+from .stock_operands import widened
+
+
+def tracked(
+    x: Tensor, value: Tensor, index: Tensor, axis: int, broadcast: bool, reduce: str, own: bool
+) -> Tensor:
+    """``own`` is stock's ``include_self``."""
+    options = axis, broadcast, reduce, own
+    if library.reason_for_hooks or index_forms.dtype_name(x).startswith("complex"):
+        with paddle.no_grad():  # checks the arguments
+            native.put_along_axis(x, value, index, *options)
+        return _as_chain(x, value, index, axis, broadcast, own)
+    x, value = _alias(x), _alias(value)
+    result = native.put_along_axis(x, value, index, *options)
+    native.add_product_rule(result, x, value)
+    return result
+
+
+def gradients(
+    grad: Tensor, x: Tensor, value: Tensor, index: Tensor, axis: int, broadcast: bool, own: bool
+) -> tuple[Tensor, Tensor]:
+    """Those of x and of the value. glue/eager/product_rule.h calls this."""
+    factors = _Factors(x, value, index, axis, broadcast)
+    places, flat = factors.places, _flat_and_wide(grad)
+    if not places.shape[0]:
+        return native.contiguous(grad), paddle.zeros_like(value)
+    reached = native.getitem(flat, places)
+    before = _products_before(factors.values, places)
+    after = _flipped(_products_before(_flipped(factors.values), _flipped(places)))
+    by_value, by_place = reached * before * after, reached * before * factors.values
+    if own:
+        by_value = by_value * native.getitem(_flat_and_wide(x), places)
+    of_x = native.index_put(flat, by_place if own else 0, places, "assign")
+    zeros = _filled(flat, 0, [math.prod(value.shape)])
+    return _like(of_x, x), _like(native.index_put(zeros, by_value, factors.sources, "add"), value)
+
+
+class _Factors:
+    """The values that are multiplied into x, sorted by their place. Positions are flat."""
+
+    def __init__(self, x: Tensor, value: Tensor, index: Tensor, axis: int, broadcast: bool):
+        places = native.take_along_axis(_numbers(x), index, axis, broadcast)
+        sources = _numbers(value)
+        if not broadcast and value.ndim == places.ndim:
+            sources = native.getitem(sources, tuple(map(slice, places.shape)))
+        sources = native.setitem(native.contiguous(places), sources, ...)
+        order = _numbers(places).flatten() if 0 in places.shape else places.flatten().argsort()
+        self.places, self.sources = (native.take(t, order, "raise") for t in (places, sources))
+        used = native.take(value, self.sources, "raise")
+        self.values = native.setitem(_filled(widened(x.detach()), 0, used.shape), used, ...)
+
+
+def _as_chain(
+    x: Tensor, value: Tensor, index: Tensor, axis: int, broadcast: bool, own: bool
+) -> Tensor:
+    factors = _Factors(x, value, index, axis, broadcast)
+    places = factors.places
+    if not places.shape[0]:
+        return native.put_along_axis(x, value, index, axis, broadcast, "add", own)
+    flat, products = _flat_and_wide(x), _running_products(factors.values, places)
+    if own:
+        products = products * native.getitem(flat, places)
+    return _like(native.index_put(flat, products, places, "assign"), x)
+
+
+def _running_products(factors: Tensor, places: Tensor) -> Tensor:
+    """A scan within each place. Each round doubles how many predecessors a factor has taken in."""
+    reach = 1
+    while (earlier := _followed_at(reach, places)).shape[0]:
+        later = (earlier + reach,)
+        products = native.getitem(factors, later) * native.getitem(factors, earlier)
+        factors, reach = native.index_put(factors, products, later, "assign"), 2 * reach
+    return factors
+
+
+def _products_before(factors: Tensor, places: Tensor) -> Tensor:
+    earlier = _followed_at(1, places)
+    ones = _filled(factors, 1, factors.shape)
+    shifted = native.index_put(ones, native.getitem(factors, earlier), earlier + 1, "assign")
+    return _running_products(shifted, places)
+
+
+def _followed_at(distance: int, places: Tensor) -> Tensor:
+    return native.nonzero(places[distance:] == places[:-distance]).flatten()
+
+
+def _flipped(x: Tensor) -> Tensor:
+    return native.flip(x, [0])
+
+
+def _alias(x: Tensor) -> Tensor:
+    """Keeps the history that x has now, whatever is written to x later."""
+    alias = native.getitem(x, ...)
+    native.unlink_view(alias)
+    return alias
+
+
+def _numbers(x: Tensor) -> Tensor:
+    return native.contiguous(paddle.arange(math.prod(x.shape)).reshape(x.shape))
+
+
+def _filled(like: Tensor, number: int, shape: list[int]) -> Tensor:
+    return native.broadcast_read(paddle.to_tensor(number, like.dtype, like.place), shape)
+
+
+def _flat_and_wide(x: Tensor) -> Tensor:
+    return widened(native.take(x, _numbers(x).flatten(), "raise"))
+
+
+def _like(flat: Tensor, x: Tensor) -> Tensor:
+    result = native.take(flat, _numbers(x), "raise")
+    return result if result.dtype == x.dtype else result.astype(x.dtype)
