@@ -131,7 +131,7 @@ def test_this_versions_conventions():
     assert_clean(script)
 
 
-@pytest.mark.skipif(paddle.__version__ < "3", reason="2.6 has no such kernel")
+@pytest.mark.skipif(paddle.__version__ < "3.1", reason="stock has no such kernel before 3.1")
 def test_half_precision_sums_of_many_gradients():
     x = paddle.ones([2, 3], "bfloat16")
     x.stop_gradient = False

@@ -134,7 +134,8 @@ def same_as_eager(folder, op, data_format):
     eager = call(op, arguments, {path: paddle.to_tensor(array) for path, array in arrays.items()})
     prefix = folder / f"{op}-{data_format}"
     save(prefix, lambda inputs: call(op, arguments, inputs), arrays, data_format)
-    check_predictor(prefix, arrays.values(), [tensor.numpy() for tensor in eager], data_format)
+    if has_a_predictor(prefix):  # or no input has been convolved
+        check_predictor(prefix, arrays.values(), [tensor.numpy() for tensor in eager], data_format)
 
 
 def between_convolutions(folder, data_format):

@@ -19,6 +19,11 @@ def model_files(prefix):
     return f"{prefix}{suffix}", f"{prefix}.pdiparams" * has_parameters
 
 
+def has_a_predictor(prefix):
+    """Stock 3.0's Predictor cannot load any model that has no parameters."""
+    return not paddle.__version__.startswith("3.0.") or prefix.with_suffix(".pdiparams").exists()
+
+
 def predictor_for(prefix, onednn=None):
     """By default, oneDNN is on from Paddle 3."""
     config = paddle.inference.Config(*model_files(prefix))

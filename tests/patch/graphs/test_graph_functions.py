@@ -8,7 +8,7 @@ from paddle.vision import ops as vision
 
 import paddle_safeops as so
 from support.arrays import arange
-from support.static import infer
+from support.static import has_a_predictor, infer
 
 T = paddle.to_tensor
 pytestmark = pytest.mark.usefixtures("patched")
@@ -28,11 +28,14 @@ def assert_one_answer(function, batches, folder, unknown=True, onednn=True):
     assert not any(b"safeops_" in path.read_bytes() for path in folder.glob("model.*"))
     traced = paddle.jit.to_static(function, full_graph=False)
     loaded = paddle.jit.load(str(folder / "model"))
-    for batch, served in zip(batches, infer(folder / "model", *batches, onednn=onednn)):
+    served = infer(folder / "model", *batches, onednn=onednn)
+    for batch in batches:
         expected = [y.numpy() for y in function(*map(T, batch))]
         ways = {"full": model, "loaded": loaded} | ({"sot": traced} if batch is batches[0] else {})
         answers = {name: [y.numpy() for y in way(*map(T, batch))] for name, way in ways.items()}
-        for name, results in (answers | {"served": served}).items():
+        if has_a_predictor(folder / "model"):
+            answers["served"] = next(served)
+        for name, results in answers.items():
             assert len(results) == len(expected)
             for number, pair in enumerate(zip(results, expected)):
                 np.testing.assert_array_equal(*pair, f"{name}, result {number}", strict=True)

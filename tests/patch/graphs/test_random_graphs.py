@@ -113,6 +113,8 @@ def test_export(cases, tmp_path):
 
     arrays = [array for case in cases for array in case.inputs]
     assert_results(paddle.jit.load(str(tmp_path / "model"))(*map(paddle.to_tensor, arrays)), cases)
+    if not has_a_predictor(tmp_path / "model"):
+        pytest.skip("this Paddle's Predictor needs a model with parameters")
     assert_results(next(infer(tmp_path / "model", arrays, onednn=False)), cases)
     # oneDNN gives the last product one axis if it has none.
     for result, case in zip(next(infer(tmp_path / "model", arrays)), cases):
