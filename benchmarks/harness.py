@@ -32,6 +32,8 @@ _ROUNDS, _LEAST_ROUNDS = 11, 3
 _BUDGET = 0.1
 _SHORTEST_SAMPLE = 0.002
 _LONGEST_SPIN = 0.3
+# The last-level cache gives up another contender's data only after several passes over one's own.
+_WARMING_CALLS, _LONGEST_WARMING = 8, 0.01
 # A call this long cannot gain from what the call before it left behind, so it is timed only cold.
 _LONGEST_WARM_CALL = 0.05
 # One call is enough for a contender that takes this long, in seconds and as a multiple of the next
@@ -119,12 +121,21 @@ def _cold_sample(case: Case, contender: str) -> float:
         return time.perf_counter() - start
 
 
+def _warm_up(run: Callable[[], Any], wait: Callable[[], None]) -> None:
+    """So that the caches and the heap do not depend on who came before."""
+    deadline = time.perf_counter() + _LONGEST_WARMING
+    for _ in range(_WARMING_CALLS):
+        run()
+        wait()
+        if time.perf_counter() > deadline:
+            return
+
+
 def _warm_sample(case: Case, contender: str, calls: int, wait: Callable[[], None]) -> float:
     run = case.contenders[contender]
     _await_sleeping_threads()
     with case.setting_of(contender):
-        run()  # so that the caches and the heap do not depend on who came before
-        wait()
+        _warm_up(run, wait)
         start = time.perf_counter()
         for _ in range(calls):
             run()
@@ -158,11 +169,13 @@ def measure_warm(
         while calls[name] * times[0] < _SHORTEST_SAMPLE / 2:
             calls[name] = int(_SHORTEST_SAMPLE / times[0])
             times[0] = _warm_sample(case, name, calls[name], wait)
+    names = list(samples)
     for done in range(1, _ROUNDS):
-        for name, times in samples.items():
-            # A turn has one more call than it times.
-            if done < _LEAST_ROUNDS or sum(times) * (calls[name] + 1) < _BUDGET:
-                times.append(_warm_sample(case, name, calls[name], wait))
+        random.Random(done).shuffle(names)
+        for name in names:
+            # A turn has at least one more call than it times.
+            if done < _LEAST_ROUNDS or sum(samples[name]) * (calls[name] + 1) < _BUDGET:
+                samples[name].append(_warm_sample(case, name, calls[name], wait))
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
