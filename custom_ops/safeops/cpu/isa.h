@@ -13,7 +13,8 @@ Isa active_isa();
 std::string isa_name(Isa isa);
 
 // Whether AVX-512 is active on an Intel processor. Measured: such a core copies fastest in one
-// prefetched stream, where a Zen core gains from several streams and from non-temporal stores.
+// prefetched stream, where a Zen core gains from several streams and from non-temporal stores, and
+// loses by prefetching in elementwise loops.
 bool is_wide_xeon();
 
 // The names of the instruction sets that this processor runs, best last.

@@ -82,6 +82,8 @@ struct GatherScatterPlan {
   int64_t values_step;
   bool blocks_overlap;  // whether different places of the indexed tensor may share memory
   ScatterReduction reduction = {ScatterOp::kAdd};
+  // Whether the indexed tensor is the op's own result, which nobody sees after a failure.
+  bool is_disposable = false;
 
   View inner(const View& view) const { return view.axes(outer_rank, view.rank()); }
 
@@ -103,7 +105,7 @@ class IndexOffsets {
   virtual void check() {}
 
   // Runs the plan. If a position is out of range it throws as `check` does, and has then written
-  // nothing to the indexed tensor.
+  // nothing to an indexed tensor that is not disposable.
   virtual void gather_or_scatter(const GatherScatterPlan& plan) = 0;
 
   // Returns a bool for each entry, which says whether a later entry has the same offset, or null if

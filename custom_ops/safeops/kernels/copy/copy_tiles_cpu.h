@@ -176,14 +176,19 @@ void copy_elements(Tile tile) {
 // compiler turns this into shuffles.
 template <int Width, int Stride>
 void copy_every(Tile tile) {
-  constexpr int64_t kPiece = 4 * kLineBytes / Width, kStep = Stride * Width;
+  constexpr int64_t kStep = Stride * Width;
   const int64_t size = tile.columns.size;
+  const bool prefetches_target = is_wide_xeon();
+  const int64_t piece = prefetches_target ? 4 * kLineBytes / Width
+                        : Stride == 0     ? size
+                                          : 16 * kLineBytes / Width;
   for_each_row(tile, [=](char* __restrict target, const char* __restrict source, Ahead ahead) {
-    for (int64_t first = 0; first < size; first += kPiece) {
-      const int64_t end = lesser(first + kPiece, size);
+    for (int64_t first = 0; first < size; first += piece) {
+      const int64_t end = lesser(first + piece, size);
       prefetch_lines(source, ahead.source + (Stride < 0 ? end : first) * kStep,
                      (end - first) * magnitude(kStep));
-      prefetch_lines(target, ahead.target + first * Width, (end - first) * Width);
+      if (prefetches_target)
+        prefetch_lines(target, ahead.target + first * Width, (end - first) * Width);
 #pragma GCC ivdep
 #pragma GCC unroll 1
       for (int64_t i = first; i < end; ++i) {

@@ -15,7 +15,7 @@ namespace {
 // The first element of each operand, their steps, and how many elements there are.
 using RunBody = FunctionRef<void(char* const*, const int64_t*, int64_t)>;
 
-// Long runs go to the body in pieces of this many elements, with prefetching between them.
+// Where it pays to prefetch, long runs go to the body in pieces of this many elements.
 constexpr int64_t kPiece = 128;
 
 template <int N>
@@ -23,16 +23,18 @@ void for_each_run(int workers, const Walk<N>& walk, std::array<char*, size_t{N}>
                   RunBody body) {
   const Runs<N> runs(walk);
   const int64_t* const steps = runs.inner.step;
-  int64_t ahead[N],
-      spans[N];  // the bytes to prefetch for each element, in the nearly dense operands
+  const bool prefetches = is_wide_xeon();
+  const int64_t piece = prefetches ? kPiece : runs.inner.size;
+  // The spans are the bytes to prefetch for each element, in the nearly dense operands.
+  int64_t ahead[N], spans[N];
   for (int k = 0; k < N; ++k) {
     ahead[k] = prefetch_distance(runs.outer.innermost().step[k], runs.inner.size * steps[k]);
-    spans[k] = steps[k] > 0 && steps[k] <= kLaneBytes ? steps[k] : 0;
+    spans[k] = prefetches && steps[k] > 0 && steps[k] <= kLaneBytes ? steps[k] : 0;
   }
   parallel_for(walk.count(), workers, [&](int64_t begin, int64_t end, int) {
     runs.for_each(begin, end, [&](const int64_t* offsets, int64_t count) {
-      for (int64_t done = 0; done < count; done += kPiece) {
-        const int64_t length = lesser(kPiece, count - done);
+      for (int64_t done = 0; done < count; done += piece) {
+        const int64_t length = lesser(piece, count - done);
         char* first[N];
         for (int k = 0; k < N; ++k) {
           first[k] = origins[k] + offsets[k] + done * steps[k];
@@ -123,7 +125,10 @@ void CpuDevice::update(BinaryOp op, const View& values, const View& targets) {
                  [&](char* const* first, const int64_t* steps, int64_t count) {
                    if constexpr (kIsFloat<T> || sizeof(T) == 4 || std::is_same_v<T, uint64_t>) {
                      if (steps[kTarget] == kDense && steps[kSource] == kDense) {
-                       return apply(functor, first, count, kDense, kDense);
+                       const auto run = [&](auto) { apply(functor, first, count, kDense, kDense); };
+                       // Only the usual dtype is worth the time that a second build takes.
+                       if constexpr (std::is_same_v<T, float>) return dispatch(run);
+                       return run(Portable{});
                      }
                      if (steps[kTarget] == kDense && steps[kSource] == 0) {
                        return apply(functor, first, count, Constant<0>{}, kDense);

@@ -212,8 +212,8 @@ class ArrayOffsets final : public BatchedOffsets {
     if (plan.direction == Direction::kReduce && !elements.applies()) {
       return with_entries([&](const Entries& entries) { reduce_segments(device_, plan, entries); });
     }
-    // A failed gather spoils only its own result, so it can check as it goes.
-    if (plan.direction != Direction::kGather) check();
+    // What spoils only its own result by failing can check as it goes.
+    if (plan.direction != Direction::kGather && !plan.is_disposable) check();
     if (elements.applies()) {
       skipped_ = !elements.run();
     } else {

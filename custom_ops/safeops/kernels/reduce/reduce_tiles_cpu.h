@@ -165,17 +165,24 @@ void fold_rows(R reducer, ReduceTile tile, Total* totals) {
   Total last[kStep];
   memcpy(last, totals + columns - kStep, sizeof last);
   for (int64_t group = 0; group < groups; ++group) {
-    for (int64_t column = 0; column < columns; column += kStep) {
-      const bool is_last = column + kStep >= columns;
-      const char* const elements = tile.input + (is_last ? columns - kStep : column) * kWidth;
-      Total* const place = is_last ? last : totals + column;
-      Totals<Simd, R> sum;
-      sum.read(reducer, elements + group * step);
-      for (int64_t row = group + groups; row < tile.rows.size; row += groups)
-        sum.absorb(reducer, elements + row * step);
-      sum.absorb(place);
-      sum.store(place);
-    }
+    const char* const first = tile.input + group * step;
+    const auto fold = [&](auto rows) {
+      const auto fold_at = [&](int64_t column, Total* place) {
+        Totals<Simd, R> sum;
+        sum.read(reducer, first + column * kWidth);
+#pragma GCC unroll 4
+        for (int64_t row = 1; row < rows; ++row) {
+          sum.absorb(reducer, first + row * groups * step + column * kWidth);
+        }
+        sum.absorb(place);
+        sum.store(place);
+      };
+      for (int64_t column = 0; column + kStep < columns; column += kStep)
+        fold_at(column, totals + column);
+      fold_at(columns - kStep, last);
+    };
+    const int64_t rows = ceil_div(tile.rows.size - group, groups);
+    rows == kReadStreams ? fold(Constant<kReadStreams>{}) : fold(rows);
   }
   memcpy(totals + columns - kStep, last, sizeof last);
 }

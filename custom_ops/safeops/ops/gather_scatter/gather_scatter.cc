@@ -17,6 +17,7 @@ class Places {
          const ScatterReduction& reduction = {})
       : Places(device, addressing.resolve(device, x), reduction) {}
 
+  void allow_partial_writes() { index_.allow_partial_writes(); }
   Dims shape() { return index_.shape(); }
   void move(Direction direction, const View& values) { index_.move(direction, values); }
   void fill(const View& element) { index_.fill(element); }
@@ -55,9 +56,10 @@ void require_reducible(const View& x, ScatterOp op) {
 }
 
 // Combines into the aligned x what `values_for` gives for the addressed shape.
-void reduce_at(Device& device, const View& x, const Addressing& addressing,
+void reduce_at(Device& device, const View& x, bool is_disposable, const Addressing& addressing,
                const ScatterReduction& reduction, FunctionRef<View(const Dims&)> values_for) {
   Places places(device, x, addressing, reduction);
+  if (is_disposable) places.allow_partial_writes();
   const View values = values_for(places.shape());
   if (!values.empty()) require_few_repeats(values);
   if (reduction.op != ScatterOp::kAdd || !has_atomic_add(x.dtype)) {
@@ -130,7 +132,7 @@ void gather_grad(Device& device, const View& grad, const Dims& x_shape,
                  const Addressing& addressing) {
   require_float(grad);
   const View sums = device.zeroed(device.result(grad.dtype, x_shape));
-  reduce_at(device, sums, addressing, {ScatterOp::kAdd}, [&](const Dims& shape) {
+  reduce_at(device, sums, true, addressing, {ScatterOp::kAdd}, [&](const Dims& shape) {
     require_gradient(grad, shape);
     return device.aligned(grad);
   });
@@ -154,13 +156,14 @@ void Scatter::run(Device& device, const View& x, const View& value) const {
       return setitem(device, x, addressing.subscript, value);
     }
     Places places(device, x, addressing);
+    if (is_disposable) places.allow_partial_writes();
     const View source = values(places.shape());
     if (source.empty() || value.count() > 1) return places.move(Direction::kScatter, source);
     return places.fill(source.axes(0, 0));
   }
   require_reducible(x, reduction.op);
   const View target = device.aligned(x);
-  reduce_at(device, target, addressing, reduction, values);
+  reduce_at(device, target, is_disposable, addressing, reduction, values);
   if (target.data != x.data) device.copy(target, x);
 }
 
@@ -199,7 +202,7 @@ void Scatter::value_grad(Device& device, const View& grad, const Inputs& inputs)
 void Scatter::value_tangent(Device& device, const View& change, const View& zeros,
                             const Inputs& inputs) const {
   if (reduction.op <= ScatterOp::kAdd) return run(device, zeros, change);
-  reduce_at(device, zeros, addressing, {ScatterOp::kAdd}, [&](const Dims& shape) {
+  reduce_at(device, zeros, true, addressing, {ScatterOp::kAdd}, [&](const Dims& shape) {
     const View scaled = device.scratch_copy(values_for(device, *this, change, shape, zeros));
     scale_by_derivatives(device, *this, inputs, Operand::kValues, scaled);
     return scaled;

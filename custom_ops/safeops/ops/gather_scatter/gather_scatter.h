@@ -19,6 +19,8 @@ struct Scatter {
   // Whether a value with the rank of what is addressed may be longer, and is then used in part.
   // With a mask, the value is always read in row-major order for as long as is needed.
   bool takes_prefix = false;
+  // Whether x is the op's own result. Its positions then need no check before the first write.
+  bool is_disposable = false;
 
   // Whether the derivatives need the elements of x and of the value, and not just their shapes.
   bool is_nonlinear() const { return reduction.op > ScatterOp::kMean; }

@@ -94,7 +94,8 @@ struct ScatterWrite {
   static void run(OpCall& call) {
     const View x = kInPlace ? call.target("x") : call.tensor("x");
     const View value = call.value("value", x.dtype);
-    const Scatter scatter = kRead(call);
+    Scatter scatter = kRead(call);
+    scatter.is_disposable = !kInPlace;
     if (call.give_shape([&] { return scatter.addressing.shape_in(x.shape), x.shape; })) return;
     if (scatter.is_nonlinear()) call.keep("x"), call.keep("value");
     Device& device = call.device();

@@ -160,6 +160,7 @@ void AdvancedIndex::run(Direction direction, const View& block, int64_t values_s
   if (x_.empty() || block.empty()) return offsets().check();
   GatherScatterPlan plan{
       direction, x_.at(selection_.rest), block, selection_.outer_rank, values_step, false};
+  plan.is_disposable = is_disposable_;
   if (direction == Direction::kScatter) {
     keep_last_of_repeats(plan.values, plan.indexed);
     require_few_repeats(plan.indexed);

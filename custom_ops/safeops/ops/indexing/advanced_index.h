@@ -15,6 +15,9 @@ class AdvancedIndex {
   AdvancedIndex(Device& device, const View& x, const Selection& selection,
                 const ScatterReduction& reduction = {});
 
+  // Says that x is the op's own result, so that a scatter may fail halfway.
+  void allow_partial_writes() { is_disposable_ = true; }
+
   // The shape of x[index]. For a mask, this waits for the device.
   Dims shape();
 
@@ -43,6 +46,7 @@ class AdvancedIndex {
   const View x_;
   const Selection& selection_;
   const ScatterReduction reduction_;
+  bool is_disposable_ = false;
   Dims index_shape_;  // the arrays' broadcast shape; [kUnknown] until a lone mask is counted
   std::vector<IndexArray> arrays_;
   std::unique_ptr<IndexOffsets> offsets_;  // made on first use, except for a lone mask
