@@ -15,7 +15,7 @@ from support.arrays import values
 from support.calls import CALLS, flattened, leaves, replaced
 from support.cases_in_child import give_up, report, run_cases
 from support.processes import ROOT
-from support.static import assert_all_same, model_files
+from support.static import assert_all_same, has_a_predictor, model_files
 
 FORMATS = ["NCHW", "NHWC"]
 # oneDNN blocks channels by 8 or 16. The last axis of X leaves a block partly filled.

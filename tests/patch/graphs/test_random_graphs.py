@@ -15,7 +15,7 @@ import pytest
 import paddle_safeops as so
 from support.graph_cases import IS_2_6, draw_cases, source
 from support.processes import ROOT, run_python
-from support.static import infer
+from support.static import has_a_predictor, infer
 
 MODELS = int(os.environ.get("SAFEOPS_TEST_EXAMPLES", 1))
 FILE_NUMBERS = itertools.count()
