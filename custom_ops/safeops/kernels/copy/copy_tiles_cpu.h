@@ -179,16 +179,22 @@ void copy_every(Tile tile) {
   constexpr int64_t kStep = Stride * Width;
   const int64_t size = tile.columns.size;
   const bool prefetches_target = is_wide_xeon();
-  const int64_t piece = prefetches_target ? 4 * kLineBytes / Width
-                        : Stride == 0     ? size
-                                          : 16 * kLineBytes / Width;
+  // Measured: elsewhere, the hardware follows a long reversed row better by itself.
+  const bool prefetches_source =
+      prefetches_target || Stride > 0 || (Stride < 0 && size * Width < kPrefetchedBytes);
+  const int64_t piece = prefetches_target   ? 4 * kLineBytes / Width
+                        : prefetches_source ? 16 * kLineBytes / Width
+                                            : size;
   for_each_row(tile, [=](char* __restrict target, const char* __restrict source, Ahead ahead) {
     for (int64_t first = 0; first < size; first += piece) {
       const int64_t end = lesser(first + piece, size);
-      prefetch_lines(source, ahead.source + (Stride < 0 ? end : first) * kStep,
-                     (end - first) * magnitude(kStep));
-      if (prefetches_target)
+      if (prefetches_source) {
+        prefetch_lines(source, ahead.source + (Stride < 0 ? end : first) * kStep,
+                       (end - first) * magnitude(kStep));
+      }
+      if (prefetches_target) {
         prefetch_lines(target, ahead.target + first * Width, (end - first) * Width);
+      }
 #pragma GCC ivdep
 #pragma GCC unroll 1
       for (int64_t i = first; i < end; ++i) {
