@@ -20,10 +20,14 @@ OURS = "ours"
 COPY = "copy"
 #: Our copy of a dense tensor of the result's size, on all threads.
 DENSE = "dense"
+#: Our maximum of the input, which only reads it, and our fill of a new tensor of the result's size.
+READ, WRITE = "read", "write"
+#: These only move memory. They show how fast a case could be.
+YARDSTICKS = (COPY, DENSE, READ, WRITE)
 #: Ours on an ordinary input of the same size. It stands in for a peer.
 ORDINARY = "ordinary input"
 #: These compute something else than ours, so their results are not compared.
-_UNCHECKED = (COPY, DENSE, ORDINARY)
+_UNCHECKED = (*YARDSTICKS, ORDINARY)
 
 COLD, WARM = "cold", "warm"
 
@@ -147,7 +151,7 @@ def measure_cold(case: Case) -> dict[str, float]:
     """The median seconds of single calls, each made with cold caches and sleeping threads."""
     names = list(case.contenders)
     samples = {name: [_cold_sample(case, name)] for name in names}
-    peers = [samples[name][0] for name in names if name not in (OURS, COPY, DENSE)]
+    peers = [samples[name][0] for name in names if name not in (OURS, *YARDSTICKS)]
     hopeless = max(_HOPELESS_SECONDS, _HOPELESS_FACTOR * min(peers, default=0))
     names = [name for name in names if name == OURS or samples[name][0] < hopeless]
     for done in range(1, _ROUNDS):

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 from typing import TypedDict
 
 from families import FAMILIES
-from harness import COLD, COPY, DENSE, ORDINARY, OURS, WARM
+from harness import COLD, COPY, DENSE, ORDINARY, OURS, READ, WARM, WRITE, YARDSTICKS
 
 FIXED, RANDOM = "fixed", "random"
 #: Cold, with an allocator that never gives memory back to the system.
@@ -84,7 +84,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]], texts: int = 1)
 def family_section(family: str, runs: Runs) -> str:
     cases = headline(runs)
     times = [case["seconds"][COLD] for case in cases]
-    shown = [who for who in (OURS, *PEERS, COPY, DENSE) if any(who in each for each in times)]
+    shown = [who for who in (OURS, *PEERS, *YARDSTICKS) if any(who in each for each in times)]
     ratios = {"Speed-up": speedups(cases), "Warm": speedups(cases, WARM)}
     if RANDOM in runs:
         ratios["Fixed shape, cold"] = speedups(runs[FIXED])
@@ -140,6 +140,20 @@ def copy_table(runs: Runs) -> str:
     return _table([*header, f"Best peer / {DENSE}"], rows)
 
 
+def nonzero_table(runs: Runs) -> str:
+    rows = []
+    for method in COLD, WARM:
+        times = [case["seconds"][method] for case in headline(runs)]
+        both = [each[READ] + each[WRITE] for each in times]
+        longer = [max(each[READ], each[WRITE]) for each in times]
+        ours, peers = [each[OURS] for each in times], list(map(_best_peer, times))
+        pairs = (ours, both), (peers, both), (peers, longer)
+        means = (geometric_mean(above) / geometric_mean(below) for above, below in pairs)
+        rows.append([method.capitalize(), *map(_ratio, means)])
+    header = ["`nonzero`", "Our time / both", "Best peer / both", "Best peer / the longer"]
+    return _table(header, rows)
+
+
 def bandwidth_table(bandwidths: list[Bandwidth]) -> str:
     rows = [
         [each["name"], *(f"{rate / 1e9:.1f}" for rate in each["bytes_per_second"].values())]
@@ -178,6 +192,8 @@ def summaries(results: Results) -> dict[str, str]:
         tables["summary"] = summary_table(results)
     if any(RANDOM in runs for runs in families.values()):
         tables["methods"] = method_table(results)
+    if "nonzero" in families:
+        tables["nonzero"] = nonzero_table(families["nonzero"])
     if "copies" in families:
         tables["copies"] = copy_table(families["copies"])
     return tables

@@ -10,7 +10,7 @@ import paddle
 
 import paddle_safeops as so
 from cases.operands import Operand, View, permuted, sparse, whole
-from harness import OURS, Case
+from harness import OURS, READ, WRITE, Case
 from shapes import Shapes
 
 
@@ -18,6 +18,8 @@ def nonzero_case(
     shape: list[int], dtype: str, density: float, name: str = "", view: View = whole
 ) -> Case:
     x = Operand(sparse(shape, dtype, density), view)
+    axes, zero = list(range(x.array.ndim)), paddle.zeros([1], "int64")
+    coordinates = int(np.count_nonzero(x.array)) * len(axes)
 
     def numpy() -> Any:
         mask = x.array if dtype == "bool" else x.array != 0
@@ -28,6 +30,8 @@ def nonzero_case(
         "Paddle": lambda: paddle.nonzero(x.paddle),
         "NumPy": numpy,
         "PyTorch": x.torch.nonzero,
+        READ: lambda: so.reduce_read(x.paddle, axes, "max"),
+        WRITE: lambda: so.broadcast_read(zero, [coordinates]),
     }
     if dtype == "float16":  # Paddle has no such CPU kernel
         del contenders["Paddle"]
