@@ -32,6 +32,22 @@ def test_nonzero(x, route):
     assert so.nonzero_static(flat, 4)[3].item() == ROWS * COLUMNS - 1
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [(2, 2**30 - 1), (2**31 // 7, 7), (1290, 1291, 1289), (3, 16385, 2, 21843), (65537, 65535)],
+)
+def test_coordinates_near_the_limits_of_32_bits(shape, place):
+    x = paddle.empty(shape, "uint8")
+    count = int(np.prod(shape))
+    # A quotient by multiplication first goes wrong just before a multiple of the divisor.
+    steps = [int(np.prod(shape[axis:])) for axis in range(1, len(shape))]
+    hits = sorted({count - step + near for step in steps for near in (-1, 0)} | {0, count - 1})
+    for position in hits:
+        ctypes.memset(x.data_ptr() + position, 1, 1)
+    rows = so.nonzero(x if place == "cpu" else x.cuda())
+    assert rows.tolist() == np.transpose(np.unravel_index(hits, shape)).tolist()
+
+
 def test_reads(x, route):
     assert so.contiguous(so.slice(x, [1], [3], [4])).tolist() == [[1], [0], [0], [0], [3]]
     assert so.strided_read(x, [2], [-(3 * COLUMNS - 1)], ROWS * COLUMNS - 1).tolist() == [4, 2]

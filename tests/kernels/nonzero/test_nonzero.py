@@ -64,6 +64,11 @@ def test_views_of_many_blocks(ops, shape, view):
         ((9001, 37), (1, 0), "float32"),
         ((70_001, 3), (1, 0), "bool"),
         ((2, 41, 301, 21), (0, 3, 2, 1), "int16"),
+        ((257, 4161), (1, 0), "bool"),
+        ((256, 64), (1, 0), "complex128"),
+        ((32_790, 65), (1, 0), "float32"),
+        ((3, 19, 17, 130), (0, 3, 2, 1), "float16"),
+        ((170, 200, 64), (2, 1, 0), "int32"),
     ],
 )
 def test_transposes_with_long_rows(ops, shape, order, dtype):

@@ -1,6 +1,7 @@
 // Builds a Bitmask. Threads take blocks of elements, test 64 at a time with SIMD and count the set
-// bits; a prefix sum over the blocks follows. A dense view is scanned in place. A strided one is
-// first copied, block by block, into a small dense buffer.
+// bits; a prefix sum over the blocks follows. A dense view is scanned in place, and so is a
+// transposed one, whose bits are transposed afterwards. Any other is first copied, block by block,
+// into a small dense buffer.
 #include "safeops/kernels/bitmask/bitmask_cpu.h"
 
 #include <numeric>
@@ -8,6 +9,7 @@
 #include "safeops/cpu/cursor.h"
 #include "safeops/cpu/device.h"
 #include "safeops/cpu/parallel.h"
+#include "safeops/kernels/bitmask/bit_loops_cpu.h"
 #include "safeops/tensor/repeats.h"
 
 namespace safeops::cpu {
@@ -24,87 +26,19 @@ constexpr int64_t kSiblingBytes = 256, kLeastSiblingElements = 1024;
 // How many dense blocks are scanned in one go: enough for long sequential reads, and few enough
 // that their bits are still in cache when they are counted.
 constexpr int64_t kBlocksPerScan = 16;
+// A transposed view is read in place if its dense runs fill a word and kSiblingBytes, and the
+// blocks that result are this long.
+constexpr int64_t kLeastTransposedBlock = 256;
 
-#ifdef __x86_64__
-// Bit i of the result says whether element i of 64 is non-zero. Compilers narrow the comparisons to
-// bytes with many more shuffles.
-template <int Width>
-SAFEOPS_AVX2 uint64_t test_64(const char* elements, uint64_t value_bits) {
-  using V = Vector<Word<Width>, 32>;
-  constexpr int kPerStep = Width == 2 ? 32 : 32 / Width;
-  const V mask = V{} + static_cast<Word<Width>>(value_bits);
-  uint64_t zeros = 0;
-#pragma GCC unroll 16
-  for (int i = 0; i < 64; i += kPerStep) {
-    V low;
-    memcpy(&low, elements + i * Width, sizeof low);
-    const auto is_zero = (__m256i)((low & mask) == 0);
-    uint32_t bits;
-    if constexpr (Width == 1) {
-      bits = _mm256_movemask_epi8(is_zero);
-    } else if constexpr (Width == 2) {
-      V high;
-      memcpy(&high, elements + i * Width + sizeof low, sizeof high);
-      const __m256i packed = _mm256_packs_epi16(is_zero, (__m256i)((high & mask) == 0));
-      bits = _mm256_movemask_epi8(_mm256_permute4x64_epi64(packed, 0b11011000));
-    } else if constexpr (Width == 4) {
-      bits = _mm256_movemask_ps(_mm256_castsi256_ps(is_zero));
-    } else {
-      bits = _mm256_movemask_pd(_mm256_castsi256_pd(is_zero));
-    }
-    zeros |= uint64_t{bits} << i;
+// The axis that is dense in memory, if it is not the last and read_transposed suits it. Else -1.
+int transposed_axis(const Walk<1>& walk, int64_t width) {
+  int64_t inner_count = 1;
+  for (int i = walk.rank - 1; i >= 0; inner_count *= walk.axes[i--].size) {
+    if (walk.axes[i].step[0] != width) continue;
+    const bool is_long = walk.axes[i].size >= greater<int64_t>(64, kSiblingBytes / width);
+    return is_long && inner_count >= kLeastTransposedBlock ? i : -1;
   }
-  return ~zeros;
-}
-#endif
-
-template <class Simd, int Width>
-void scan(const char* elements, int64_t length, uint64_t value_bits, uint64_t* words) {
-  const auto scan_word = [=](int64_t word, int64_t count) {
-    prefetch_lines(elements, word * 64 * Width + kPrefetchedBytes / 2, 64 * Width);
-#ifdef __x86_64__
-    if constexpr (std::is_same_v<Simd, Avx2> && Width < 16) {
-      if (count == 64) {
-        words[word] = test_64<Width>(elements + word * 64 * Width, value_bits);
-        return;
-      }
-    }
-#endif
-    words[word] = test_bits<Simd>(count, [=](int i) {
-      return is_nonzero(load<Word<Width>>(elements + (word * 64 + i) * Width), value_bits);
-    });
-  };
-  const int64_t stream = length / 64 / kReadStreams;
-  for (int64_t word = 0; word < stream; ++word) {
-#pragma GCC unroll 1
-    for (int i = 0; i < kReadStreams; ++i) scan_word(i * stream + word, 64);
-  }
-  for (int64_t word = kReadStreams * stream; word * 64 < length; ++word) {
-    scan_word(word, lesser<int64_t>(length - word * 64, 64));
-  }
-}
-
-// Not inlined, so that dense and gathered blocks share the code.
-__attribute__((noinline)) void scan(const char* elements, int64_t length, DType dtype,
-                                    uint64_t* words) {
-  const uint64_t bits = value_bits(dtype);
-  with_width(width_of(dtype), [&](auto width) {
-    dispatch([&](auto simd) {
-      scan<decltype(simd), decltype(width)::value>(elements, length, bits, words);
-    });
-  });
-}
-
-int64_t count_bits(const uint64_t* words, int64_t length) {
-  int64_t count = 0;
-  dispatch([&](auto) {
-    const int64_t size = ceil_div(length, 64);
-    int64_t sum = 0;
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < size; ++i) sum += __builtin_popcountll(words[i]);
-    count = sum;
-  });
-  return count;
+  return -1;
 }
 
 // Siblings are blocks that lie side by side in memory, as the rows of a transposed matrix do. Where
@@ -161,6 +95,10 @@ CopyPlan Bitmask::gather(const View& x, int64_t index, Axis<1> siblings, char* b
   return {piece, View::dense(buffer, x.dtype, piece.shape)};
 }
 
+int64_t Bitmask::position_of(int64_t index) const {
+  return (index / pieces_ * cut_.size + index % pieces_ * piece_) * inner_count_;
+}
+
 int64_t Bitmask::length_of(int64_t index) const {
   return lesser(piece_, cut_.size - index % pieces_ * piece_) * inner_count_;
 }
@@ -181,6 +119,55 @@ void Bitmask::read_dense(Device& device, const View& x, int workers) {
       for (; index < stop; ++index) {
         ranks_[index + 1] = count_bits(words_ + index * words_per_block_, length_of(index));
       }
+    }
+  });
+}
+
+// Each position of the dense `axis` has blocks of its own. A tile is a piece of each of 64 runs
+// along that axis, and gives one word to each of those blocks.
+void Bitmask::read_transposed(Device& device, const View& x, int axis, int workers) {
+  const Walk<1> walk = walk_over(x);
+  Walk<1> before, after;
+  for (int i = 0; i < walk.rank; ++i) {
+    if (i != axis) (i < axis ? before : after).append(walk.axes[i]);
+  }
+  choose_blocks(x, lesser(after.count(), kDenseBlockElements));
+  allocate(device);
+  const int64_t run = walk.axes[axis].size, apart = blocks_ / before.count() / run;  // in blocks
+  const int64_t pieces = ceil_div(run, 64 * kTransposedWords);
+  const int64_t piece = 64 * ceil_div(run, 64 * pieces), tiles = apart * words_per_block_;
+
+  parallel_for(before.count() * pieces * tiles, workers, [&](int64_t begin, int64_t end, int) {
+    alignas(kLineBytes) uint64_t bits[64][kTransposedWords] = {};
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t outer = task / tiles / pieces, first = task / tiles % pieces * piece;
+      const int64_t index = task % tiles / words_per_block_, word = task % words_per_block_;
+      const int64_t runs = length_of(index) - 64 * word, length = lesser(piece, run - first);
+      if (runs <= 0) continue;
+      const char* const origin = x.data + Cursor<1>(before, outer).offset() + first * x.width();
+      Cursor<1> cursor(after, position_of(index) + 64 * word);
+      // A stream takes neighbouring runs, which often follow each other in memory.
+      constexpr int kPerStream = 64 / kReadStreams;
+      Scans turns[kPerStream] = {};
+      for (int i = 0; i < 64; ++i, cursor.advance()) {
+        if (i >= runs) {
+          memset(bits[i], 0, sizeof bits[i]);
+          continue;
+        }
+        Scans& turn = turns[i % kPerStream];
+        turn.elements[turn.count] = origin + cursor.offset();
+        turn.words[turn.count++] = bits[i];
+        turn.length = length;
+      }
+      for (const Scans& turn : turns) scan(turn, x.dtype);
+      transpose_bits(bits, ceil_div(length, 64));
+      uint64_t* const words = words_ + (outer * run + first) * tiles + task % tiles;
+      for (int64_t i = 0; i < length; ++i) words[i * tiles] = bits[i % 64][i / 64];
+    }
+  });
+  parallel_for(blocks_, workers_for(x.count() / 8), [&](int64_t begin, int64_t end, int) {
+    for (int64_t index = begin; index < end; ++index) {
+      ranks_[index + 1] = count_bits(words_ + index * words_per_block_, length_of(index));
     }
   });
 }
@@ -220,15 +207,20 @@ void Bitmask::read_strided(Device& device, const View& x, int workers) {
 Bitmask::Bitmask(Device& device, const View& x) {
   require_few_repeats(x);
   const int workers = workers_for(x.count() * x.width());
-  x.is_dense() ? read_dense(device, x, workers) : read_strided(device, x, workers);
+  if (x.is_dense()) {
+    read_dense(device, x, workers);
+  } else if (const int axis = transposed_axis(walk_over(x), x.width()); axis >= 0) {
+    read_transposed(device, x, axis, workers);
+  } else {
+    read_strided(device, x, workers);
+  }
   ranks_[0] = 0;
   std::partial_sum(ranks_, ranks_ + blocks_ + 1, ranks_);
 }
 
 Bitmask::Block Bitmask::block(int64_t index) const {
-  const int64_t first = index % pieces_ * piece_;
-  return {(index / pieces_ * cut_.size + first) * inner_count_, length_of(index), ranks_[index],
-          ranks_[index + 1] - ranks_[index], words_ + index * words_per_block_};
+  return {position_of(index), length_of(index), ranks_[index], ranks_[index + 1] - ranks_[index],
+          words_ + index * words_per_block_};
 }
 
 }  // namespace safeops::cpu

@@ -31,9 +31,11 @@ class Bitmask {
   // axes and `piece_` positions of the axis `cut_`, so each position of the `outer_` axes gives
   // `pieces_` blocks.
   void choose_blocks(const View& x, int64_t capacity);
+  int64_t position_of(int64_t index) const;
   int64_t length_of(int64_t index) const;
   void allocate(Device& device);
   void read_dense(Device& device, const View& x, int workers);
+  void read_transposed(Device& device, const View& x, int axis, int workers);
   void read_strided(Device& device, const View& x, int workers);
   CopyPlan gather(const View& x, int64_t index, Axis<1> siblings, char* buffer) const;
 

@@ -3,6 +3,7 @@
 #include "safeops/cpu/device.h"
 #include "safeops/cpu/parallel.h"
 #include "safeops/kernels/bitmask/bitmask_cpu.h"
+#include "safeops/ops/nonzero/coordinate_lanes_cpu.h"
 #include "safeops/ops/nonzero/coordinates.h"
 
 namespace safeops::cpu {
@@ -43,31 +44,52 @@ void write_batch(const Coordinates<Index> coordinates, int64_t row_length, int64
   }
 }
 
+// Calls write(position, offsets, count, rows) for batches of the first `limit` hits. `run` is
+// `dispatch`, or the `run` of one instruction set.
+template <class Run, class Write>
+void write_batches(const Bitmask& mask, const Dims& shape, int64_t limit, int64_t* rows, Run run,
+                   const Write& write) {
+  const int64_t bytes = limit * shape.size() * 8 + element_count(shape) / 8;
+  parallel_for(mask.blocks(), workers_for(bytes), [&](int64_t begin, int64_t end, int) {
+    run([&](auto) {
+      for (int64_t index = begin; index < end; ++index) {
+        for_each_batch(mask.block(index), limit,
+                       [&](int64_t position, const uint16_t* offsets, int64_t count, int64_t rank) {
+                         write(position, offsets, count, rows + rank * shape.size());
+                       });
+      }
+    });
+  });
+}
+
 template <int Rank, class Index = uint32_t>
 void write_rows(const Bitmask& mask, const Dims& shape, int64_t limit, int64_t* rows) {
   const Coordinates<Index> coordinates(shape);
-  const int64_t bytes = limit * shape.size() * 8 + element_count(shape) / 8;
-  parallel_for(mask.blocks(), workers_for(bytes), [&](int64_t begin, int64_t end, int) {
-    for (int64_t index = begin; index < end; ++index) {
-      const Bitmask::Block block = mask.block(index);
-      dispatch([&](auto) {
-        for_each_batch(block, limit,
-                       [&](int64_t position, const uint16_t* offsets, int64_t count, int64_t rank) {
-                         write_batch<Rank>(coordinates, shape.back(), position, offsets, count,
-                                           rows + rank * shape.size());
-                       });
-      });
-    }
-  });
+  // With AVX2, ranks 2 to 4 come here only for tensors that are too large for CoordinateLanes.
+  const auto run = [](const auto& body) {
+    if constexpr (Rank <= 1) return dispatch(body);
+    Portable::run(body);
+  };
+  write_batches(mask, shape, limit, rows, run,
+                [&](auto... batch) { write_batch<Rank>(coordinates, shape.back(), batch...); });
 }
 
 // Writes the coordinates of the first `limit` set bits.
 void write_rows(const Bitmask& mask, const Dims& shape, int64_t limit, const View& rows) {
   if (limit == 0 || shape.size() == 0) return;
+  int64_t* const first = reinterpret_cast<int64_t*>(rows.data);
+#ifdef __x86_64__
+  if (active_isa() >= Isa::kAvx2 && CoordinateLanes::suits(shape)) {
+    const CoordinateLanes lanes(shape);
+    return write_batches(
+        mask, shape, limit, first, [](const auto& body) { Avx2::run(body); },
+        [&](auto... batch) { lanes.write(batch...); });
+  }
+#endif
   constexpr decltype(&write_rows<0>) kByRank[] = {write_rows<0, uint64_t>, write_rows<1>,
                                                   write_rows<2>, write_rows<3>, write_rows<4>};
-  kByRank[shape.size() <= 4 && element_count(shape) <= UINT32_MAX ? shape.size() : 0](
-      mask, shape, limit, reinterpret_cast<int64_t*>(rows.data));
+  kByRank[shape.size() <= 4 && element_count(shape) <= UINT32_MAX ? shape.size() : 0](mask, shape,
+                                                                                      limit, first);
 }
 
 }  // namespace
