@@ -275,6 +275,13 @@ Tensor snapshot(const Tensor& tensor) {
   return alias;
 }
 
+Tensor unwatched(const Tensor& tensor) {
+  view_of(tensor, "x");  // refuses any other kind
+  Tensor alias = snapshot(tensor);
+  Inside::start_own_version(dense(alias));
+  return alias;
+}
+
 Placement placement_of(const Tensor& tensor) {
   const phi::Allocation* const storage = Inside::holder(dense(tensor)).get();
   return {static_cast<int64_t>(dense(tensor).meta().offset),

@@ -63,6 +63,10 @@ phi::Place place_of(const phi::DeviceContext& context);
 // can change. It has no place in the autograd graph.
 Tensor snapshot(const Tensor& tensor);
 
+// A snapshot of a dense tensor with an in-place version of its own, so that autograd does not
+// notice a write to it.
+Tensor unwatched(const Tensor& tensor);
+
 // Turns a snapshot into a view. The layout's origin is the snapshot's first element, moved on by
 // `shift` bytes.
 void narrow_snapshot(const Tensor& snapshot, const Layout& layout, int64_t shift = 0);

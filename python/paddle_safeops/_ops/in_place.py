@@ -301,21 +301,11 @@ def _load(op: str, x: Tensor, value: Any) -> Tensor:
     if not graph.tensor(op, "x", x).stop_gradient:
         with contextlib.suppress(ValueError):  # such as for a leaf; any other is raised again below
             return native.setitem(x, value, ...)
+    # Scripts rely on autograd not noticing stock's copy_ and set_value, as when they update an
+    # average of the weights between the forward and the backward pass.
     with paddle.no_grad():
-        native.setitem(unwatched(x), value, ...)
+        native.setitem(native.unwatched(x), value, ...)
     return x
-
-
-def unwatched(x: Tensor) -> Tensor:
-    """The same elements, for a write that autograd does not notice.
-
-    Scripts rely on that with stock's copy_ and set_value, as when they update an average of the
-    weights between the forward and the backward pass.
-    """
-    native.is_whole(x)  # refuses what is not a dense tensor with storage
-    alias = Tensor()
-    alias.get_tensor()._share_data_with(x.get_tensor())
-    return alias
 
 
 def _update(step: str, x: Tensor, y: Any) -> Tensor:

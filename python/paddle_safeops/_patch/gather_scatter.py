@@ -86,7 +86,7 @@ def set_value(x: Tensor, value: Any) -> Tensor:
 
 def _load(write: Callable[[Tensor, Any], Tensor], x: Tensor, value: Any) -> Tensor:
     """Stock lets gradients pass straight through a whole tensor, which quantisers rely on."""
-    write(in_place.unwatched(x) if native.is_whole(x) else x, value)
+    write(native.unwatched(x) if native.is_whole(x) else x, value)
     return x
 
 

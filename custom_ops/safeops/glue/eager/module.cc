@@ -242,6 +242,7 @@ void define_autograd(py::module_& module) {
   module.def("running_backward", fast_function<call_engine>);
   module.def("following_reshapes", fast_function<call_stock<follow_in_place<false>>>);
   define(module, "is_whole", +[](handle x) { return is_whole(tensor_in(x, "x")); });
+  define(module, "unwatched", +[](handle x) { return to_python(unwatched(tensor_in(x, "x"))); });
   // These take a name and a pair of functions. See call_either.
   module.def("if_strided", fast_function<call_either<is_strided_or_aliased>>);
   module.def("if_view", fast_function<call_either<involves_a_view>>);

@@ -166,10 +166,11 @@ void fold_rows(R reducer, ReduceTile tile, Total* totals) {
   memcpy(last, totals + columns - kStep, sizeof last);
   for (int64_t group = 0; group < groups; ++group) {
     const char* const first = tile.input + group * step;
-    const auto fold = [&](auto rows) {
+    const auto fold = [&](auto height) {
       const auto fold_at = [&](int64_t column, Total* place) {
         Totals<Simd, R> sum;
         sum.read(reducer, first + column * kWidth);
+        const int64_t rows = height;
 #pragma GCC unroll 4
         for (int64_t row = 1; row < rows; ++row) {
           sum.absorb(reducer, first + row * groups * step + column * kWidth);
