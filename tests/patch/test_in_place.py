@@ -152,6 +152,25 @@ def test_arithmetic_refuses_to_truncate():
     assert x.tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_complex_divisors_of_any_size(in_graph):
+    def divide(x, y):
+        return so.divide_(x + x, y)
+
+    x = np.array([21, 1e38, 1e-30, 1 + 0.5j, 3 - 2j], "complex64")
+    y = np.array([np.inf, 2e38, 1e-30j, 1e30j, 1 + 2j], "complex64")
+    run = paddle.jit.to_static(divide, full_graph=True) if in_graph else divide
+    expected = [0, 1, -2j, 1e-30 - 2e-30j, -0.4 - 3.2j]
+    np.testing.assert_allclose(run(T(x), T(y)).numpy(), expected, rtol=1e-6)
+
+
+def test_the_gradient_of_a_complex_division():
+    x, y = (T(np.array([each]), stop_gradient=False) for each in (3 - 2j, 4 + 8j))
+    paddle.real(so.divide_(x.clone(), y)).backward()
+    np.testing.assert_allclose(x.grad.numpy(), np.conj(1 / (4 + 8j)))
+    np.testing.assert_allclose(y.grad.numpy(), np.conj(-(3 - 2j) / (4 + 8j) ** 2))
+
+
 def test_in_a_graph_later_uses_see_the_write():
     def body(x):
         y = x * 1

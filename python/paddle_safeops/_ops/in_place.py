@@ -14,9 +14,10 @@ from .._runtime import graph, graph_writes, index_forms
 from .._runtime.errors import NeedsCopyError
 from .._runtime.graph import in_place_op
 from .._runtime.library import native
+from .._runtime.requirements import paddle_is_before
 from . import indexing
 from .scatter_calls import require_shape_of_x
-from .stock_operands import for_stock, widened
+from .stock_operands import for_stock, scaled_for_division, widened
 
 
 @in_place_op
@@ -317,12 +318,15 @@ def _update(step: str, x: Tensor, y: Any) -> Tensor:
             raise TypeError(f"{op}: y must fit the dtype {dtype} of x, got {given}")
     if dtype == "bool" or (step == "divide" and "int" in dtype):
         raise TypeError(f"{op}: is not defined for {dtype}")
-    if graph.is_eager() and not (step == "divide" and "complex" in dtype):
+    divides_complex = step == "divide" and "complex" in dtype
+    if graph.is_eager() and not divides_complex:
         with contextlib.suppress(NeedsCopyError):
             return native.update(x, y, step)
     old = _operand(x)
     other = _operand(y if graph.is_tensor(y) else paddle.to_tensor(np.asarray(y)))
     other = other if other.dtype == old.dtype else other.astype(old.dtype)
+    if divides_complex and paddle_is_before(3, 1):
+        old, other = scaled_for_division(old, other)
     result = getattr(paddle, step)(old, other)
     require_shape_of_x(op, x, result)
     return _assign(op, x, result, depth=3)
