@@ -8,6 +8,7 @@ import paddle
 import pytest
 
 import paddle_safeops as so
+from paddle_safeops._ops import products
 
 
 def leaf(values, dtype="float64"):
@@ -37,6 +38,31 @@ def test_a_broadcast_value_alone_needs_the_gradient(dtype):
     y = so.put_along_axis(paddle.to_tensor([2], dtype), [0, 0, 0], v, 0, "mul")  # 2 v^3
     first = slope(y, v)
     assert (first.dtype, first.tolist()) == (v.dtype, [54])
+
+
+@pytest.mark.parametrize("count", range(1, 10))
+def test_any_number_of_factors_in_one_place(count):
+    factors = np.arange(2.0, 2 + count)
+    v = leaf(factors)
+    y = so.put_along_axis(leaf([1]), [0] * count, v, 0, "mul")
+    assert slope(y, v).tolist() == (factors.prod() / factors).tolist()
+
+
+@pytest.mark.parametrize(
+    ("raised", "seen"),
+    [(MemoryError, MemoryError), (KeyboardInterrupt, RuntimeError), (ValueError, RuntimeError)],
+)
+def test_an_exception_in_the_formulas_ends_only_that_pass(monkeypatch, raised, seen):
+    def fail(*arguments):
+        raise raised("100%s on purpose")
+
+    v = leaf([3, 4])
+    y = so.put_along_axis(leaf([2]), [0, 0], v, 0, "mul")
+    with monkeypatch.context() as patch:
+        patch.setattr(products, "gradients", fail)
+        with pytest.raises(seen, match=f"put_along_axis: {raised.__name__}: 100%s on purpose"):
+            slope(y, v)
+    assert slope(y, v).tolist() == [8, 6]
 
 
 def test_complex_factors_get_the_conjugate():

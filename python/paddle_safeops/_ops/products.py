@@ -97,7 +97,8 @@ def _products_before(factors: Tensor, places: Tensor) -> Tensor:
 
 
 def _followed_at(distance: int, places: Tensor) -> Tensor:
-    return native.nonzero(places[distance:] == places[:-distance]).flatten()
+    later, earlier = (native.getitem(places, s) for s in (slice(distance, None), slice(-distance)))
+    return native.nonzero(later == earlier).flatten()
 
 
 def _flipped(x: Tensor) -> Tensor:

@@ -93,7 +93,7 @@ class GradNode final : public egr::GradNodeBase {
       if (has_post_hook) return pull_back(gradient, false, nullptr);
       return pull_back(gradient, is_exclusive(gradient, slot), pass);
     });
-    if (create_graph && rule_.gradients) apply_rule(gradient, results);
+    if (create_graph && rule_.gradients) guarded(op_, [&] { apply_rule(gradient, results); });
     if (has_post_hook) results = ApplyNodePostHooks(results, egr::Slots(1, {gradient}));
     return results;
   }

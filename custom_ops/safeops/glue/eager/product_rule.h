@@ -13,14 +13,20 @@ inline Tensors product_gradients(const SavedCall& saved, const Tensors& inputs,
   call.device().copy(index, call.device().result(index.dtype, index.shape));
 
   const py::gil_scoped_acquire gil;
-  const py::object formulas = py::module_::import("paddle_safeops._ops.products").attr("gradients");
-  Tensors results;
-  for (handle result : formulas(to_python(gradient), to_python(inputs[0]), to_python(inputs[1]),
-                                to_python(call.take_results()[0]), saved.get<int64_t>("axis"),
-                                saved.get<bool>("broadcast"), saved.get<bool>("include_self"))) {
-    results.push_back(tensor_in(result, "a gradient"));
+  try {
+    const py::object formulas =
+        py::module_::import("paddle_safeops._ops.products").attr("gradients");
+    Tensors results;
+    for (handle result : formulas(to_python(gradient), to_python(inputs[0]), to_python(inputs[1]),
+                                  to_python(call.take_results()[0]), saved.get<int64_t>("axis"),
+                                  saved.get<bool>("broadcast"), saved.get<bool>("include_self"))) {
+      results.push_back(tensor_in(result, "a gradient"));
+    }
+    return results;
+  } catch (const py::error_already_set& error) {
+    // Paddle's engine cannot carry a Python exception, so only its text goes on.
+    fail(error.matches(PyExc_MemoryError) ? ErrorKind::kMemory : ErrorKind::kDevice, error.what());
   }
-  return results;
 }
 
 // Nothing else may hold `x` or `value`: a later write to one could make the graph a cycle.
