@@ -48,6 +48,19 @@ def test_any_number_of_factors_in_one_place(count):
     assert slope(y, v).tolist() == (factors.prod() / factors).tolist()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.parametrize(
+    ("shape", "index_shape", "axis"),
+    [([3, 2], [3, 0], 1), ([2, 3], [0, 3], 0), ([2, 0], [2, 0], 0), ([2, 3, 0], [2, 1, 0], 1)],
+)
+def test_an_empty_index_passes_the_gradient_on(shape, index_shape, axis, dtype):
+    x, v = leaf(np.ones(shape, dtype), dtype), leaf(np.ones(index_shape, dtype), dtype)
+    y = so.put_along_axis(x, paddle.zeros(index_shape, "int64"), v, axis, "mul")
+    grad = np.full(shape, 3, dtype)
+    of_x, of_v = paddle.grad(y, [x, v], paddle.to_tensor(grad), create_graph=True)
+    assert (of_x.shape, of_x.tolist(), of_v.shape) == (shape, grad.tolist(), index_shape)
+
+
 @pytest.mark.parametrize(
     ("raised", "seen"),
     [(MemoryError, MemoryError), (KeyboardInterrupt, RuntimeError), (ValueError, RuntimeError)],

@@ -60,7 +60,7 @@ class _Factors:
         if not broadcast and value.ndim == places.ndim:
             sources = native.getitem(sources, tuple(map(slice, places.shape)))
         sources = native.setitem(native.contiguous(places), sources, ...)
-        order = _numbers(places).flatten() if 0 in places.shape else places.flatten().argsort()
+        order = _flat_numbers(places) if 0 in places.shape else places.flatten().argsort()
         self.places, self.sources = (native.take(t, order, "raise") for t in (places, sources))
         used = native.take(value, self.sources, "raise")
         self.values = native.setitem(_filled(widened(x.detach()), 0, used.shape), used, ...)
@@ -112,8 +112,14 @@ def _alias(x: Tensor) -> Tensor:
     return alias
 
 
+def _flat_numbers(x: Tensor) -> Tensor:
+    return paddle.arange(math.prod(x.shape))
+
+
 def _numbers(x: Tensor) -> Tensor:
-    return native.contiguous(paddle.arange(math.prod(x.shape)).reshape(x.shape))
+    if 0 in x.shape:  # which reshape would read as "keep this axis"
+        return paddle.zeros(x.shape, "int64")
+    return native.contiguous(_flat_numbers(x).reshape(x.shape))
 
 
 def _filled(like: Tensor, number: int, shape: list[int]) -> Tensor:
@@ -121,7 +127,7 @@ def _filled(like: Tensor, number: int, shape: list[int]) -> Tensor:
 
 
 def _flat_and_wide(x: Tensor) -> Tensor:
-    return widened(native.take(x, _numbers(x).flatten(), "raise"))
+    return widened(native.take(x, _flat_numbers(x), "raise"))
 
 
 def _like(flat: Tensor, x: Tensor) -> Tensor:
