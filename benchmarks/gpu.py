@@ -1,14 +1,19 @@
 """Times the CUDA kernels beside PyTorch, without Paddle. tests/gpu/run.py starts it.
 
+Name families to time only those. --profile adds each contender's kernels and their times.
+
 With --rehearse the emulator and PyTorch's CPU ops stand in on tiny inputs. That checks the results
 and this script, and its times mean nothing.
 """
 
 from __future__ import annotations
 
+import argparse
+import contextlib
 import functools
 import itertools
 import math
+import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,7 +28,7 @@ import torchvision
 from cases import model_gathers
 from harness import COPY, OURS, Case, check, measure_warm
 from native import gathers
-from native.backend import Array, open_backend
+from native.backend import Array, Given, open_backend
 from support import heads, rpn
 
 REHEARSAL = "--rehearse" in sys.argv
@@ -76,10 +81,33 @@ def copies() -> Iterator[Case]:
     yield copy_case("transpose 8191 x 8193", random(8191, 8193).T)
     yield copy_case("NCHW to NHWC", random(64, 256, 3136).permute(0, 2, 1))
     yield copy_case("HWC to CHW", random(8192, 8192, 3, dtype=torch.uint8).permute(2, 0, 1))
+    yield copy_case("CHW to HWC", random(3, 8192, 8192, dtype=torch.uint8).permute(1, 2, 0))
+    yield copy_case("CHW to HWC, float32", random(64, 3, 512, 512).permute(0, 2, 3, 1))
+    yield copy_case("every other column", random(8192, 8192)[:, ::2])
+    yield copy_case("three columns of seven", random(1 << 23, 7)[:, 1:4])
     yield copy_case("aligned crop", random(8192, 8192)[4:-4, 4:-4])
     yield copy_case("misaligned crop", random(8192, 8192)[1:-1, 1:-2])
     yield copy_case("broadcast row", random(1, 8192).expand(40 if REHEARSAL else 8192, -1))
     yield copy_case("broadcast column", random(8192, 1).expand(-1, 40 if REHEARSAL else 8192))
+
+
+def reduction_case(name: str, x: torch.Tensor, axes: list[int], op: str) -> Case:
+    theirs = functools.partial(x.sum if op == "sum" else x.amax, axes)
+    contenders = {OURS: ours("reduce_read", [x], Given(axes), op, False), "PyTorch": theirs}
+    return Case(f"{op} {name}", contenders)
+
+
+def reductions() -> Iterator[Case]:
+    """Ours add float32 in float64."""
+    square = random(8192, 8192, density=0.1)
+    for op in "sum", "max":
+        yield reduction_case("of all", square, [0, 1], op)
+        yield reduction_case("of rows", square, [1], op)
+        yield reduction_case("of columns", square, [0], op)
+    yield reduction_case("of short rows", random(1 << 20, 16), [1], "sum")
+    yield reduction_case("of channels", random(64, 256, 3136), [0, 2], "sum")
+    yield reduction_case("of columns, float16", square.half(), [0], "sum")
+    yield reduction_case("of a crop", square[1:-1, 1:-2], [0, 1], "sum")
 
 
 def nonzero_case(shape: tuple[int, ...], dtype: Any, density: float) -> Case:
@@ -148,13 +176,17 @@ def indexing() -> Iterator[Case]:
     yield from indexing_cases()
 
 
+@contextlib.contextmanager
+def deferred_checks() -> Iterator[None]:
+    BACKEND.library.safeops_defer_index_checks(1)
+    yield
+    BACKEND.library.safeops_defer_index_checks(0)
+
+
 def deferred_indexing() -> Iterator[Case]:
     """Index checks are deferred, like PyTorch's."""
-    BACKEND.library.safeops_defer_index_checks(1)
-    try:
+    with deferred_checks():
         yield from indexing_cases()
-    finally:
-        BACKEND.library.safeops_defer_index_checks(0)
 
 
 def model_case(call: model_gathers.Call) -> Case:
@@ -186,11 +218,26 @@ def view_update_case(name: str, view: Callable[[torch.Tensor], torch.Tensor], fi
     return Case(name, {OURS: run_ours, "PyTorch": theirs})
 
 
+def embedding_gradient_case(dtype: Any, padded: bool) -> Case:
+    table, rows = random(32000, 768, dtype=dtype), random(16384, 768, dtype=dtype, density=0.1)
+    tokens = torch.randint(len(table), (len(rows),), device=DEVICE)
+    if padded:
+        tokens[::2] = 0
+    contenders = {
+        OURS: ours("gather.x.gradient", [rows, table, tokens], 0),
+        "PyTorch": lambda: torch.zeros_like(table).index_add_(0, tokens, rows),
+    }
+    return Case(f"gradient of embedding rows, {dtype}{', half padding' * padded}", contenders)
+
+
 def gather_scatter() -> Iterator[Case]:
-    """The calls of real models."""
-    yield from map(
-        model_case, model_gathers.calls(functools.partial(min, 40) if REHEARSAL else int)
-    )
+    """The calls of real models, with deferred index checks."""
+    with deferred_checks():
+        yield from map(
+            model_case, model_gathers.calls(functools.partial(min, 40) if REHEARSAL else int)
+        )
+    for dtype, padded in itertools.product((torch.float32, torch.float16), (False, True)):
+        yield embedding_gradient_case(dtype, padded)
     audio = random(16, 160000)
     size, step = (10, 4) if REHEARSAL else (400, 160)
     frames = ours("unfold", [audio], [1, size, step])
@@ -380,13 +427,44 @@ def headline() -> Iterator[Case]:
     yield copy_case("contiguous of a permuted view", random(32, 512, 16, 64).permute(0, 2, 1, 3))
 
 
+def kernel_times(run: Callable[[], Any]) -> str:
+    """What one call runs on the GPU, in microseconds."""
+    calls = 3
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(calls):
+            run()
+        torch.cuda.synchronize()
+    events = [event for event in profile.key_averages() if event.device_time_total]
+    events.sort(key=lambda event: -event.device_time_total)
+    parts = [
+        f"{re.sub(_QUALIFIERS, '', event.key)[:30]} {event.count / calls:.0f}x "
+        f"{event.device_time_total / calls:.1f}"
+        for event in events[:8]
+    ]
+    return f"{sum(event.device_time_total for event in events) / calls:.1f} = {', '.join(parts)}"
+
+
+_QUALIFIERS = r"void |(\(anonymous namespace\)|\w+)::|<.*|\(.*"
+FAMILIES = {
+    family.__name__: family
+    for family in (
+        *(headline, copies, reductions, nonzero, indexing, deferred_indexing, gather_scatter),
+        *(proposals, fused_stage, nms, detection_heads),
+    )
+}
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help=f"some of: {', '.join(FAMILIES)}")
+    parser.add_argument("--rehearse", action="store_true")
+    parser.add_argument("--profile", action="store_true")
+    options = parser.parse_args()
     BACKEND.select("forward" if REHEARSAL else "timed")
     print("Rehearsal: these are not GPU times" if REHEARSAL else torch.cuda.get_device_name())
     wait = (lambda: None) if REHEARSAL else torch.cuda.synchronize
     disagreements = []
-    families = headline, copies, nonzero, indexing, deferred_indexing, proposals, fused_stage, nms
-    for family in (*families, gather_scatter, detection_heads):
+    for family in map(FAMILIES.__getitem__, options.only or FAMILIES):
         print(f"\n{family.__name__}. {family.__doc__}\n")
         print("| Case | ours, us | PyTorch / ours | copy / ours |\n|---|--:|--:|--:|")
         for case in family():
@@ -400,6 +478,8 @@ def main() -> None:
                 f"{times[n] / times[OURS]:.2f}" if n in times else "" for n in ("PyTorch", COPY)
             ]
             print(f"| {case.name} | {1e6 * times[OURS]:.1f} | {' | '.join(ratios)} |", flush=True)
+            for name in (OURS, "PyTorch") if options.profile else ():
+                print(f"    {name}: {kernel_times(case.contenders[name])}")
     sys.exit("\n".join(disagreements) or None)
 
 
