@@ -1,6 +1,7 @@
 """The pytest plugin: ``pytest --safeops=audit`` or ``--safeops=patch``.
 
-pytest imports this module in every session. It is outside the package, which imports Paddle.
+pytest imports this module in every session. It is outside the package, which such a session
+need not import.
 """
 
 from __future__ import annotations

@@ -18,7 +18,7 @@ SLOW = (
     "tests/server/",
     "tests/stress/",
     "tests/test_docs.py",
-    "tests/training/test_hook_route.py",
+    "tests/training/test_grad_node_check.py",
 )
 
 

@@ -20,9 +20,9 @@ import numpy as np
 import paddle
 
 import paddle_safeops as so
+from paddle_safeops._aliasing.graph_ops import ops_of
+from paddle_safeops._native.library import native
 from paddle_safeops._patch.families import FAMILIES
-from paddle_safeops._runtime.graph_ops import ops_of
-from paddle_safeops._runtime.library import native
 from support.calls import CALLS, WRITES, flattened
 from support.processes import ROOT
 

@@ -14,8 +14,7 @@ from typing import NoReturn
 
 from . import __version__, _launch
 from ._audit.text import printable
-from ._newer_paddle import UnsupportedPaddleError, importing_internals
-from ._runtime.requirements import require_paddle
+from ._versions import UnsupportedPaddleError, importing_internals, require_paddle
 
 #: Python's options that take no value, and those of them that keep it from loading the patch.
 _PYTHON_FLAGS, _ISOLATING_FLAGS = "bBdiOPqRsuvx", "EIS"
@@ -32,7 +31,7 @@ def main() -> None:
     runs_script = options.command in ("run", "audit")
     try:
         if not (runs_script and importlib.util.find_spec("paddle")):
-            _import_package()
+            _require_paddle()
         status = (_run_script if runs_script else _run_here)(options, parser)
     except UnsupportedPaddleError as error:
         raise SystemExit(str(error)) from None
@@ -42,13 +41,11 @@ def main() -> None:
         raise SystemExit(status)
 
 
-def _import_package() -> None:
-    """Does what `python -m` has kept __init__ from doing."""
+def _require_paddle() -> None:
     try:
         require_paddle()
     except ImportError as error:
         raise SystemExit(str(error)) from None
-    importlib.reload(sys.modules["paddle_safeops"])
 
 
 def _run_script(options: argparse.Namespace, parser: _Parser) -> int:
@@ -64,10 +61,12 @@ def _run_script(options: argparse.Namespace, parser: _Parser) -> int:
 
 def _run_here(options: argparse.Namespace, parser: _Parser) -> int:
     with importing_internals():
-        from . import BuildError, _doctor, _patch, load
+        from . import _doctor, _patch
         from ._audit.exports import command as audit_model
         from ._audit.exports import errors, files
         from ._build import server, store
+        from ._build.compiler import BuildError
+        from ._native.library import load
 
     try:
         if options.command == "doctor":

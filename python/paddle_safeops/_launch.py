@@ -39,11 +39,6 @@ def environment(request: Request) -> dict[str, str]:
     }
 
 
-def is_starting_the_command() -> bool:
-    """Whether `python -m paddle_safeops` is importing the package, on its way to __main__."""
-    return sys.argv[:1] == ["-m"] and _words_for_python()[-1].endswith("paddle_safeops")
-
-
 def interpreter_options() -> list[str]:
     """Those before `-m paddle_safeops`, such as -u."""
     if not _words_for_python()[-1].endswith("paddle_safeops"):

@@ -14,9 +14,9 @@ import numpy as np
 import paddle
 
 import paddle_safeops as so
+from paddle_safeops._native.library import native
 from paddle_safeops._patch import families, report
 from paddle_safeops._patch.conventions import StockOnly
-from paddle_safeops._runtime.library import native
 
 ROWS = []
 

@@ -13,7 +13,7 @@ import pytest
 
 from paddle_safeops import BuildError
 from paddle_safeops._build import recipe, store
-from paddle_safeops._runtime import library as _library
+from paddle_safeops._native import library as _library
 from support.processes import ROOT, run, run_python
 
 # Skips the package's __init__, which would try to open the stand-in library.

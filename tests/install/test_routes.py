@@ -107,5 +107,5 @@ def test_missing_paddle_gets_one_line():
     assert command.returncode == 1
     (line,) = command.stderr.splitlines()
     assert line.startswith("paddle-safeops needs PaddlePaddle")
-    imported = run(*without_packages, "-c", "import paddle_safeops", **options)
+    imported = run(*without_packages, "-c", "from paddle_safeops import patch", **options)
     assert imported.stderr.splitlines()[-1] == f"ImportError: {line}"

@@ -7,7 +7,7 @@ from paddle.static import InputSpec
 
 import paddle_safeops as so
 from paddle_safeops._patch import kernel_table
-from paddle_safeops._runtime.requirements import paddle_is_before
+from paddle_safeops._versions import paddle_is_before
 from support import head_reference, heads, rpn
 from support.arrays import arange, assert_same, values
 from support.processes import run_python

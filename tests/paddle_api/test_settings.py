@@ -6,7 +6,7 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from paddle_safeops._runtime import library as _library
+from paddle_safeops._native import library as _library
 from support.processes import run_python
 
 

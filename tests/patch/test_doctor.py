@@ -15,8 +15,8 @@ import pytest
 import paddle_safeops as so
 from paddle_safeops import _doctor
 from paddle_safeops._doctor import gpus, probes, trials
-from paddle_safeops._runtime.errors import CudaNotBuiltError
-from paddle_safeops._runtime.library import native
+from paddle_safeops._errors import CudaNotBuiltError
+from paddle_safeops._native.library import native
 from patch import planted_probes
 from support.paddle_backend import PLACES
 from support.processes import run

@@ -9,7 +9,7 @@ import pytest
 import paddle_safeops as so
 from paddle_safeops._patch import kernel_table
 from paddle_safeops._patch.families import FAMILIES
-from paddle_safeops._runtime.requirements import paddle_is_before
+from paddle_safeops._versions import paddle_is_before
 from support.arrays import values
 from support.gather_grid import ROWS, flags, positions
 from support.gather_reference import finite_differences, joined

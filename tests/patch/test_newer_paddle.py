@@ -11,8 +11,8 @@ import pytest
 
 import paddle_safeops as so
 from paddle_safeops._build import recipe, store
+from paddle_safeops._native.library import native
 from paddle_safeops._patch import obstacles
-from paddle_safeops._runtime.library import native
 from support.processes import run
 from support.static import Model
 
@@ -66,7 +66,7 @@ except so.UnsupportedPaddleError as error:
     print(error)
 assert state() == before
 paddle._C_ops.nonzero(paddle.ones([1]))
-assert not any(served for _, _, served, _ in so._runtime.library.native.kernel_statuses(False))
+assert not any(served for _, _, served, _ in so._native.library.native.kernel_statuses(False))
 """
 
 

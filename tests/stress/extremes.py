@@ -49,7 +49,7 @@ class Unusual:
             return paddle.eye(3).to_sparse_coo(2)
         axis = 0 if self.name == "endless rows" else dense.ndim - 1
         shape = [2**55 if number == axis else size for number, size in enumerate(dense.shape)]
-        return so._runtime.library.native.as_strided(dense, shape, [0] * dense.ndim, 0)
+        return so._native.library.native.as_strided(dense, shape, [0] * dense.ndim, 0)
 
 
 def tensor_changes(array):

@@ -122,8 +122,8 @@ class PaddleIndexing:
             distance = _distance(array, x)
             if distance is None:
                 return self.tensor(array)
-            start = self.so._runtime.library.native.placement(target)[1] + distance
-            return self.so._runtime.library.native.as_strided(
+            start = self.so._native.library.native.placement(target)[1] + distance
+            return self.so._native.library.native.as_strided(
                 target, array.shape, _element_strides(array), start
             )
 

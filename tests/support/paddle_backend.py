@@ -9,7 +9,7 @@ import paddle
 import pytest
 
 import paddle_safeops
-from paddle_safeops._runtime import graph
+from paddle_safeops._calls import graph
 from support.arrays import DTYPES, INTEGERS, placed, storage
 
 ROUTES = ["eager", "registered"]

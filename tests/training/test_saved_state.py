@@ -5,15 +5,9 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from paddle_safeops._runtime import library
 
 T = paddle.to_tensor
 WEIGHTS = [1.0, 2.0, 3.0, 4.0]
-
-
-def is_on_hooks():
-    so.load()
-    return bool(library.reason_for_hooks)
 
 
 def each(name, **options):
@@ -49,8 +43,6 @@ def written(w, write):
 
 @each_write
 def test_buffer_that_nothing_else_sees_is_reused(write):
-    if is_on_hooks():
-        pytest.skip("hooks always copy")
     w, addresses = trainable(), []
     y = w * 1
     for _ in range(2):
@@ -266,8 +258,7 @@ def test_extreme_of_an_overwritten_input(op, part, overwrite):
     y = trainable(WEIGHTS) * 1
     extreme = so.reduce_read(part(y), op=op)
     overwrite(y)
-    error = OSError if is_on_hooks() else RuntimeError
-    with pytest.raises(error, match="x, which was changed in place"):
+    with pytest.raises(RuntimeError, match="x, which was changed in place"):
         extreme.backward()
 
 

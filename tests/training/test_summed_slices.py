@@ -6,8 +6,6 @@ import numpy as np
 import paddle
 import pytest
 
-from paddle_safeops._runtime import library
-
 T = paddle.to_tensor
 pytestmark = pytest.mark.usefixtures("patched")
 
@@ -38,8 +36,6 @@ def assert_is(gradient, expected):
 
 
 def test_many_slices_make_one_gradient():
-    if library.reason_for_hooks:
-        pytest.skip("hooks give whole gradients")
     # Blocks this large get fresh pages each time, so faults count the gradients that were made.
     paddle.set_device("cpu")
     w = paddle.zeros([32, 1 << 18])
@@ -152,7 +148,7 @@ def test_a_pass_within_a_pass(is_announced):
 def test_a_hook_on_the_node_sees_its_own_gradient():
     w = leaf()
     rows = [w[row] for row in range(3)]
-    if library.reason_for_hooks or not hasattr(rows[0].grad_fn, "_register_post_hook"):
+    if not hasattr(rows[0].grad_fn, "_register_post_hook"):
         pytest.skip("nodes take no hooks")
     handles = [
         row.grad_fn._register_post_hook(lambda results, _, n=n: (results[0] * n,))

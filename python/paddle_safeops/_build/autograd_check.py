@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from . import verdicts
+from . import recipe, verdicts
 from .children import trial_environment
 
 _SECONDS = 120
@@ -18,5 +18,10 @@ _SECONDS = 120
 def problem(library: Path) -> str | None:
     """Why the node must not be used, or None if it may."""
     trial = [str(Path(__file__).with_name("autograd_trial.py")), str(library)]
-    cause = verdicts.failure(library.with_suffix(".autograd"), trial, trial_environment(), _SECONDS)
-    return cause and f"its check failed ({cause})"
+    record = library.with_suffix(".autograd")
+    failure = verdicts.failure(record, trial, trial_environment(), _SECONDS)
+    # Every supported release passes, so a trial that was cut short is no reason to refuse one.
+    if failure is None or not (failure.is_final or recipe.paddle_is_newer()):
+        return None
+    again = f"; delete {record} to try again" if record.exists() else ""
+    return f"the grad node failed its check ({failure.cause}){again}"

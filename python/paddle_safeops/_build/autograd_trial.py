@@ -63,8 +63,8 @@ def main(library: str) -> None:
     ops = module._eager
     ops.connect((RuntimeError,) * 16, None)
     print("started", flush=True)
-    ops.check_native_autograd()
-    ops.use_native_autograd()
+    ops.check_autograd_abi()
+    ops.define_eager_ops(ops)
     try_node(ops)
     print("passed")
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 #: What a trial prints once it knows that a failure would be its subject's, and when it has passed.
 STARTED, PASSED = "started", "passed"
@@ -14,14 +15,20 @@ STARTED, PASSED = "started", "passed"
 INTERRUPTIONS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 
 
+class Failure(NamedTuple):
+    cause: str
+    #: Whether it is about the subject rather than about the circumstances.
+    is_final: bool
+
+
 def failure(
     record: Path, arguments: list[str], environment: dict[str, str], seconds: float
-) -> str | None:
+) -> Failure | None:
     """Why Python fails with these arguments, or None if it passes. It sees no GPU.
 
     A trial gives its reason as the last line of its standard error.
     """
-    verdict = ""
+    verdict, is_final = "", True
     with contextlib.suppress(OSError):
         verdict = record.read_text(errors="replace")
     if not verdict:
@@ -29,11 +36,11 @@ def failure(
         if is_final:
             with contextlib.suppress(OSError):  # then every process tries for itself
                 record.write_text(verdict)
-    return None if verdict == PASSED else verdict
+    return None if verdict == PASSED else Failure(verdict, is_final)
 
 
 def _try(arguments: list[str], environment: dict[str, str], seconds: float) -> tuple[str, bool]:
-    """The verdict, and whether it is about the subject rather than about the circumstances."""
+    """The verdict, and whether it is final."""
     try:
         finished = subprocess.run(
             [sys.executable, "-W", "ignore", *arguments],

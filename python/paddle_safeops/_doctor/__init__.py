@@ -11,7 +11,7 @@ from typing import Any
 import paddle
 
 from .._build.compiler import BuildError
-from .._runtime.library import load
+from .._native.library import load
 from .._table import table
 from . import gpus
 from .environment import describe, free_gibibytes

@@ -14,8 +14,8 @@ import paddle
 
 from .. import __version__
 from .._build import cuda, recipe, store
+from .._native import library, settings
 from .._patch import kernel_table
-from .._runtime import library, settings
 
 
 def describe(built: bool) -> dict[str, Any]:
@@ -32,16 +32,11 @@ def describe(built: bool) -> dict[str, Any]:
         "nvcc": _version([str(toolkit / "bin/nvcc")], r"release .+") if toolkit else None,
         "instruction_set": settings.get_instruction_set() if built else None,
         "threads": settings.get_num_threads() if built else None,
-        "autograd": _autograd_route() if built else None,
+        "autograd": (library.grad_node_problem or "native") if built else None,
         "kernel_table": _kernel_table() if built else None,
         "cache": str(store.cache_root()),
         "library": str(store.find_library()) if built else None,
     }
-
-
-def _autograd_route() -> str:
-    problem = library.reason_for_hooks
-    return f"hooks, which are slower than the native node, since {problem}" if problem else "native"
 
 
 def _kernel_table() -> str:

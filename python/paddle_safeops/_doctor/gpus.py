@@ -5,8 +5,8 @@ from __future__ import annotations
 import paddle
 
 from .._build import cuda
-from .._runtime.errors import CudaNotBuiltError, KernelUnavailableError
-from .._runtime.library import native
+from .._errors import CudaNotBuiltError, KernelUnavailableError
+from .._native.library import native
 
 
 def advice(devices: list[str]) -> list[str]:

@@ -7,8 +7,8 @@ import signal
 
 from .._build import verdicts
 from .._launch import FAMILY_NAMES
+from .._native.library import load
 from .._patch import signatures
-from .._runtime.library import load
 from .probes import PROBES
 from .trials import Trial, run_all
 

@@ -22,7 +22,7 @@ import paddle
 import paddle_safeops
 
 from .. import _patch
-from .._runtime.errors import KernelUnavailableError, UnsupportedDeviceError
+from .._errors import KernelUnavailableError, UnsupportedDeviceError
 from .probes import Probe, Stock
 
 SECONDS = 15

@@ -6,9 +6,9 @@ from typing import Any
 
 from paddle import Tensor
 
-from .._runtime import graph, index_forms, results
-from .._runtime.graph import Integer, public_op
-from .._runtime.library import native
+from .._calls import graph, index_inputs, results
+from .._calls.graph import Integer, public_op
+from .._native.library import native
 
 
 @public_op
@@ -197,10 +197,10 @@ def _read(op: str, x: Tensor, index: Any, out: Tensor | None, **options: Any) ->
     """``options`` come in the order in which gather_scatter_ops.cc reads them."""
     if graph.is_eager():
         if type(index) is not Tensor:
-            index = index_forms.to_array_tensor(op, x, index)
+            index = index_inputs.to_array_tensor(op, x, index)
         result = getattr(native, op)(x, index, *options.values())
     else:
-        index = index_forms.to_array_tensor(op, graph.tensor(op, "x", x), index)
+        index = index_inputs.to_array_tensor(op, graph.tensor(op, "x", x), index)
         axis = graph.integer_option(op, "axis", options.get("axis", 0))
         attributes = str(axis), bool(options.get("broadcast")), str(options.get("mode", ""))
         result = graph.call("gather", x, index, op, *attributes)

@@ -10,11 +10,13 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from .._runtime import graph, graph_writes, index_forms
-from .._runtime.errors import NeedsCopyError
-from .._runtime.graph import in_place_op
-from .._runtime.library import native
-from .._runtime.requirements import paddle_is_before
+from .._aliasing import graph_writes
+from .._calls import graph
+from .._calls.graph import in_place_op
+from .._errors import NeedsCopyError
+from .._native.library import native
+from .._tensors import dtype_name, is_tensor
+from .._versions import paddle_is_before
 from . import indexing
 from .scatter_calls import require_shape_of_x
 from .stock_operands import for_stock, scaled_for_division, widened
@@ -119,9 +121,7 @@ def set_value(x: Tensor, value: Any) -> Tensor:
     op = "set_value"
     if isinstance(value, np.ndarray):
         value = paddle.to_tensor(np.array(value, order="C"), place=paddle.CPUPlace())
-    dtypes = [
-        index_forms.dtype_name(graph.tensor(op, *pair)) for pair in (("x", x), ("value", value))
-    ]
+    dtypes = [dtype_name(graph.tensor(op, *pair)) for pair in (("x", x), ("value", value))]
     if dtypes[0] != dtypes[1]:
         raise TypeError(f"{op}: value must have the dtype {dtypes[0]} of x, got {dtypes[1]}")
     if list(value.shape) != list(x.shape):
@@ -275,7 +275,7 @@ def scale_(
     """
     op = "scale_"
     scale, bias = _factor(op, "scale", scale), _factor(op, "bias", bias)
-    is_wide = index_forms.dtype_name(graph.tensor(op, "x", x)) in ("float32", "float64")
+    is_wide = dtype_name(graph.tensor(op, "x", x)) in ("float32", "float64")
     if graph.is_eager() and is_wide and all(isinstance(n, (int, float)) for n in (scale, bias)):
         steps = [(scale, "multiply"), (bias, "add")] if bias else [(scale, "multiply")]
         with contextlib.suppress(NeedsCopyError):  # which the first step raises, if any
@@ -311,9 +311,9 @@ def _load(op: str, x: Tensor, value: Any) -> Tensor:
 
 def _update(step: str, x: Tensor, y: Any) -> Tensor:
     op = f"{step}_"
-    dtype = index_forms.dtype_name(graph.tensor(op, "x", x))
-    if not (graph.is_tensor(y) and y.dtype == x.dtype):
-        given = index_forms.dtype_name(y) if graph.is_tensor(y) else np.asarray(y).dtype.name
+    dtype = dtype_name(graph.tensor(op, "x", x))
+    if not (is_tensor(y) and y.dtype == x.dtype):
+        given = dtype_name(y) if is_tensor(y) else np.asarray(y).dtype.name
         if _kind(given) > _kind(dtype):
             raise TypeError(f"{op}: y must fit the dtype {dtype} of x, got {given}")
     if dtype == "bool" or (step == "divide" and "int" in dtype):
@@ -323,7 +323,7 @@ def _update(step: str, x: Tensor, y: Any) -> Tensor:
         with contextlib.suppress(NeedsCopyError):
             return native.update(x, y, step)
     old = _operand(x)
-    other = _operand(y if graph.is_tensor(y) else paddle.to_tensor(np.asarray(y)))
+    other = _operand(y if is_tensor(y) else paddle.to_tensor(np.asarray(y)))
     other = other if other.dtype == old.dtype else other.astype(old.dtype)
     if divides_complex and paddle_is_before(3, 1):
         old, other = scaled_for_division(old, other)
@@ -338,7 +338,7 @@ def _operand(x: Tensor) -> Tensor:
 
 def _factor(op: str, argument: str, number: Any) -> Any:
     """Stock's scale crashes on what is not a number."""
-    if graph.is_tensor(number):
+    if is_tensor(number):
         if any(size != 1 for size in number.shape):
             raise ValueError(f"{op}: {argument} must have one element, got shape {number.shape}")
         return for_stock(number)

@@ -9,9 +9,12 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from .._runtime import graph, graph_writes, index_forms, results
-from .._runtime.graph import in_place_op, public_op
-from .._runtime.library import native
+from .._aliasing import graph_writes
+from .._calls import graph, index_inputs, results
+from .._calls.graph import in_place_op, public_op
+from .._native import index_forms
+from .._native.library import native
+from .._tensors import dtype_name, has_gradients, is_tensor
 
 
 @public_op
@@ -59,7 +62,7 @@ def getitem(x: Tensor, index: Any) -> Tensor:
     if graph.is_eager():
         return native.getitem(x, index)
     op = "getitem"
-    return graph.call(op, x, *index_forms.encode(op, graph.tensor(op, "x", x), index))
+    return graph.call(op, x, *index_inputs.encode(op, graph.tensor(op, "x", x), index))
 
 
 @in_place_op
@@ -162,14 +165,14 @@ def masked_select(
 
 def registered_setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     op = "setitem"
-    value = index_forms.to_value(op, value, index_forms.dtype_name(x))
-    if not index_forms.has_gradients(x) and graph.is_tensor(value):
+    value = index_forms.to_value(op, value, dtype_name(x))
+    if not has_gradients(x) and is_tensor(value):
         value = graph.constant(op, "value", value)
     # Neither input may be 0-D, for the reason that graph.loses_gradient gives.
     if value.ndim == 0:
-        value = getitem(value, None) if graph.is_tensor(value) else np.array([value.obj]).data
+        value = getitem(value, None) if is_tensor(value) else np.array([value.obj]).data
     if x.ndim == 0:
         entries = index if isinstance(index, tuple) else (index,)
         return getitem(registered_setitem(getitem(x, None), (0, *entries), value), 0)
-    inputs = graph.all_or_no_gradients(x, index_forms.as_tensor(x, value))
-    return graph.call(op, *inputs, *index_forms.encode(op, x, index))
+    inputs = graph.all_or_no_gradients(x, index_inputs.as_tensor(x, value))
+    return graph.call(op, *inputs, *index_inputs.encode(op, x, index))

@@ -7,9 +7,9 @@ import numbers
 import paddle
 from paddle import Tensor
 
-from .._runtime import graph
-from .._runtime.graph import Integer, public_op
-from .._runtime.library import native
+from .._calls import graph
+from .._calls.graph import Integer, public_op
+from .._native.library import native
 from .strided import reduce_read, slice
 
 

@@ -12,8 +12,8 @@ import math
 import paddle
 from paddle import Tensor
 
-from .._runtime import index_forms, library
-from .._runtime.library import native
+from .._native.library import native
+from .._tensors import dtype_name
 from .stock_operands import widened
 
 
@@ -22,7 +22,7 @@ def tracked(
 ) -> Tensor:
     """``own`` is stock's ``include_self``."""
     options = axis, broadcast, reduce, own
-    if library.reason_for_hooks or index_forms.dtype_name(x).startswith("complex"):
+    if dtype_name(x).startswith("complex"):
         with paddle.no_grad():  # checks the arguments
             native.put_along_axis(x, value, index, *options)
         return _as_chain(x, value, index, axis, broadcast, own)

@@ -9,9 +9,10 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from .._runtime import graph, index_forms
-from .._runtime.graph import Integer, Integers, public_op
-from .._runtime.library import native
+from .._calls import graph
+from .._calls.graph import Integer, Integers, public_op
+from .._native.library import native
+from .._tensors import dtype_name
 from . import strided
 
 _MOST_EMPTY_SECTIONS = 2**16
@@ -180,7 +181,7 @@ def split(
     if not -rank <= axis < rank:
         raise ValueError(f"{op}: axis must be among the {rank} of x, got {axis}")
     lengths = _section_lengths(num_or_sections, x.shape[axis])
-    is_plain = index_forms.dtype_name(x) in ("float32", "float64") and rank < 7
+    is_plain = dtype_name(x) in ("float32", "float64") and rank < 7
     if is_plain and not x.stop_gradient and 0 not in (*x.shape, *lengths):
         # Stock is right here, and its gradient is one concat. Slices would each have one like x.
         return list(paddle.split(strided.contiguous(x), lengths, axis))

@@ -12,10 +12,11 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from .._runtime import graph, index_forms, results
-from .._runtime.graph import Integer, Integers, public_op
-from .._runtime.library import native
-from .._runtime.results import in_place_form_of
+from .._calls import graph, results
+from .._calls.graph import Integer, Integers, public_op
+from .._calls.results import in_place_form_of
+from .._native.library import native
+from .._tensors import dtype_name, is_tensor
 from .scatter_calls import write
 from .stock_operands import for_stock
 
@@ -423,7 +424,7 @@ def select_scatter(
         [[0, 1, 7], [3, 4, 8]]
     """
     op = "select_scatter"
-    position = index if graph.is_tensor(index) else native.integer(op, "index", index)
+    position = index if is_tensor(index) else native.integer(op, "index", index)
     subscript = _on_axes(op, x, [graph.integer_option(op, "axis", axis)], [position])
     return _assigned(op, x, subscript, values)
 
@@ -448,9 +449,9 @@ def _scaled(value: Any, alpha: float) -> Any:
 
 
 def _as_mask(mask: Any) -> Any:
-    if not graph.is_tensor(mask):
+    if not is_tensor(mask):
         return np.asarray(mask, bool)
-    is_bool = mask.dtype == paddle.bool or index_forms.dtype_name(mask) == "bool"
+    is_bool = mask.dtype == paddle.bool or dtype_name(mask) == "bool"
     return mask if is_bool else for_stock(mask).astype("bool")
 
 

@@ -9,9 +9,12 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from .._runtime import graph, graph_writes, index_forms
-from .._runtime.errors import NeedsCopyError
-from .._runtime.library import native
+from .._aliasing import graph_writes
+from .._calls import graph, index_inputs
+from .._errors import NeedsCopyError
+from .._native import index_forms
+from .._native.library import native
+from .._tensors import dtype_name, has_gradients
 from . import products
 
 _PRODUCTS = ("mul", "multiply")
@@ -28,7 +31,7 @@ def write(op: str, x: Tensor, value: Any, index: Any, **options: Any) -> Tensor:
                 graph_writes.settle(x, result, sys._getframe(2), op)
         return result
     if type(index) is not Tensor and not op.startswith("index_put"):
-        index = index_forms.to_array_tensor(op, x, index)
+        index = index_inputs.to_array_tensor(op, x, index)
     if type(reduce := options.get("reduce")) is str and reduce in _NONLINEAR:
         return _nonlinear(op, graph.tensor(op, "x", x), value, index, options)
     return getattr(native, op)(x, value, index, *options.values())
@@ -42,16 +45,16 @@ def require_shape_of_x(op: str, x: Tensor, result: Tensor) -> None:
 
 
 def _registered(op: str, x: Any, value: Any, index: Any, options: dict[str, Any]) -> Any:
-    value = index_forms.as_tensor(x, index_forms.to_value(op, value, index_forms.dtype_name(x)))
-    if not index_forms.has_gradients(x):
+    value = index_inputs.as_tensor(x, index_forms.to_value(op, value, dtype_name(x)))
+    if not has_gradients(x):
         value = graph.constant(op, "value", value)
     reduce = str(options.get("reduce", ""))
     if op == "index_put":
         if x.ndim == 0:
             return _registered(op, x.unsqueeze(0), value, (0, *index), options).squeeze(0)
-        tensors, subscript = index_forms.encode(op, x, index)
+        tensors, subscript = index_inputs.encode(op, x, index)
         return graph.call(op, *_inputs(x, value), tensors, op, subscript, reduce)
-    index = index_forms.to_array_tensor(op, x, index)
+    index = index_inputs.to_array_tensor(op, x, index)
     if x.ndim == 0 and op.startswith("masked_"):
         result = _registered(op, x.unsqueeze(0), value, index, options)
         return result if index.ndim or (op == "masked_fill" and value.ndim) else result.squeeze(0)
@@ -63,17 +66,17 @@ def _registered(op: str, x: Any, value: Any, index: Any, options: dict[str, Any]
 def _inputs(x: Any, value: Any) -> list[Any]:
     # Neither may be 0-D, for the reason that graph.loses_gradient gives.
     if value.ndim == 0:
-        value = graph.call("getitem", value, *index_forms.encode("getitem", value, None))
+        value = graph.call("getitem", value, *index_inputs.encode("getitem", value, None))
     return graph.all_or_no_gradients(x, value)
 
 
 def _nonlinear(op: str, x: Tensor, value: Any, index: Tensor, options: dict[str, Any]) -> Tensor:
     """put_along_axis with a reduction whose gradient needs the elements of both inputs."""
-    value = index_forms.to_value(op, value, index_forms.dtype_name(x))
+    value = index_forms.to_value(op, value, dtype_name(x))
     if not isinstance(value, Tensor):
         value = paddle.to_tensor(np.asarray(value), place=x.place)
     is_tracked = paddle.is_grad_enabled() and not (x.stop_gradient and value.stop_gradient)
-    if is_tracked and options["reduce"] in _PRODUCTS and index_forms.has_gradients(x):
+    if is_tracked and options["reduce"] in _PRODUCTS and has_gradients(x):
         if not op.endswith("_"):
             return products.tracked(x, value, index, *options.values())
         # The gradient needs both as they are now, and the value may be a view of x.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import paddle
 from paddle import Tensor
 
-from .._runtime import index_forms
-from .._runtime.library import native
+from .._native.library import native
+from .._tensors import dtype_name
 
 
 def for_stock(x: Tensor) -> Tensor:
@@ -16,7 +16,7 @@ def for_stock(x: Tensor) -> Tensor:
 
 def widened(x: Tensor) -> Tensor:
     """For Paddle's arithmetic, which has no half-precision kernels on the CPU."""
-    return x.astype("float32") if index_forms.dtype_name(x) in ("float16", "bfloat16") else x
+    return x.astype("float32") if dtype_name(x) in ("float16", "bfloat16") else x
 
 
 def scaled_for_division(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 from paddle import Tensor
 
-from .._runtime import graph, index_forms
-from .._runtime.graph import Integer, Integers, public_op
-from .._runtime.library import is_loaded, native
+from .._calls import graph
+from .._calls.graph import Integer, Integers, public_op
+from .._native.library import native
+from .._tensors import dtype_name
 
 _AXIS_LISTS = frozenset({type(None), list, tuple, range})
 
@@ -41,15 +40,6 @@ def contiguous(x: Tensor) -> Tensor:
     if graph.is_eager():
         return x if native.is_contiguous(x) else native.contiguous(x)
     return graph.call("contiguous", graph.tensor("contiguous", "x", x))
-
-
-def quickest_contiguous() -> Callable[[Tensor], Tensor]:
-    """``contiguous``, behind the front of glue/eager/dense_shortcut.h if the library is loaded."""
-    if not is_loaded():
-        return contiguous
-    front: Any = functools.update_wrapper(native.with_dense_shortcut(contiguous), contiguous)
-    front.__module__ = "paddle_safeops"  # where pickle finds it
-    return front  # type: ignore[no-any-return]
 
 
 @public_op
@@ -162,7 +152,7 @@ def as_strided(
     if graph.is_eager():
         return native.as_strided(x, shape, stride, offset)
     op = "as_strided"
-    width = native.width_of(index_forms.dtype_name(graph.tensor(op, "x", x)))
+    width = native.width_of(dtype_name(graph.tensor(op, "x", x)))
     start = graph.integer_option(op, "offset", offset)
     if start % width:
         raise ValueError(f"{op}: offset must be a multiple of {width} in a graph, got {start}")

@@ -9,27 +9,12 @@ from __future__ import annotations
 import threading
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, ExitStack
-from typing import TYPE_CHECKING
 
+from .._aliasing import source_lines
 from .._launch import FAMILY_NAMES
-from .._newer_paddle import is_newer
-from .._runtime import source_lines
-from .._runtime.library import load
+from .._native.library import require_grad_node
+from .._versions import is_newer
 from . import kernel_table, obstacles
-
-if TYPE_CHECKING:
-    from .report import patch_report
-else:
-
-    def __getattr__(name: str) -> object:
-        if name != "patch_report":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from .report import patch_report
-
-        return patch_report
-
-
-__all__ = ["patch", "patch_report", "unpatch"]
 
 _patched: dict[str, ExitStack] = {}  # each family's way back
 _changing = threading.RLock()
@@ -66,7 +51,8 @@ def patch(families: str | Iterable[str] | None = None) -> AbstractContextManager
         ValueError: A name is unknown.
         BuildError: The kernels could not be compiled or loaded. Nothing is patched then.
         UnsupportedPaddleError: Paddle is newer than this package, and has changed what one of
-            these families rests on. Nothing is patched then either.
+            these families rests on, or our grad node has failed its check on this build of Paddle.
+            Nothing is patched then either.
 
     Example:
         >>> import paddle
@@ -77,7 +63,7 @@ def patch(families: str | Iterable[str] | None = None) -> AbstractContextManager
         [[8, 9], [4, 5], [0, 1]]
     """
     chosen = choose(families)
-    load()  # so that a failed build changes nothing
+    require_grad_node("patch")  # first, so that a failed build changes nothing
     with _changing:
         added = [family for family in chosen if family not in _patched]
         require_patchable(added)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any
 
 import paddle
 from paddle import Tensor
 
-from .._runtime.library import native
+from .._native.library import native
 
 _core = paddle.base.core
 _tracer = paddle.base.framework._dygraph_tracer
@@ -21,6 +22,17 @@ _CAST = (paddle.float32, paddle.float16, paddle.bfloat16)
 
 def is_on() -> bool:
     return bool(_tracer()._amp_level != _OFF)
+
+
+@contextlib.contextmanager
+def suspended() -> Iterator[None]:
+    """``auto_cast(False)`` would also change what a GradScaler reads."""
+    tracer = _tracer()
+    level, tracer._amp_level = tracer._amp_level, _OFF
+    try:
+        yield
+    finally:
+        tracer._amp_level = level
 
 
 def cast_inputs(

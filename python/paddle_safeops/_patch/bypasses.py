@@ -8,7 +8,7 @@ from typing import Any
 
 import paddle
 
-from .._runtime.requirements import paddle_is_before
+from .._versions import paddle_is_before
 
 _core = paddle.base.core
 

@@ -10,13 +10,14 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from .._calls import index_inputs
+from .._errors import LeafViewError
+from .._native import index_forms
+from .._native.library import native
 from .._ops import nonzero as _nonzero
 from .._ops.detection import fpn, proposals, roi
 from .._ops.detection import nms as _nms
-from .._runtime import index_forms
-from .._runtime.errors import LeafViewError
-from .._runtime.library import native
-from .._runtime.requirements import paddle_is_before
+from .._versions import paddle_is_before
 
 TUPLES_HOLD_COLUMNS = paddle_is_before(3, 1)
 _IS_2_6 = paddle_is_before(3, 0)
@@ -197,7 +198,7 @@ def _index_on_2_6(index: Any) -> Any:
 def _entry_on_2_6(entry: Any) -> Any:
     if type(entry) is not slice or entry.step is None or entry.stop is None:
         return entry
-    stop, step = (index_forms.to_bound("index", bound) for bound in (entry.stop, entry.step))
+    stop, step = (index_inputs.to_bound("index", bound) for bound in (entry.stop, entry.step))
     return slice(entry.start, _end_on_2_6(stop, step), step)
 
 

@@ -12,7 +12,7 @@ from paddle.base import variable_index
 from paddle.vision import ops as vision
 
 from .._ops import gather, in_place, indexing, rearrange, scatter, strided
-from .._runtime.requirements import paddle_is_before
+from .._versions import paddle_is_before
 from . import conventions
 from .gather_scatter import (
     copy_,

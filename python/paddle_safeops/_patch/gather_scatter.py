@@ -8,10 +8,10 @@ from typing import Any
 
 from paddle import Tensor
 
+from .._errors import DeviceMismatchError, EarlierIndexError
+from .._native.library import native
 from .._ops import in_place, scatter
-from .._runtime.errors import DeviceMismatchError, EarlierIndexError
-from .._runtime.library import native
-from .._runtime.requirements import paddle_is_before
+from .._versions import paddle_is_before
 from .conventions import StockOnly
 
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import paddle
 
-from .._newer_paddle import is_newer
-from .._runtime.library import native
+from .._native.library import native
+from .._versions import is_newer
 from . import lookup
 from .conventions import StockOnly
 from .families import Op

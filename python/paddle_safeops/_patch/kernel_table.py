@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-from .._runtime.library import is_loaded, native
-from .._runtime.requirements import paddle_is_before
+from .._native.library import is_loaded, native
+from .._versions import paddle_is_before
 from . import bypasses
 
 #: In the order of their bits in glue/kernel_table/kernel_table.h.

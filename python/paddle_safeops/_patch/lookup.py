@@ -10,8 +10,7 @@ from typing import Any
 
 import paddle
 
-import paddle_safeops
-
+from .. import _api
 from .families import Op
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -94,7 +93,7 @@ def our_signature(op: Op) -> inspect.Signature:
     assert ours
     signature = inspect.signature(ours)
     if is_variadic(signature) and not op.builder:  # it hands its arguments to the public op
-        return inspect.signature(getattr(paddle_safeops, op.name))
+        return inspect.signature(getattr(_api, op.name))
     return signature
 
 

@@ -15,7 +15,7 @@ from .. import __version__
 from .._build import store, verdicts
 from .._build.children import trial_environment
 from .._launch import FAMILY_NAMES
-from .._newer_paddle import moved_internal, refusal
+from .._versions import moved_internal, refusal
 from . import kernel_table
 
 _TABLE_VARIABLE = "PADDLE_SAFEOPS_KERNEL_TABLE"
@@ -84,9 +84,10 @@ def _in_kernels() -> Iterator[Obstacle]:
 
 def _in_probes() -> list[Obstacle]:
     trial = ["-c", _BOOTSTRAP, json.dumps(list(map(str, sys.path)))]
-    cause = verdicts.failure(_record(), trial, trial_environment(), _SECONDS)
-    if cause is None:
+    failure = verdicts.failure(_record(), trial, trial_environment(), _SECONDS)
+    if failure is None:
         return []
+    cause = failure.cause
     try:
         return [Obstacle((family,), reason) for family, reason in json.loads(cause)]
     except (TypeError, ValueError):  # it ended before it could list them

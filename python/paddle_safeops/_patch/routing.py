@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 import paddle
 from paddle import Tensor
 
-from .._runtime.amp import suspended
-from .._runtime.errors import DeviceMismatchError, KernelUnavailableError
-from .._runtime.library import native
-from .._runtime.requirements import paddle_is_before
+from .._errors import DeviceMismatchError, KernelUnavailableError
+from .._native.library import native
+from .._versions import paddle_is_before
 from . import amp, report
 from .conventions import StockOnly
 from .families import Op
@@ -40,7 +39,7 @@ def route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
         return watcher.serve(op, ours, arguments, options)
 
     def serve_without_amp(*arguments: Any, **options: Any) -> Any:
-        with suspended():
+        with amp.suspended():
             return serve(*arguments, **options)
 
     def serve_under_amp(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:

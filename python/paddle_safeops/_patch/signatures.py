@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 import paddle
 
-import paddle_safeops
-
+from .. import _api
 from .._ops import gather, rearrange, scatter
 from . import lookup
 from .families import FAMILIES, Op
@@ -63,6 +62,6 @@ def _left_out() -> list[str]:
     modules = {module.__name__ for module in (gather, rearrange, scatter)}
     return [
         name
-        for name, value in vars(paddle_safeops).items()
+        for name, value in vars(_api).items()
         if getattr(value, "__module__", None) in modules and not hasattr(paddle.tensor, name)
     ]

@@ -12,8 +12,8 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from .._runtime import stale_views
-from .._runtime.library import native
+from .._aliasing import stale_views
+from .._native.library import native
 from .graphs import name_loads
 
 #: Stock's ops that may return a view of their first argument, on some version or device.

@@ -10,7 +10,7 @@ import paddle
 import pytest
 
 from paddle_safeops._build import store
-from paddle_safeops._runtime.library import native
+from paddle_safeops._native.library import native
 from support.gpus import needs_gpu, needs_simulation
 from support.processes import run, run_python
 from support.static import model_files
@@ -19,7 +19,7 @@ pytestmark = needs_gpu
 
 VERDICT = """
     import json, time, paddle_safeops as so
-    from paddle_safeops._runtime.library import native
+    from paddle_safeops._native.library import native
     started = time.monotonic()
     print(json.dumps([native.self_test(0), time.monotonic() - started]))
 """

@@ -105,7 +105,7 @@ def test_last_write_wins(ix, dtype):
 
 
 def test_last_write_wins_in_a_broadcast_target(ix):
-    if not hasattr(ix, "ops") and not ix.so._runtime.graph.is_eager():
+    if not hasattr(ix, "ops") and not ix.so._calls.graph.is_eager():
         pytest.skip("a registered op writes to a dense copy")
     x, value = np.broadcast_to(arange(3), (4, 3)), arange(4, 3)
     assert_same(ix.setitem(x, ..., value), np.broadcast_to(value[-1], (4, 3)))

@@ -10,7 +10,6 @@ import paddle_safeops as so
 from support import head_reference as reference
 from support import heads
 from support.executors import static_mode
-from support.processes import run_python
 
 T = paddle.to_tensor
 FEATURES = [heads.feature_map(2, 3, 32 // s, 48 // s, dtype="float64", seed=s) for s in (2, 4, 8)]
@@ -62,19 +61,6 @@ def test_second_order_through_levels():
     gradients = paddle.grad(fused(features), features, grad, create_graph=True)
     (second,) = paddle.grad(gradients, grad, levels(0, 0, 0))
     assert_close(second, reference.fpn_roi_align(FEATURES, BOXES, COUNTS, **PYRAMID))
-
-
-def test_levels_on_the_hook_route():
-    run_python(
-        "import paddle, paddle_safeops as so\n"
-        "levels = [paddle.to_tensor([[[[1.0]]]], stop_gradient=False) for _ in range(3)]\n"
-        "boxes = paddle.to_tensor([[0.0, 0, 1, 1], [0, 0, 4, 4], [0, 0, 4, 4]])\n"
-        "options = {'min_level': 0, 'refer_level': 0, 'refer_scale': 1}\n"
-        "bins = so.fpn_roi_align(levels, boxes, paddle.to_tensor([3]), 1, [1, 2, 4], **options)\n"
-        "bins.sum().backward()\n"
-        "assert [level.grad.item() for level in levels] == [1, 0, 2]\n",
-        PADDLE_SAFEOPS_AUTOGRAD="hooks",
-    )
 
 
 def test_boxes_and_counts_may_change_before_the_backward_pass():

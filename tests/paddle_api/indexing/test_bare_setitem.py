@@ -4,7 +4,7 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from paddle_safeops._runtime import rebinding
+from paddle_safeops._aliasing import rebinding
 from support.arrays import arange
 
 T = paddle.to_tensor

@@ -14,7 +14,7 @@ from paddle.static import InputSpec
 
 import paddle_safeops as so
 from paddle_safeops._patch.graphs import pir_ops
-from paddle_safeops._runtime.requirements import paddle_is_before
+from paddle_safeops._versions import paddle_is_before
 from patch.graphs import export_cases, write_programs
 from support.processes import ROOT, run_python
 from support.static import has_a_predictor

@@ -11,7 +11,7 @@ from paddle.base import variable_index
 from paddle.static import InputSpec
 
 import paddle_safeops as so
-from paddle_safeops._runtime import graph_ops, lost_writes, rebinding
+from paddle_safeops._aliasing import graph_ops, lost_writes, rebinding
 from support.arrays import arange
 
 T = paddle.to_tensor

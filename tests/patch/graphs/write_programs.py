@@ -10,7 +10,7 @@ import itertools
 import numpy as np
 from paddle.static import InputSpec
 
-from paddle_safeops._runtime.requirements import paddle_is_before
+from paddle_safeops._versions import paddle_is_before
 
 _FILE_NUMBERS = itertools.count()
 _STARTS = ["x * 2", "x + 1", "P.zeros([3, 4, 5])", "P.ones_like(x)", "copy(x)"]

@@ -146,13 +146,12 @@ class GradNode final : public egr::GradNodeBase {
   }
 
   egr::Slots pull_back_with_graph(const Tensor& gradient) const {
-    Autograd& autograd = native_autograd();
-    const bool records = autograd.is_recording() && autograd.needs_gradient(gradient);
+    const bool records = autograd::is_recording() && autograd::needs_gradient(gradient);
     egr::Slots results(branches_.size());
     for (size_t i = 0; i < branches_.size(); ++i) {
       const LinearMap& map = branches_[i].map;
       Tensor& given = give(results[i], map(gradient));
-      if (records) autograd.record(given, {{&gradient, map.adjoint()}});
+      if (records) autograd::record(given, {{&gradient, map.adjoint()}});
     }
     return results;
   }
@@ -168,69 +167,6 @@ class GradNode final : public egr::GradNodeBase {
   Branches branches_;  // empty once they have been freed
   NonlinearRule rule_{};
   GradNode* next_dead_ = nullptr;
-};
-
-class NativeAutograd final : public Autograd {
- public:
-  bool is_recording() override { return paddle::imperative::GetCurrentTracer()->HasGrad(); }
-
-  bool needs_gradient(const Tensor& tensor) override {
-    egr::AutogradMeta* const meta = EagerUtils::nullable_autograd_meta(tensor);
-    egr::ComputeRequireGradIter visitor;
-    if (meta) visitor.visit(meta);
-    return visitor.requires_gradient;
-  }
-
-  bool is_leaf(const Tensor& tensor) override { return EagerUtils::IsLeafTensor(tensor); }
-
-  const void* history_of(const Tensor& tensor) override {
-    return needs_gradient(tensor) ? EagerUtils::grad_node(tensor).get() : nullptr;
-  }
-
-  // The assignment gives a tensor without a node that of a leaf.
-  bool was_told_to_stop(const Tensor& tensor) override { return !!EagerUtils::grad_node(tensor); }
-
-  bool is_spent(const Tensor& tensor, size_t nodes) override {
-    std::vector<std::shared_ptr<egr::GradNodeBase>> queue{EagerUtils::grad_node(tensor)};
-    std::unordered_set<const void*> seen;
-    for (size_t i = 0; i < lesser(queue.size(), nodes) && queue[i]; ++i) {
-      if (const auto* ours = dynamic_cast<GradNode*>(queue[i].get()); ours && ours->is_freed()) {
-        return true;
-      }
-      try {
-        egr::EnforceGradNodeHasInput(queue[i].get());
-      } catch (const std::exception&) {
-        return true;
-      }
-      for (auto& next : queue[i]->NextFunctions()) {
-        if (next && seen.insert(next.get()).second) queue.push_back(std::move(next));
-      }
-    }
-    return false;
-  }
-
-  void add_record(Tensor& tensor) override { EagerUtils::autograd_meta(&tensor); }
-
-  void record(Tensor& result, std::vector<Edge> edges) override {
-    const char* const op = edges[0].map.call->op->name;
-    GradNode::Branches branches;
-    for (Edge& edge : edges) {
-      branches.push_back({std::move(edge.map), EagerUtils::OutRankInfo(*edge.input)});
-    }
-    const auto node = GradNode::share(new GradNode(op, std::move(branches)));
-    for (size_t i = 0; i < edges.size(); ++i) node->SetGradOutMeta(*edges[i].input, i);
-
-    egr::AutogradMeta* const meta = allow_gradient(result);
-    EagerUtils::SetOutRankWithSlot(meta, 0);
-    EagerUtils::SetHistory(meta, node);
-    node->SetGradInMeta(result, 0);
-  }
-
-  bool add_rule(const Tensor& result, NonlinearRule rule) override {
-    auto* const node = dynamic_cast<GradNode*>(EagerUtils::grad_node(result).get());
-    if (node) node->add_rule(std::move(rule));
-    return node;
-  }
 };
 
 size_t vtable_words() {
@@ -263,12 +199,70 @@ size_t constructed_bytes() {
 
 }  // namespace
 
-Autograd& native_autograd() {
-  static NativeAutograd autograd;
-  return autograd;
+namespace autograd {
+
+bool is_recording() { return paddle::imperative::GetCurrentTracer()->HasGrad(); }
+
+bool needs_gradient(const Tensor& tensor) {
+  egr::AutogradMeta* const meta = EagerUtils::nullable_autograd_meta(tensor);
+  egr::ComputeRequireGradIter visitor;
+  if (meta) visitor.visit(meta);
+  return visitor.requires_gradient;
 }
 
-void check_native_autograd() {
+bool is_leaf(const Tensor& tensor) { return EagerUtils::IsLeafTensor(tensor); }
+
+const void* history_of(const Tensor& tensor) {
+  return needs_gradient(tensor) ? EagerUtils::grad_node(tensor).get() : nullptr;
+}
+
+// The assignment gives a tensor without a node that of a leaf.
+bool was_told_to_stop(const Tensor& tensor) { return !!EagerUtils::grad_node(tensor); }
+
+bool is_spent(const Tensor& tensor, size_t nodes) {
+  std::vector<std::shared_ptr<egr::GradNodeBase>> queue{EagerUtils::grad_node(tensor)};
+  std::unordered_set<const void*> seen;
+  for (size_t i = 0; i < lesser(queue.size(), nodes) && queue[i]; ++i) {
+    if (const auto* ours = dynamic_cast<GradNode*>(queue[i].get()); ours && ours->is_freed()) {
+      return true;
+    }
+    try {
+      egr::EnforceGradNodeHasInput(queue[i].get());
+    } catch (const std::exception&) {
+      return true;
+    }
+    for (auto& next : queue[i]->NextFunctions()) {
+      if (next && seen.insert(next.get()).second) queue.push_back(std::move(next));
+    }
+  }
+  return false;
+}
+
+void add_record(Tensor& tensor) { EagerUtils::autograd_meta(&tensor); }
+
+void record(Tensor& result, std::vector<Edge> edges) {
+  const char* const op = edges[0].map.call->op->name;
+  GradNode::Branches branches;
+  for (Edge& edge : edges) {
+    branches.push_back({std::move(edge.map), EagerUtils::OutRankInfo(*edge.input)});
+  }
+  const auto node = GradNode::share(new GradNode(op, std::move(branches)));
+  for (size_t i = 0; i < edges.size(); ++i) node->SetGradOutMeta(*edges[i].input, i);
+
+  egr::AutogradMeta* const meta = allow_gradient(result);
+  EagerUtils::SetOutRankWithSlot(meta, 0);
+  EagerUtils::SetHistory(meta, node);
+  node->SetGradInMeta(result, 0);
+}
+
+void add_rule(const Tensor& result, NonlinearRule rule) {
+  auto* const node = dynamic_cast<GradNode*>(EagerUtils::grad_node(result).get());
+  if (node) node->add_rule(std::move(rule));
+}
+
+}  // namespace autograd
+
+void check_autograd_abi() {
   const size_t words = vtable_words();
   require(words == egr::GradNodeBase::kVtableWords, "the vtable of GradNodeBase has ", words,
           " words, not ", egr::GradNodeBase::kVtableWords);

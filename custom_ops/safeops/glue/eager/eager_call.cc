@@ -34,7 +34,7 @@ py::object as_shown(handle object, const char* name) {
   Tensor view = snapshot(tensor);
   narrow_snapshot(view, shown);
   show_as_stored(view);
-  if (autograd->needs_gradient(tensor) && autograd->is_recording()) record_as_view(view, tensor);
+  if (autograd::needs_gradient(tensor) && autograd::is_recording()) record_as_view(view, tensor);
   const py::object result = to_python(view);
   link_view(object, result);
   return result;
@@ -71,10 +71,10 @@ class EagerCall final : public OpCall, private Call {
     const View view = counted(output(input.snapshot, name));
     const Tensor& tensor = input.tensor();
     if (needs_gradient(input)) {
-      require(!autograd->is_leaf(tensor), name,
+      require(!autograd::is_leaf(tensor), name,
               " must not be a leaf that needs a gradient; write under paddle.no_grad()");
     }
-    const bool is_recorded = has_gradients(view.dtype) && autograd->is_recording();
+    const bool is_recorded = has_gradients(view.dtype) && autograd::is_recording();
     if (is_recorded && (input.is_tracked || base_needs_gradient(tensor))) start_saving();
     return view;
   }
@@ -274,7 +274,7 @@ class EagerCall final : public OpCall, private Call {
   }
 
   bool needs_gradient(Input& input) {
-    return input.is_tracked = autograd->needs_gradient(input.tensor()) && autograd->is_recording();
+    return input.is_tracked = autograd::needs_gradient(input.tensor()) && autograd::is_recording();
   }
 
   void start_saving() {
@@ -336,7 +336,7 @@ class EagerCall final : public OpCall, private Call {
       for (size_t i = 0; i < entries_.size(); ++i) {
         if (entries_[i].is_tracked) edges.push_back({&entries_[i].tensor(), map_by_entry(i)});
       }
-      autograd->record(results[0], std::move(edges));
+      autograd::record(results[0], std::move(edges));
     }
     py::object result = to_python(results[0]);
     if (is_linked_view_) link_view(inputs_[0].object, result, has_index_);

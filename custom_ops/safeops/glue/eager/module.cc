@@ -4,10 +4,8 @@
 #include "safeops/cpu/isa.h"
 #include "safeops/cpu/parallel.h"
 #include "safeops/glue/autograd/backward_pass.h"
-#include "safeops/glue/eager/dense_shortcut.h"
 #include "safeops/glue/eager/devices.h"
 #include "safeops/glue/eager/eager_call.h"
-#include "safeops/glue/eager/hook_autograd.h"
 #include "safeops/glue/eager/product_rule.h"
 #include "safeops/glue/eager/tracked_write.h"
 #include "safeops/glue/kernel_table/kernel_table.h"
@@ -126,7 +124,7 @@ bool involves_a_view(const Tensor& x, const Tensor* other) {
 // Whether another tensor would show a write to x. What autograd has saved does not count, but can
 // be told from a view only while views are linked.
 bool has_aliases(const Tensor& x) {
-  if (!autograd->is_recording()) return storage_of(x).holders > 1 || x.impl().use_count() > 1;
+  if (!autograd::is_recording()) return storage_of(x).holders > 1 || x.impl().use_count() > 1;
   const Link* const link = member(x);
   if (!link) return !is_whole(x);
   return !link->is_base || !link->family->live_views().empty();
@@ -198,7 +196,6 @@ void define_ops(py::module_& module) {
   define(module, "make_contiguous", make_contiguous);
   module.def("is_contiguous",
              [](handle x) { return as_python_op("contiguous", [&] { return is_contiguous(x); }); });
-  module.def("with_dense_shortcut", DenseShortcut::around);
 
   // `count` uninitialised elements with the dtype and the device of `like`.
   define(
@@ -216,25 +213,9 @@ void define_ops(py::module_& module) {
         const View view = view_of(tensor, "x");
         return py::make_tuple(to_list(view.strides), placement_of(tensor).offset, view.width());
       });
-  define(
-      module, "width_of",
-      +[](handle dtype) { return width_of(parse_dtype(to_string(dtype, "dtype"))); });
 }
 
 void define_autograd(py::module_& module) {
-  define(module, "check_native_autograd", check_native_autograd);
-  module.def("use_native_autograd", [] { autograd = &native_autograd(); });
-  module.def("use_hook_autograd", [](py::object hooks) { autograd = new HookAutograd(hooks); });
-  py::class_<LinearMap>(module, "LinearMap", py::module_local())
-      .def("adjoint", &LinearMap::adjoint)
-      .def("__call__", [](const LinearMap& map, handle incoming) {
-        return as_python_op(map.call->op->name, [&] {
-          const Tensor given =
-              incoming.is_none() ? map.zero_input() : snapshot(tensor_in(incoming, "the gradient"));
-          return to_python(map(given));
-        });
-      });
-
   // From now on x has the place of `recorded` in the autograd graph.
   define(
       module, "take_history", +[](handle x, handle recorded) {
@@ -278,6 +259,9 @@ void define_arguments(py::module_& module) {
   module.def("integers", [](const char* op, const char* argument, handle value) {
     return as_python_op(op, [&] { return to_list(to_integers(value, argument)); });
   });
+  define(
+      module, "width_of",
+      +[](handle dtype) { return width_of(parse_dtype(to_string(dtype, "dtype"))); });
   module.def("real", [](const char* op, const char* argument, handle value) {
     return as_python_op(op, [&] { return to_float(value, argument); });
   });
@@ -363,12 +347,16 @@ PYBIND11_MODULE(SAFEOPS_MODULE, module) {
   // Not a submodule, which a second copy of this library with the same name would share.
   auto eager = py::reinterpret_steal<py::module_>(PyModule_New("_eager"));
   module.attr("_eager") = eager;
-  // This and one of the use_*_autograd functions must be called before any other.
+  // This must be called before any other.
   eager.def("connect", [](py::tuple error_classes, py::object index_forms) {
     python_side = {error_classes.release(), index_forms.release()};
   });
-  define_ops(eager);
-  define_autograd(eager);
+  define(eager, "check_autograd_abi", check_autograd_abi);
+  // These rest on the grad node, and so exist only once Python knows that it may be used.
+  eager.def("define_eager_ops", [](py::module_ bindings) {
+    define_ops(bindings);
+    define_autograd(bindings);
+  });
   define_arguments(eager);
   define_devices(eager);
   define_kernel_table(eager);
@@ -377,6 +365,6 @@ PYBIND11_MODULE(SAFEOPS_MODULE, module) {
   // cpp_extension.load adds functions only for ops that no earlier copy has registered.
   module.def("__getattr__", [](const std::string& name) {
     if (name.rfind("safeops_", 0) != 0) throw py::attribute_error(name);
-    return py::module_::import("paddle_safeops._runtime.graph").attr("registered_function")(name);
+    return py::module_::import("paddle_safeops._calls.graph").attr("registered_function")(name);
   });
 }

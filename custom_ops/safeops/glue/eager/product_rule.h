@@ -30,9 +30,9 @@ inline Tensors product_gradients(const SavedCall& saved, const Tensors& inputs,
 }
 
 // Nothing else may hold `x` or `value`: a later write to one could make the graph a cycle.
-inline bool add_product_rule(handle result, handle x, handle value) {
-  return autograd->add_rule(tensor_in(result, "the result"),
-                            {{tensor_in(x, "x"), tensor_in(value, "value")}, product_gradients});
+inline void add_product_rule(handle result, handle x, handle value) {
+  autograd::add_rule(tensor_in(result, "the result"),
+                     {{tensor_in(x, "x"), tensor_in(value, "value")}, product_gradients});
 }
 
 }  // namespace safeops::glue

@@ -11,7 +11,7 @@ namespace safeops::glue {
 namespace py = pybind11;
 using py::handle;
 
-// What the Python package lends the bindings when it loads them. See _runtime/library.py.
+// What the Python package lends the bindings when it loads them. See _native/library.py.
 struct PythonSide {
   handle error_classes;  // a tuple with the class of each ErrorKind
   handle index_forms;    // the module that brings unusual indices and values into common forms

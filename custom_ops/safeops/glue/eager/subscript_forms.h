@@ -1,5 +1,5 @@
 // Indices and values from Python. Only their common forms are read here, and
-// _runtime/index_forms.py turns the others into these.
+// _native/index_forms.py turns the others into these.
 #pragma once
 
 #include "safeops/base/cast.h"

@@ -15,9 +15,9 @@ constexpr size_t kNodesNearValue = 16;
 void record_write(Tensor& target, const std::shared_ptr<const SavedCall>& write,
                   const Tensor* value) {
   std::vector<Edge> edges;
-  if (autograd->needs_gradient(target)) edges.push_back({&target, {write, kByTarget}});
+  if (autograd::needs_gradient(target)) edges.push_back({&target, {write, kByTarget}});
   if (value) edges.push_back({value, {write, kByValue}});
-  if (!edges.empty()) autograd->record(target, std::move(edges));
+  if (!edges.empty()) autograd::record(target, std::move(edges));
 }
 
 // The saved call of `tensor[...] = tensor`, which stands for whatever a stock op has done in place.
@@ -36,7 +36,7 @@ void record_through(const Tensor& target, SavedCall write, const Tensor* value, 
   write.result = Description::of(other);
   write.save("x", write.result);
   write.save_layout_of(target);
-  const bool was_tracked = autograd->needs_gradient(other);
+  const bool was_tracked = autograd::needs_gradient(other);
   record_write(other, std::make_shared<SavedCall>(std::move(write)), value);
   attach(other, family, is_base);
   if (value && !was_tracked) adopt(other, family, is_base);
@@ -49,8 +49,8 @@ void fold_into_base(Tensor& view, Tensor& base, const std::shared_ptr<Family>& f
 
 // Records `view` anew as what it is: a view of the base as that stands now.
 void rebase(Tensor& view, const Tensor& base, const std::shared_ptr<Family>& family) {
-  const bool was_tracked = autograd->needs_gradient(view),
-             is_tracked = autograd->needs_gradient(base);
+  const bool was_tracked = autograd::needs_gradient(view),
+             is_tracked = autograd::needs_gradient(base);
   if (is_tracked) record_as_view(view, base);
   attach(view, family, false);
   if (is_tracked && !was_tracked) adopt(view, family, false);
@@ -73,19 +73,19 @@ void record_as_view(Tensor& view, const Tensor& base) {
   static const Op& op = find_op("as_strided");
   const auto saved = std::make_shared<SavedCall>(op);
   Description x = Description::of(base);
-  x.is_nhwc_leaf = base.layout() == phi::DataLayout::NHWC && autograd->is_leaf(base);
+  x.is_nhwc_leaf = base.layout() == phi::DataLayout::NHWC && autograd::is_leaf(base);
   saved->save("x", x);
   saved->save_layout_of(view);
   saved->result = Description::of(view);
-  autograd->record(view, {{&base, {saved, 0}}});
+  autograd::record(view, {{&base, {saved, 0}}});
 }
 
 bool base_needs_gradient(const Tensor& view) {
   const Link* const link = member(view);
   if (!link || link->is_base) return false;
   Base base(link->family, view);
-  return !base.has_left() && autograd->needs_gradient(base.tensor()) &&
-         !autograd->is_leaf(base.tensor());
+  return !base.has_left() && autograd::needs_gradient(base.tensor()) &&
+         !autograd::is_leaf(base.tensor());
 }
 
 TrackedWrite::TrackedWrite(handle target_object, const Layout& region, handle value)
@@ -98,12 +98,12 @@ TrackedWrite::TrackedWrite(handle target_object, const Layout& region, handle va
   if (base.has_left()) return;
   family->notice_changes(base.tensor());
 
-  if (!link->is_base && !autograd->needs_gradient(base.tensor())) {
+  if (!link->is_base && !autograd::needs_gradient(base.tensor())) {
     // A frozen parameter must stay a leaf. And a history that has been freed is of no use to a
     // base.
     if (base.is_parameter()) return;
-    if (value && autograd->is_spent(tensor_in(value, "value"), kNodesNearValue)) return;
-  } else if (!link->is_base && base.is_alive() && autograd->is_leaf(base.tensor())) {
+    if (value && autograd::is_spent(tensor_in(value, "value"), kNodesNearValue)) return;
+  } else if (!link->is_base && base.is_alive() && autograd::is_leaf(base.tensor())) {
     fail(link->is_whole ? ErrorKind::kValue : ErrorKind::kLeafView,
          "x must not be a view of a leaf that needs a gradient; write under paddle.no_grad()");
   }
@@ -143,7 +143,7 @@ void TrackedWrite::follow_stock_op(handle object, bool changes_values) {
   const std::shared_ptr<Family> family = link->family;
   const bool is_base = link->is_base;
   if (is_base) family->base_layout = Description::of(target);
-  if (autograd->history_of(target) == (is_base ? family->base_history : link->history)) return;
+  if (autograd::history_of(target) == (is_base ? family->base_history : link->history)) return;
   if (!is_base && link->is_stale()) return;
 
   attach(target, family, is_base);

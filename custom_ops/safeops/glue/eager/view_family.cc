@@ -53,7 +53,7 @@ bool forget_if_spent(const std::shared_ptr<Family>& family) {
   Base base(family, tensor_in(members[0], "a view"));
   // The base's history holds every write, unless the user has cut it.
   const Tensor& witness = base.has_left() ? tensor_in(members[0], "a view") : base.tensor();
-  if (!autograd->is_spent(witness, kNodesToSearch)) return false;
+  if (!autograd::is_spent(witness, kNodesToSearch)) return false;
 
   for (handle object : members) {
     Tensor& view = tensor_in(object, "a view");
@@ -119,7 +119,7 @@ std::vector<py::object> Family::views_that_may_overlap(const Layout& region) {
 }
 
 void Family::notice_changes(const Tensor& base_tensor) {
-  const void* const history = autograd->history_of(base_tensor);
+  const void* const history = autograd::history_of(base_tensor);
   epoch += std::exchange(base_history, history) != history;
 }
 
@@ -127,21 +127,21 @@ Link* member(const Tensor& tensor) {
   Link* const link = link_on(tensor);
   if (!link || storage_of(tensor).identity != link->family->storage) return nullptr;
   const bool was_tracked = (link->is_base ? link->family->base_history : link->history) != nullptr;
-  if (autograd->needs_gradient(tensor)) {
-    return link->is_base || was_tracked || !autograd->is_leaf(tensor) ? link : nullptr;
+  if (autograd::needs_gradient(tensor)) {
+    return link->is_base || was_tracked || !autograd::is_leaf(tensor) ? link : nullptr;
   }
-  return was_tracked || (!link->is_base && autograd->was_told_to_stop(tensor)) ? nullptr : link;
+  return was_tracked || (!link->is_base && autograd::was_told_to_stop(tensor)) ? nullptr : link;
 }
 
 Link& attach(Tensor& tensor, const std::shared_ptr<Family>& family, bool is_base) {
-  if (!tensor.get_autograd_meta()) autograd->add_record(tensor);
+  if (!tensor.get_autograd_meta()) autograd::add_record(tensor);
   Link* link = link_on(tensor);
   if (!link || link->family != family) {
     const AutogradRecord record = own_record(tensor);
     tensor.set_autograd_meta(AutogradRecord(record.get(), Link{record, family, is_base}));
     link = link_on(tensor);
   }
-  link->history = autograd->history_of(tensor);
+  link->history = autograd::history_of(tensor);
   link->epoch = family->epoch;
   if (is_base) family->base_record = link->record, family->base_history = link->history;
   return *link;
@@ -149,7 +149,7 @@ Link& attach(Tensor& tensor, const std::shared_ptr<Family>& family, bool is_base
 
 void link_view(handle parent_object, handle view_object, bool is_subscript) {
   // A view taken under no_grad is cut off on purpose, as by detach.
-  if (!autograd->is_recording()) return;
+  if (!autograd::is_recording()) return;
   Tensor& parent = tensor_in(parent_object, "x");
   Tensor& view = tensor_in(view_object, "a view");
   const void* const storage = storage_of(parent).identity;
@@ -157,7 +157,7 @@ void link_view(handle parent_object, handle view_object, bool is_subscript) {
       parent_object.is(view_object) || !has_gradients(from_paddle(parent.dtype(), "x"))) {
     return;
   }
-  if (autograd->needs_gradient(parent) && !autograd->needs_gradient(view)) return;
+  if (autograd::needs_gradient(parent) && !autograd::needs_gradient(view)) return;
 
   const Link* link = member(parent);
   if (!link) {

@@ -13,9 +13,6 @@
 
 namespace safeops::glue {
 
-// The route that the Python package has chosen.
-inline Autograd* autograd = nullptr;
-
 using AutogradRecord = std::shared_ptr<paddle::AbstractAutogradMeta>;
 
 // Members hold their family, and the family holds none of them, nor the storage.
@@ -68,7 +65,7 @@ struct Link {
   void operator()(paddle::AbstractAutogradMeta*) { record.reset(), family.reset(); }
 
   // Whether a stock op has changed the view in place since, which the base knows nothing of.
-  bool is_ahead(const Tensor& view) const { return autograd->history_of(view) != history; }
+  bool is_ahead(const Tensor& view) const { return autograd::history_of(view) != history; }
   bool is_stale() const { return epoch != family->epoch; }
 };
 

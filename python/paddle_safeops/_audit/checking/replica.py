@@ -17,8 +17,8 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from ..._runtime.index_forms import dtype_name
-from ..._runtime.library import native
+from ..._native.library import native
+from ..._tensors import dtype_name
 from ..calls import Array, Call, DType, Storage, Unchecked, View, as_numbers, map_leaves
 from .comparison import Values
 

@@ -14,7 +14,7 @@ import paddle
 from paddle import Tensor
 
 from ..._patch import patch
-from ..._runtime.index_forms import has_gradients
+from ..._tensors import has_gradients
 from .. import calls
 from ..calls import Array, Call, Unchecked, Verdict, View, as_numbers, map_leaves
 from . import leeway

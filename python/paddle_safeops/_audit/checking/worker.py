@@ -20,7 +20,7 @@ from typing import Any
 
 import paddle
 
-from ..._runtime.library import load
+from ..._native.library import load
 from ..calls import OURS, STOCK, Call, Unchecked, Verdict
 from . import trial
 from .comparison import summary

@@ -8,8 +8,8 @@ from typing import Any
 
 import paddle
 
-from ..._runtime.library import load
-from ..._runtime.requirements import paddle_is_before
+from ..._native.library import load
+from ..._versions import paddle_is_before
 from ..calls import Verdict
 from ..text import MADE_UP, REAL, WITHHELD
 from . import blame, graph, report, requests, samples

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._runtime.requirements import paddle_is_before
+from ..._versions import paddle_is_before
 from .errors import BadInput
 
 _GRAPHS, _PARAMETERS = (".json", ".pdmodel"), ".pdiparams"

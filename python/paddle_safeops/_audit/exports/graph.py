@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import paddle
 
-from ..._runtime.library import native
+from ..._native.library import native
 from .errors import BadInput
 from .files import ModelFiles
 

@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
-from ..._patch import patch, patch_report, unpatch
+from ..._patch import patch, unpatch
+from ..._patch.report import patch_report
 from ..calls import as_numbers
 from ..checking.comparison import Values, summary
 from .files import ModelFiles

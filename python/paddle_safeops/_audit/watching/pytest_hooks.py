@@ -9,8 +9,8 @@ from typing import Any
 import pytest
 
 from ..._patch import patch
-from .. import ledger, text
-from ..findings import Finding
+from .. import ledger
+from ..findings import Finding, listing, summary
 from . import session
 from .watcher import Watcher
 
@@ -62,7 +62,7 @@ class AuditHooks:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("paddle-safeops audit")
-        terminalreporter.line(text.summary(ledger.merge(self._pages)))
+        terminalreporter.line(summary(ledger.merge(self._pages)))
 
     def _new(self, findings: Iterable[Finding]) -> Iterable[Finding]:
         for finding in findings:
@@ -75,7 +75,7 @@ class AuditHooks:
 def _fail(report: Any, findings: list[Finding]) -> None:
     if not findings:
         return
-    message = f"Stock Paddle goes wrong here.\n\n{text.findings(findings)}"
+    message = f"Stock Paddle goes wrong here.\n\n{listing(findings)}"
     if report.failed:
         report.sections.append(("paddle-safeops audit", message))
     else:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from paddle import Tensor
 
-from ..._runtime.library import native
+from ..._native.library import native
 
 FIRST_CALLS = 3
 #: Until checks beyond those have taken this long, every call is checked.

@@ -9,9 +9,9 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
+from ..._native.library import native
 from ..._patch.families import Op
-from ..._runtime.index_forms import dtype_name, has_gradients
-from ..._runtime.library import native
+from ..._tensors import dtype_name, has_gradients
 from ..calls import Array, Call, DType, Storage, Unchecked, View, map_leaves
 
 MOST_BYTES = 256 * 2**20

@@ -18,11 +18,11 @@ from typing import Any, TypeVar, cast
 import paddle
 from paddle import Tensor
 
+from ..._errors import EarlierIndexError, KernelUnavailableError
 from ..._patch import kernel_table
 from ..._patch.conventions import StockOnly
 from ..._patch.families import Op
 from ..._patch.routing import refusal_reason
-from ..._runtime.errors import EarlierIndexError, KernelUnavailableError
 from .. import ledger
 from ..calls import HANG, Call, Unchecked, Verdict, View
 from ..findings import Finding

@@ -6,9 +6,9 @@ from typing import Any
 
 from paddle import Tensor
 
-from ..._runtime import graph
-from ..._runtime.graph import Integer, Integers, integer_option, public_op
-from ..._runtime.library import native
+from ..._calls import graph
+from ..._calls.graph import Integer, Integers, integer_option, public_op
+from ..._native.library import native
 
 _NO_LIMIT = 2**63 - 1
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from paddle import Tensor
 
-from ..._runtime import graph
-from ..._runtime.graph import Integer, integer_option, public_op
-from ..._runtime.library import native
+from ..._calls import graph
+from ..._calls.graph import Integer, integer_option, public_op
+from ..._native.library import native
 from .fpn import level_lists
 
 _Options = tuple[int, int, float, float, float, bool, bool]

@@ -7,7 +7,7 @@ from typing import Any
 
 import paddle
 
-from ..._runtime.graph import is_tensor
+from ..._tensors import is_tensor
 from . import advanced, plain, stock, tensors
 from .selection import ALL, bounds, holds_tensor, is_whole
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import paddle
 
-from ..._runtime.index_forms import dtype_name
+from ..._tensors import dtype_name
 from . import pir_ops, portable_scatters, portable_slices, stock
 from .pir_ops import name_of
 from .versions import WRITES, Versions

@@ -9,10 +9,9 @@ from typing import Any
 import paddle
 from paddle.vision import ops as vision
 
-from ..._runtime import graph
-from ..._runtime.graph import is_tensor
-from ..._runtime.index_forms import dtype_name
-from ..._runtime.library import native
+from ..._calls import graph
+from ..._native.library import native
+from ..._tensors import dtype_name, is_tensor
 from ..conventions import TUPLES_HOLD_COLUMNS
 from . import plain, stock, subscripts, tensors
 from .selection import ALL, select

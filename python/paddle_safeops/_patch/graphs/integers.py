@@ -6,7 +6,7 @@ from typing import Any
 
 import paddle
 
-from ..._runtime.graph import is_tensor
+from ..._tensors import is_tensor
 from . import tensors
 
 

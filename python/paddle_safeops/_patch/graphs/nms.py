@@ -8,10 +8,9 @@ from typing import Any
 import paddle
 from paddle.vision import ops as vision
 
+from ..._native.library import native
 from ..._ops.detection.nms import category_list
-from ..._runtime.graph import is_tensor
-from ..._runtime.index_forms import dtype_name
-from ..._runtime.library import native
+from ..._tensors import dtype_name, is_tensor
 from . import stock, tensors
 
 _SORT_CAN_BE_STABLE = "stable" in inspect.signature(paddle.argsort).parameters

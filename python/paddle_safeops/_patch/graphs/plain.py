@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._runtime.graph import is_tensor
-from ..._runtime.index_forms import dtype_name
-from ..._runtime.requirements import paddle_is_before
+from ..._tensors import dtype_name, is_tensor
+from ..._versions import paddle_is_before
 from . import stock
 from .selection import Selection, Term, bounds, holds_tensor, is_whole
 

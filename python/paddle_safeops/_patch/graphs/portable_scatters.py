@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..._runtime.graph import is_tensor
-from ..._runtime.index_forms import dtype_name
+from ..._tensors import dtype_name, is_tensor
 from . import advanced, pir_ops, stock, tensors
 from .selection import ALL
 

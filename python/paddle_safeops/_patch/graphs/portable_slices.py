@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
-from ..._runtime.graph import is_tensor
-from ..._runtime.index_forms import dtype_name
+from ..._tensors import dtype_name, is_tensor
 from . import pir_ops, stock, tensors
 from .integers import add, choose, divide, less, times
 from .pir_ops import name_of

@@ -8,8 +8,8 @@ import paddle
 from paddle.base.layer_helper import LayerHelper
 
 from ..._ops.scatter import checked_axes
-from ..._runtime.graph import is_tensor
-from ..._runtime.requirements import paddle_is_before
+from ..._tensors import is_tensor
+from ..._versions import paddle_is_before
 from . import stock, tensors
 
 

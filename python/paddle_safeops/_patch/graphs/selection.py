@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._runtime import index_forms
-from ..._runtime.graph import is_tensor
-from ..._runtime.index_forms import dtype_name
+from ..._calls import index_inputs
+from ..._native import index_forms
+from ..._tensors import dtype_name, is_tensor
 from . import stock
 
 ALL = slice(None)
@@ -129,7 +129,7 @@ def _checked_slice(op: str, cut: slice) -> slice:
 
 def _checked_bound(op: str, bound: Any) -> Any:
     if not is_tensor(bound):
-        return None if bound is None else index_forms.to_bound(op, bound)
+        return None if bound is None else index_inputs.to_bound(op, bound)
     if "int" not in dtype_name(bound):
         raise TypeError(f"{op}: a tensor in a slice must hold integers, got {dtype_name(bound)}")
     if any(size not in (1, -1) for size in bound.shape):

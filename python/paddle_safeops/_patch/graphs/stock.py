@@ -12,8 +12,8 @@ import paddle
 from paddle.base import variable_index
 from paddle.base.layer_helper import LayerHelper
 
-from ..._runtime import source_lines
-from ..._runtime.requirements import paddle_is_before
+from ..._aliasing import source_lines
+from ..._versions import paddle_is_before
 from ..conventions import StockOnly
 
 #: The highest rank that the slice and set_value kernels take.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..._runtime import index_forms, lost_writes, rebinding, source_lines, stale_views
-from ..._runtime.graph import is_tensor
-from ..._runtime.index_forms import dtype_name
+from ..._aliasing import lost_writes, rebinding, source_lines, stale_views
+from ..._native import index_forms
+from ..._tensors import dtype_name, is_tensor
 from . import advanced, basic, plain, stock, tensors
 from .selection import Selection, is_whole, select, spelled_out
 

@@ -10,19 +10,24 @@ import os
 import sys
 import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
 from types import ModuleType
+from typing import Any
+
+#: Unpickling one of our functions imports its module first, and the patch could not use that
+#: module while it is half imported.
+TRIGGERS = ("paddle", "paddle_safeops._native", "paddle_safeops._ops")
 
 
 class PatchAfterImport:
-    """An import finder that waits for Paddle, or for this package, which imports Paddle."""
+    """An import finder that waits for Paddle, or for a part of this package that imports it."""
 
     def __init__(self, families: list[str] | None, report: bool, audit_folder: str | None) -> None:
         self._families, self._report, self._audit_folder = families, report, audit_folder
 
-    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
-        if name not in ("paddle", "paddle_safeops"):
+    def find_spec(self, name: str, path: Any, *_: object) -> importlib.machinery.ModuleSpec | None:
+        if name not in TRIGGERS:
             return None
         others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, None) for finder in others)), None)
+        spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
         if spec is None or spec.loader is None:
             return None
         execute = spec.loader.exec_module
@@ -47,17 +52,17 @@ class PatchAfterImport:
         if importlib.util.find_spec("paddle_safeops") is None:  # a child in another environment
             print(f"paddle-safeops: not installed for {sys.executable}", file=sys.stderr)
             return
+        if getattr(sys.modules["__main__"].__spec__, "name", None) == "paddle_safeops.__main__":
+            return  # one of our commands, started by the script
         import paddle_safeops
 
-        if not hasattr(paddle_safeops, "patch"):  # the command, started by the script
-            return
         try:
             paddle_safeops.patch(self._families)
         except (paddle_safeops.BuildError, ValueError) as error:
             # Not an Exception, which a script's `try: import paddle` might swallow.
             raise SystemExit(str(error)) from None
         if self._audit_folder:
-            with paddle_safeops._newer_paddle.importing_internals():
+            with paddle_safeops._versions.importing_internals():
                 from paddle_safeops._audit.watching import session
 
             session.join(self._audit_folder)

@@ -1,8 +1,13 @@
-"""Tells a Paddle that is newer than this package, and words the refusal of one."""
+"""Tells whether Paddle is missing, too old or newer than this package, and words the refusal.
+
+Importing this module does not import Paddle.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import importlib.util
+import re
 from collections.abc import Iterable, Iterator
 
 
@@ -20,6 +25,29 @@ class UnsupportedPaddleError(ImportError):
         ...     scope = so.patch("nonzero")
         >>> so.unpatch()
     """
+
+
+def require_paddle() -> None:
+    """pip cannot do this, since the package does not depend on one build of Paddle."""
+    if importlib.util.find_spec("paddle") is None:
+        raise ImportError(
+            "paddle-safeops needs PaddlePaddle: "
+            "run `pip install paddlepaddle`, or `pip install paddlepaddle-gpu` for CUDA"
+        )
+
+    import paddle
+
+    if paddle_is_before(2, 6):
+        raise ImportError(
+            f"paddle-safeops needs PaddlePaddle 2.6 or newer, found {paddle.__version__}"
+        )
+
+
+def paddle_is_before(major: int, minor: int) -> bool:
+    import paddle
+
+    version = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
+    return (0, 0) < version < (major, minor)  # builds from source call themselves 0.0.0
 
 
 def is_newer() -> bool:

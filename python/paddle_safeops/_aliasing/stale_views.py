@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 import paddle
 
-from . import graph, graph_ops, lost_writes, producers, source_lines
+from .._tensors import is_tensor
+from . import graph_ops, lost_writes, producers, source_lines
 
 #: These read only the shape and dtype of their input.
 _BLIND = {"shape", "shape64", "numel", "size", "full_like", "fill_any_like", "empty_like"}
@@ -67,9 +68,7 @@ def note_write(x: Any, cuts: Sequence[Any]) -> None:
     for axis, cut in enumerate(cuts):
         if isinstance(cut, int):
             region[axis] = slice(cut, cut + 1 or None)
-        elif isinstance(cut, slice) and not any(
-            map(graph.is_tensor, (cut.start, cut.stop, cut.step))
-        ):
+        elif isinstance(cut, slice) and not any(map(is_tensor, (cut.start, cut.stop, cut.step))):
             region[axis] = cut
     place = source_lines.current()._replace(variables=[])
     writes[graph_ops.key_of(x)] = _Write(list(x.shape), region, place)
@@ -119,7 +118,7 @@ def _missed_writes(built: Any, writes: dict[Hashable, _Write]) -> Iterator[sourc
         elif view := _view_by(op, alias):
             aliases[result] = view
             fresh.setdefault(view.base, []).append(result)
-    results = (x for x in paddle.utils.flatten(built.outputs) if graph.is_tensor(x))
+    results = (x for x in paddle.utils.flatten(built.outputs) if is_tensor(x))
     keys = (graph_ops.key_of(x) for x in results if not isinstance(x, paddle.Tensor))
     yield from (stale[key] for key in keys if key in stale)
 

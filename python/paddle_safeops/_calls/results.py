@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import paddle
 from paddle import Tensor
 
+from .._native.library import native
 from . import graph
-from .library import native
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

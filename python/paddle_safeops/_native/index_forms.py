@@ -1,4 +1,7 @@
-"""Brings indices and values into the few forms that the eager bindings and registered ops take."""
+"""Brings indices and values into the few forms that the eager bindings and registered ops take.
+
+The bindings call back into this module for any other form.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +18,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from . import graph
-from .library import native
+from .._tensors import dtype_name, is_tensor
 
 #: Entries are int, bool, slice, None, Ellipsis, a tensor, or a C-ordered array in a memoryview.
 Index = tuple[Any, ...]
@@ -27,19 +29,9 @@ _PLAIN = frozenset({int, bool, float})
 _READABLE = {"bool", "uint8", "int32", "int64", "float32", "float64", "complex64", "complex128"}
 
 
-def dtype_name(x: Any) -> str:
-    name = str(x.dtype).rpartition(".")[2].lower()
-    return {"bf16": "bfloat16"}.get(name, name.replace("fp", "float"))  # Paddle 2.6's names
-
-
-def has_gradients(x: Any) -> bool:
-    """Whether the dtype is one that gradients flow through."""
-    return "int" not in dtype_name(x) and dtype_name(x) != "bool"
-
-
 def normalize(op: str, index: Any) -> Index:
     entries = index if isinstance(index, tuple) else (index,)
-    return tuple(_normalize_entry(op, entry) for entry in entries)
+    return tuple(normalize_entry(op, entry) for entry in entries)
 
 
 @functools.cache
@@ -57,29 +49,12 @@ def warn_of_uint8() -> None:
     )
 
 
-def to_array_tensor(op: str, like: Any, index: Any) -> Any:
-    """One array of positions or bools as a tensor, for an op that takes no other kind of index."""
-    if not graph.is_tensor(index):
-        index = _stack(op, index) if _holds_tensor(index) else _normalize_entry(op, index)
-    if graph.is_tensor(index):
-        return index if graph.is_eager() else graph.constant(op, "index", index)
-    if not isinstance(index, (int, memoryview)):
-        raise TypeError(f"{op}: index must be a Tensor, an array or a list, got {index!r}")
-    if type(index) is int:
-        index = native.integer(op, "index", index)
-    array = np.asarray(index)
-    if not graph.is_eager():
-        return as_tensor(like, _wrap(array))
-    # From the host it goes to the device of the call, and a GPU need not be asked to check it.
-    return paddle.to_tensor(array, place=paddle.CPUPlace())
-
-
 def to_value(op: str, value: Any, target: str) -> Any:
     """A tensor, or an array in a memoryview, that casts to ``target`` as ``value`` does."""
-    if graph.is_tensor(value):
+    if is_tensor(value):
         return value
-    if _holds_tensor(value):
-        return _stack(op, value)
+    if holds_tensor(value):
+        return stack(op, value)
     array = _to_array(op, "value", value)
     if not isinstance(value, (np.ndarray, np.generic)):
         if array.dtype.kind == "c" and not target.startswith(("complex", "bool")):
@@ -89,61 +64,18 @@ def to_value(op: str, value: Any, target: str) -> Any:
             array = _exact_array(op, value, target)
     if array.dtype.name not in _READABLE or not array.dtype.isnative:
         array = array.astype(_readable_dtype(op, array.dtype, target))
-    return _wrap(array)
+    return wrap(array)
 
 
-def encode(op: str, x: Any, index: Any) -> tuple[list[Any], str]:
-    """The tensors and the text of an index, in the format of ops/indexing/index_text.h."""
-    tensors = []
-
-    def refer_to(tensor: Any, allow_mask: bool) -> str:
-        tensors.append(graph.constant(op, "index", tensor))
-        if allow_mask and dtype_name(tensor) == "bool":
-            return "mask"
-        if allow_mask and dtype_name(tensor) == "uint8":
-            warn_of_uint8()
-        if "int" not in dtype_name(tensor) and not (allow_mask and 0 in tensor.shape):
-            raise TypeError(f"{op}: a tensor in index must hold integers, got {dtype_name(tensor)}")
-        return "?"
-
-    def spell_bound(bound: Any) -> str:
-        if graph.is_tensor(bound):
-            return refer_to(bound, allow_mask=False)
-        return "" if bound is None else str(to_bound(op, bound))
-
-    def spell(entry: Any) -> str:
-        if isinstance(entry, slice):
-            return ":".join(map(spell_bound, (entry.start, entry.stop, entry.step)))
-        if isinstance(entry, memoryview) or graph.is_tensor(entry):
-            return refer_to(as_tensor(x, entry), allow_mask=True)
-        if type(entry) is int:
-            return str(native.integer(op, "index", entry))
-        return "..." if entry is ... else str(entry)
-
-    text = ",".join(map(spell, normalize(op, index)))
-    return tensors or [as_tensor(x, _wrap(np.zeros(1, "int32")))], text
-
-
-def as_tensor(like: Any, operand: Any) -> Any:
-    """A normalised array as an input for a registered op."""
-    if not isinstance(operand, memoryview):
-        return operand
-    array = np.asarray(operand)
-    attributes = array.dtype.name, ",".join(map(str, array.shape)), array.tobytes().hex()
-    constant = graph.call("literal", graph.constant("constant", "x", like), *attributes)
-    constant.stop_gradient = True
-    return constant
-
-
-def _normalize_entry(op: str, entry: Any) -> Any:
-    if entry is None or entry is ... or isinstance(entry, (bool, slice)) or graph.is_tensor(entry):
+def normalize_entry(op: str, entry: Any) -> Any:
+    if entry is None or entry is ... or isinstance(entry, (bool, slice)) or is_tensor(entry):
         return entry
     if isinstance(entry, np.bool_):
         return bool(entry)
     if not isinstance(entry, np.ndarray) and hasattr(entry, "__index__"):
         return int(operator.index(entry))
-    if _holds_tensor(entry):
-        return _stack(op, entry)
+    if holds_tensor(entry):
+        return stack(op, entry)
     array = _to_array(op, "index", entry)
     if array.dtype.kind not in "biu" and array.size:
         if array.dtype.kind == "O" and all(isinstance(e, numbers.Integral) for e in array.flat):
@@ -157,13 +89,7 @@ def _normalize_entry(op: str, entry: Any) -> Any:
         return array.item()
     if array.dtype == np.uint64:  # which must not wrap into a position from the end
         array = np.minimum(array, np.uint64(2**63 - 1))
-    return _wrap(
-        array if array.dtype in (np.bool_, np.int32) else array.astype("int64", copy=False)
-    )
-
-
-def to_bound(op: str, bound: Any) -> int:
-    return int(bound if isinstance(bound, bool) else native.integer(op, "a slice", bound))
+    return wrap(array if array.dtype in (np.bool_, np.int32) else array.astype("int64", copy=False))
 
 
 def _to_array(op: str, argument: str, value: Any) -> np.ndarray[Any, Any]:
@@ -176,7 +102,7 @@ def _to_array(op: str, argument: str, value: Any) -> np.ndarray[Any, Any]:
     return array
 
 
-def _wrap(array: np.ndarray[Any, Any]) -> memoryview:
+def wrap(array: np.ndarray[Any, Any]) -> memoryview:
     # The dtype goes by name, because NumPy has two int64 types with different buffer formats.
     wrapped: memoryview = np.require(array, None, ["C", "A"]).view(array.dtype.name).data
     return wrapped
@@ -206,21 +132,21 @@ def _exact_array(op: str, value: Any, target: str) -> np.ndarray[Any, Any]:
         raise ValueError(f"{op}: value must fit in a float, got a larger integer") from None
 
 
-def _holds_tensor(value: Any, depth: int = 0) -> bool:
+def holds_tensor(value: Any, depth: int = 0) -> bool:
     if not isinstance(value, _SEQUENCES):
-        return graph.is_tensor(value)
+        return is_tensor(value)
     if depth > _MAX_RANK or _PLAIN.issuperset(map(type, value)):  # a list may hold itself
         return False
-    return any(_holds_tensor(element, depth + 1) for element in value)
+    return any(holds_tensor(element, depth + 1) for element in value)
 
 
-def _stack(op: str, nested: Any) -> Any:
+def stack(op: str, nested: Any) -> Any:
     """Nested lists with tensors in them as one tensor, through which gradients flow."""
-    if graph.is_tensor(nested):
+    if is_tensor(nested):
         return nested
-    if not _holds_tensor(nested):
+    if not holds_tensor(nested):
         return paddle.to_tensor(_to_array(op, "a list", nested))
-    parts = [_stack(op, element) for element in nested]
+    parts = [stack(op, element) for element in nested]
     if len({tuple(part.shape) for part in parts}) > 1:
         shapes = [list(part.shape) for part in parts]
         raise ValueError(f"{op}: the entries of a list must have one shape, got {shapes}")

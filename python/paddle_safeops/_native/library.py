@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import importlib.util
 import math
 import os
@@ -16,9 +15,9 @@ from paddle.utils import cpp_extension
 
 from .._build import autograd_check, recipe, store
 from .._build.compiler import BuildError
-from . import errors
-
-AUTOGRAD_VARIABLE = "PADDLE_SAFEOPS_AUTOGRAD"
+from .._errors import BY_KIND
+from .._versions import refusal
+from . import index_forms
 
 
 class _Native:
@@ -28,13 +27,15 @@ class _Native:
         if name.startswith("_"):  # tools that inspect objects must not start a build
             raise AttributeError(name)
         load()
+        if name not in vars(self):
+            require_grad_node("run eager ops on")
         return object.__getattribute__(self, name)
 
 
 native = _Native()
 _loading = threading.Lock()
-#: Why the loaded library records gradients through hooks, if it does.
-reason_for_hooks: str | None = None
+#: Why the loaded library has no eager ops, if it has none. Graphs and saved models need none.
+grad_node_problem: str | None = None
 
 
 def load() -> None:
@@ -61,14 +62,14 @@ def is_loaded() -> bool:
     return bool(vars(native))
 
 
-def load_if_built() -> None:
-    library = store.find_library()
-    if library:
-        with contextlib.suppress(BuildError):  # the first use will say so
-            _open(library)
+def require_grad_node(verb: str) -> None:
+    load()
+    if grad_node_problem:
+        raise refusal(verb, [grad_node_problem])
 
 
 def _open(library: Path) -> None:
+    global grad_node_problem
     spec = importlib.util.spec_from_file_location(recipe.MODULE, library)
     assert spec is not None
     assert spec.loader is not None
@@ -83,30 +84,13 @@ def _open(library: Path) -> None:
     cpp_extension.load_op_meta_info_and_register_op(str(library))
 
     bindings = module._eager
-    _connect(bindings, library)
+    bindings.connect(BY_KIND, index_forms)
+    grad_node_problem = autograd_check.problem(library)
+    if not grad_node_problem:
+        bindings.define_eager_ops(bindings)
     _apply_environment(bindings)
     atexit.register(_report_bad_indices, bindings, os.getpid())
     vars(native).update({k: v for k, v in vars(bindings).items() if not k.startswith("_")})
-
-
-def native_autograd_problem(library: Path) -> str | None:
-    """Why gradients take the slower route through hooks, if they do."""
-    route = os.environ.get(AUTOGRAD_VARIABLE) or "native"
-    if route not in ("native", "hooks"):
-        raise ValueError(f"{AUTOGRAD_VARIABLE} must be 'native' or 'hooks', got {route!r}")
-    return f"{AUTOGRAD_VARIABLE} is set" if route == "hooks" else autograd_check.problem(library)
-
-
-def _connect(bindings: Any, library: Path) -> None:
-    from . import hook_autograd, index_forms  # which import this module
-
-    global reason_for_hooks
-    bindings.connect(errors.BY_KIND, index_forms)
-    reason_for_hooks = native_autograd_problem(library)
-    if reason_for_hooks:
-        bindings.use_hook_autograd(hook_autograd)
-    else:
-        bindings.use_native_autograd()
 
 
 def _apply_environment(bindings: Any) -> None:

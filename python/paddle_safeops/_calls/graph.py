@@ -13,7 +13,8 @@ from paddle.base.data_feeder import convert_dtype
 from paddle.base.layer_helper import LayerHelper
 from paddle.utils.cpp_extension.extension_utils import parse_op_info
 
-from .library import load, native
+from .._native.library import load, native
+from .._tensors import is_tensor
 
 Integer = Union[int, "np.integer[Any]", paddle.Tensor]
 Integers = Union[Sequence[Integer], "np.ndarray[Any, Any]", paddle.Tensor]
@@ -23,7 +24,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 is_eager: Callable[[], bool] = paddle.in_dynamic_mode
 
 _PIR_VALUE = paddle.pir.Value
-_TENSOR_TYPES = (paddle.Tensor, paddle.static.Variable, _PIR_VALUE)
 _MARKED_TYPE_ERROR = re.compile(r"TypeError: (.*?)(?: \(at |$)", re.MULTILINE)
 
 # Paddle 2.6's bytecode tracer loses the defaults of keyword-only arguments in frames it rewrites.
@@ -48,10 +48,6 @@ def in_place_op(function: _Function) -> _Function:
     marker = getattr(paddle.jit, "marker", None)
     marked: _Function = marker.unified(function, for_sot=False) if marker else public_op(function)
     return marked
-
-
-def is_tensor(value: object) -> bool:
-    return isinstance(value, _TENSOR_TYPES)
 
 
 def tensor(op: str, argument: str, value: Any) -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 
 import paddle
 
-from . import graph, producers, source_lines
+from .._tensors import is_tensor
+from . import producers, source_lines
 
 _warned: set[tuple[str, int]] = set()
 
@@ -56,7 +57,7 @@ def warn(place: source_lines.Place, message: str) -> None:
 
 
 def _is_static(value: Any) -> bool:
-    return graph.is_tensor(value) and not isinstance(value, paddle.Tensor)
+    return is_tensor(value) and not isinstance(value, paddle.Tensor)
 
 
 def _flattened(variables: list[Any]) -> Iterator[Any]:

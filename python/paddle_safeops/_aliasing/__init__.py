@@ -1,0 +1,1 @@
+"""Follows writes to tensors that share storage while a graph is built."""

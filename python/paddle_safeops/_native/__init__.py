@@ -1,0 +1,1 @@
+"""The native library: loading it, its settings, and the Python that it calls back."""

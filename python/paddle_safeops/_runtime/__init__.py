@@ -1,1 +1,0 @@
-"""What every op stands on: the native library, settings, errors, autograd and static graphs."""
