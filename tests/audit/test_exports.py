@@ -156,6 +156,21 @@ def test_a_model_as_people_have_it(
     assert result.report["comparison"]["requests"] == 4
 
 
+def test_a_folder_with_the_predictors_own_copy(linear, audit_model, tmp_path):
+    for file in linear:
+        shutil.copy(file, tmp_path)
+        shutil.copy(file, tmp_path / f"_optimized{file.suffix}")
+    assert audit_model(tmp_path).report["model"] == str(tmp_path / linear[0].name)
+
+
+def test_a_model_that_never_runs(audit_model, tmp_path):
+    def model(x, y):
+        return paddle.gather(x + y, paddle.full([1], 9, "int64"))
+
+    saved = export(model, tmp_path / "model", *(InputSpec([3], "float32", n) for n in "xy"))
+    assert "does not run" in refusal(audit_model(saved))
+
+
 def test_a_folder_of_several_models(linear, audit_model, tmp_path):
     for name in "det", "rec":
         shutil.copytree(linear[0].parent, tmp_path / name)

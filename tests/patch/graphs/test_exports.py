@@ -15,7 +15,7 @@ from paddle.static import InputSpec
 import paddle_safeops as so
 from paddle_safeops._patch.graphs import pir_ops
 from paddle_safeops._versions import paddle_is_before
-from patch.graphs import export_cases, write_programs
+from patch.graphs import export_cases, onnx_cases, write_programs
 from support.processes import ROOT, run_python
 from support.static import has_a_predictor
 
@@ -23,11 +23,13 @@ IS_2_6 = paddle_is_before(3, 0)
 SEEDS = range(2 * int(os.environ.get("SAFEOPS_TEST_EXAMPLES", 1)))
 FUNCTIONS = export_cases.EVERYWHERE + ([] if IS_2_6 else export_cases.FROM_PADDLE_3)
 NAMES = [*(f.__name__ for f in FUNCTIONS), "calls", *(f"random_{seed}" for seed in SEEDS)]
+BEYOND_INDEXING = ["scalars", "large_ids", "norms", "recurrent"]
+REFUSED = "NotImplementedError()"
 needs_pir = pytest.mark.skipif(IS_2_6, reason="2.6 saves its writes as it has built them")
 needs_onnx = pytest.mark.skipif(paddle_is_before(3, 3), reason="Paddle2ONNX is installed from 3.3")
 
 _IN_A_PLAIN_PROCESS = """
-    import pathlib, pickle, resource, sys, zlib
+    import os, pathlib, pickle, resource, sys, zlib
     sys.modules["paddle_safeops"] = None
     from support.static import has_a_predictor, infer, model_files
 
@@ -36,8 +38,16 @@ _IN_A_PLAIN_PROCESS = """
         options = {"opset_version": 17, "optimize_tool": "None"}
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = 1
-        model = paddle2onnx.export(*model_files(prefix), **options)
-        session = onnxruntime.InferenceSession(model, settings)
+        # Paddle2ONNX aborts on an op that it lacks.
+        if not os.fork():
+            try:
+                paddle2onnx.export(*model_files(prefix), f"{prefix}.onnx", **options)
+            finally:
+                os._exit(0)
+        os.wait()
+        if not os.path.exists(f"{prefix}.onnx"):
+            raise NotImplementedError
+        session = onnxruntime.InferenceSession(f"{prefix}.onnx", settings)
         for request in requests:
             yield session.run(None, {x.name: a for x, a in zip(session.get_inputs(), request)})
 
@@ -97,6 +107,11 @@ def models(folder):
     if not IS_2_6:
         yield "memory", export_cases.Memory(), position_specs(), requests, expected
 
+    inputs = [[x] for x, _ in requests]
+    for name, model in onnx_cases.models().items() if not paddle_is_before(3, 3) else ():
+        expected = [[y.numpy() for y in model(paddle.to_tensor(x))] for (x,) in inputs]
+        yield name, model, position_specs()[:1], inputs, expected
+
     rng = np.random.default_rng(1)
     requests = [[x, np.stack([rng.permutation(4)[:2] for _ in x])] for x, _ in requests]
     specs = [InputSpec([None, 4], name="x"), InputSpec([None, 2], "int64", "j")]
@@ -143,13 +158,13 @@ def converted(exports, folder):
     return answers_of(folder, "through_onnx")
 
 
-def assert_answers(answers, expected):
+def assert_answers(answers, expected, compare=np.testing.assert_array_equal):
     assert not isinstance(answers, str), answers
     assert [len(results) for results in answers] == [len(results) for results in expected]
     for request, pair in enumerate(zip(answers, expected)):
         for number, (result, due) in enumerate(zip(*pair)):
             assert result.shape == due.shape, f"request {request}, result {number}"
-            np.testing.assert_array_equal(result, due, f"request {request}, result {number}")
+            compare(result, due, err_msg=f"request {request}, result {number}")
 
 
 @pytest.mark.parametrize("way", ["infer", "without_onednn"])
@@ -164,6 +179,26 @@ def test_a_plain_predictor(exports, folder, served, name, way):
 @pytest.mark.parametrize("name", NAMES)
 def test_onnx(exports, converted, name):
     assert_answers(converted[name, "through_onnx"], exports[name].expected)
+
+
+def assert_close(result, due, err_msg):
+    if due.dtype.kind == "f":
+        np.testing.assert_allclose(result, due, rtol=1e-5, atol=1e-6, err_msg=err_msg)
+    else:
+        np.testing.assert_array_equal(result, due, err_msg)
+
+
+@needs_onnx
+@pytest.mark.parametrize("name", BEYOND_INDEXING)
+def test_other_ops_that_would_be_mistranslated(exports, served, converted, name):
+    for answers in served[name, "infer"], converted[name, "through_onnx"]:
+        assert_answers(answers, exports[name].expected, assert_close)
+
+
+@needs_onnx
+def test_lengths_are_served_but_not_converted(exports, served, converted):
+    assert_answers(served["with_lengths", "infer"], exports["with_lengths"].expected, assert_close)
+    assert converted["with_lengths", "through_onnx"] == REFUSED
 
 
 @needs_onnx

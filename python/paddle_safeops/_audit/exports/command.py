@@ -64,6 +64,9 @@ def _on_made_up(
         if trial.requests:
             return _comparison(trial, trial.fault(Setup()), MADE_UP), None
         refusal = refusal or trial.refusal
+    # Only sizes, positions and flags can be made up badly.
+    if refusal and all("float" in each.dtype and -1 not in each.shape for each in inputs):
+        raise BadInput(f"{str(model.graph)!r} does not run, even under the patch: {refusal}")
     return None, refusal or "they would be too large"
 
 

@@ -29,6 +29,8 @@ class ModelFiles(NamedTuple):
 def find(model: str) -> ModelFiles:
     try:
         graphs = _graphs(Path(model))
+        # A Predictor may have saved its own version of the model beside it.
+        graphs = [graph for graph in graphs if graph.stem != "_optimized"] or graphs
         if len({graph.with_suffix("") for graph in graphs}) > 1:
             raise BadInput(f"{model!r} holds several models; give one of {list(map(str, graphs))}")
         if not graphs:

@@ -22,7 +22,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         yield from ["", *table(rows).split("\n")]
     yield ""
     if comparison is None:
-        yield f"It was not run, since it takes no made-up inputs: {report['not_run']}"
+        yield f"Nothing was compared, since it did not run on made-up inputs: {report['not_run']}"
         yield "Give --inputs to compare its outputs."
     elif comparison["differs"]:
         yield from _difference(comparison)

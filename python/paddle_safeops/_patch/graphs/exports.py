@@ -11,7 +11,7 @@ from typing import Any
 import paddle
 
 from ..._tensors import dtype_name
-from . import pir_ops, portable_scatters, portable_slices, stock
+from . import pir_ops, portable_ops, portable_scatters, portable_slices, stock
 from .pir_ops import name_of
 from .versions import WRITES, Versions
 
@@ -29,7 +29,9 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
     if not all(isinstance(x, paddle.pir.Value) for x in (*feeds, *fetches)):
         raise stock.is_right()  # which says what is wrong
     names = {name_of(op) for op in pir_ops.all_in(program.global_block())}
-    if names.isdisjoint({*WRITES, *_SCATTERS, *_RESTATED}):
+    if names.isdisjoint({*WRITES, *_SCATTERS, *_RESTATED}) and all(
+        map(portable_ops.keeps_rank, fetches)
+    ):
         raise stock.is_right()
 
     mapping = paddle.pir.IrMapping()
@@ -50,7 +52,8 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
         for op in list(pir_ops.all_in(block)):
             if name_of(op) in _SCATTERS:
                 _give_own_copy(op)
-        fetches = holder.operands_source()
+        paddle.pir.set_insertion_point(holder)
+        fetches = list(map(portable_ops.without_axes, holder.operands_source()))
         block.remove_op(holder)
     save = stock.unpatched(paddle.static.pir_io.normalize_pir_program)
     return save(program, feeds, fetches, **kwargs)
@@ -105,4 +108,8 @@ _RESTATED: dict[str, Callable[[Any], Any]] = {
     "assign_value_": portable_scatters.assign_value,
     "flip": portable_scatters.flip,
     "roll": portable_scatters.roll,
+    **dict.fromkeys(["unsqueeze", "expand", "tile", "cumsum"], portable_ops.mend_rank),
+    "scale": portable_ops.scale,
+    "p_norm": portable_ops.p_norm,
+    "rnn": portable_ops.rnn,
 }
