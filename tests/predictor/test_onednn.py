@@ -7,11 +7,10 @@ import pytest
 from paddle import nn
 
 import paddle_safeops as so
+from support.processes import run_python
 from support.static import predictor_for, run_predictor
 
-pytestmark = pytest.mark.skipif(
-    paddle.__version__.startswith("2."), reason="its Predictor does not use oneDNN by default"
-)
+needs_pir = pytest.mark.skipif(paddle.__version__.startswith("2."), reason="2.6 has other passes")
 
 conv, up = nn.Conv2D(4, 16, 3, padding=1), nn.Conv2DTranspose(4, 4, 2, 2)
 linear, norm, batch_norm = nn.Linear(4, 4), nn.LayerNorm(4), nn.BatchNorm2D(16)
@@ -66,6 +65,7 @@ def heads(x):
     return [linear(x).reshape([0, 4, 4, 2, 2]), linear(x * 2).reshape([-1, 16]).unsqueeze(1)]
 
 
+@needs_pir
 @pytest.mark.parametrize(
     ("function", "shape"),
     [
@@ -90,7 +90,29 @@ def test_same_as_the_plain_kernels(export, function, shape):
             np.testing.assert_allclose(result, expected, 1e-4, 1e-4)
 
 
+@needs_pir
 def test_a_scalar_gains_no_axis(export):
     prefix = export(lambda x: x.cos() * x, [])
     so.patch()
     assert run_predictor(predictor_for(prefix, True), [np.float32(0)])[0].shape == ()
+
+
+_SAVE_A_PDMODEL = """
+    import numpy as np, paddle
+    conv = paddle.nn.Conv2D(3, 8, 3, padding=1, data_format="NHWC")
+    model = paddle.nn.Sequential(conv, paddle.nn.Softmax(), paddle.nn.Flatten())
+    for side in 6, 8:
+        x = paddle.randn([2, 8, side, 3])
+        np.savez(f"{side}.npz", x=x.numpy(), y=model(x).numpy())
+    paddle.jit.save(model, "model", [paddle.static.InputSpec([None, 8, None, 3])])
+"""
+
+
+def test_channels_last_in_the_older_format(tmp_path):
+    run_python(_SAVE_A_PDMODEL, cwd=tmp_path, FLAGS_enable_pir_api="0")
+    assert (tmp_path / "model.pdmodel").exists()
+    so.patch()
+    predictor = predictor_for(tmp_path / "model", onednn=True)
+    for served, side in (predictor, 8), (predictor.clone(), 6):
+        with np.load(tmp_path / f"{side}.npz") as saved:
+            np.testing.assert_allclose(run_predictor(served, [saved["x"]])[0], saved["y"], 1e-4)

@@ -1,14 +1,18 @@
-// The glue that needs the headers of Paddle's IR, which Paddle 2.6 does not serve models with.
+// The guard on the Predictor. Paddle 2.6 serves no model through the IR whose headers most of it
+// needs.
 #if __has_include("paddle/pir/include/pass/pass_instrumentation.h")
 #include "safeops/glue/tensors.h"  // first, for what it undefines
 
-#include "safeops/glue/linkage.cc"
 #include "safeops/glue/predictor/graph.cc"
 #include "safeops/glue/predictor/onednn_routes.cc"
-#include "safeops/glue/predictor/predictor.cc"
+#include "safeops/glue/predictor/passes.cc"
 #include "safeops/glue/predictor/writes.cc"
 #else
-#include "safeops/glue/predictor/predictor.h"
+#include "safeops/glue/predictor/passes.h"
 
-void safeops::glue::predictor::guard(bool) {}
+bool safeops::glue::predictor::guard_passes(const std::atomic<bool>&) { return true; }
 #endif
+
+#include "safeops/glue/linkage.cc"
+#include "safeops/glue/predictor/pdmodel.cc"
+#include "safeops/glue/predictor/predictor.cc"

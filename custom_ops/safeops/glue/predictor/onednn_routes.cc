@@ -1,7 +1,6 @@
 #include "safeops/glue/predictor/onednn_routes.h"
 
 #include "safeops/glue/onednn.h"
-#include "safeops/glue/paddle_errors.h"
 
 #include "paddle/phi/core/dense_tensor.h"
 #include "paddle/phi/core/kernel_context.h"

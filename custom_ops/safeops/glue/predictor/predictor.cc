@@ -3,118 +3,21 @@
 #include <cstdio>
 #include <mutex>
 
-#include "safeops/glue/linkage.h"
-#include "safeops/glue/predictor/onednn_routes.h"
-#include "safeops/glue/predictor/writes.h"
-
-#include "paddle/pir/include/core/program.h"
-#include "paddle/pir/include/pass/pass_instrumentation.h"
-#include "paddle/pir/include/pass/pass_manager.h"
+#include "safeops/glue/predictor/passes.h"
+#include "safeops/glue/predictor/pdmodel.h"
 
 namespace safeops::glue::predictor {
 namespace {
 
-std::atomic<bool> is_on;
-
-// Null unless this thread is preparing a Predictor. Training has pass managers too.
-struct Preparation {
-  bool has_begun = false;
-};
-thread_local Preparation* preparation = nullptr;
-
-bool uses_onednn(const pir::PassManager& manager) {
-  const auto places = [](const auto& pass) { return pass->name() == "onednn_placement_pass"; };
-  return std::any_of(manager.passes().begin(), manager.passes().end(), places);
-}
-
-// Leaves the passes of a Predictor without oneDNN.
-void drop_onednn_passes(pir::PassManager& manager) {
-  constexpr const char* kMarks[] = {"onednn", "_fuse_", "shuffle_channel", "bfloat16", "bf16"};
-  auto& passes = const_cast<std::vector<std::unique_ptr<pir::Pass>>&>(manager.passes());
-  const auto is_theirs = [&](const auto& pass) {
-    return std::any_of(std::begin(kMarks), std::end(kMarks), [&](const char* mark) {
-      return pass->name().find(mark) != std::string::npos;
-    });
-  };
-  passes.erase(std::remove_if(passes.begin(), passes.end(), is_theirs), passes.end());
-}
-
-class Guard : public pir::PassInstrumentation {
- public:
-  explicit Guard(bool uses_onednn) : uses_onednn_(uses_onednn) {}
-
- private:
-  void RunBeforePass(pir::Pass* pass, Op* op) override {
-    Op* const module = module_of(op);
-    if (pass->name() == "constant_folding_pass") screen_written_values(module);
-    if (pass->name() == "replace_fetch_with_shadow_output_pass") separate_outputs(module);
-    if (pass->name() == "inplace_pass") note_writes(module);
-    if (pass->name() == "onednn_placement_pass") {
-      for (const Op* const op : ops_in(module)) before_placement_.insert(op->id());
-    } else if (uses_onednn_ && fuses(pass)) {
-      screen_high_ranks(module);
-      if (fuses_shapes(pass)) screen_reshapes_of_unknown_size(module);
-    }
-  }
-
-  void RunAfterPass(pir::Pass* pass, Op* op) override {
-    Op* const module = module_of(op);
-    remove_screens(module);
-    if (pass->name() == "inplace_pass") settle_writes(module);
-    if (pass->name() == "onednn_placement_pass") {
-      take_back_unfit_ops(module, before_placement_);
-      convert_at_control_flow(module);
-    }
-  }
-
-  // Each pass runs on the whole graph, and later again on each branch and loop.
-  static Op* module_of(Op* op) { return op->GetParentOp() ? module_of(op->GetParentOp()) : op; }
-  static bool fuses(pir::Pass* pass) { return pass->name().find("_fuse_") != std::string::npos; }
-  static bool fuses_shapes(pir::Pass* pass) {
-    return pass->name() == "operator_reshape_onednn_fuse_pass" ||
-           pass->name() == "operator_unsqueeze_onednn_fuse_pass" ||
-           pass->name() == "squeeze_transpose_onednn_fuse_pass";
-  }
-
-  const bool uses_onednn_;
-  std::unordered_set<uint64_t> before_placement_;
-};
-
-void (*stock_optimise)(void* predictor);
-bool (*stock_run)(pir::PassManager* passes, pir::Program* program);
-
-void optimise(void* predictor) {
-  Preparation current;
-  const std::unique_ptr<Preparation, void (*)(Preparation*)> scope(
-      preparation = is_on ? &current : nullptr, [](Preparation*) { preparation = nullptr; });
-  stock_optimise(predictor);
-}
-
-bool run(pir::PassManager* passes, pir::Program* program) {
-  if (preparation) {
-    if (!std::exchange(preparation->has_begun, true)) separate_writes(program->module_op());
-    if (uses_onednn(*passes) && !suits_onednn(program->module_op())) drop_onednn_passes(*passes);
-    passes->AddInstrumentation(std::make_unique<Guard>(uses_onednn(*passes)));
-  }
-  return stock_run(passes, program);
-}
-
-bool redirect() {
-  const Linkage optimising("_ZN6paddle17AnalysisPredictor27OptimizeInferencePirProgramEv");
-  const Linkage running("_ZN3pir11PassManager3RunEPNS_7ProgramE");
-  stock_optimise = reinterpret_cast<decltype(stock_optimise)>(optimising.function());
-  stock_run = reinterpret_cast<decltype(stock_run)>(running.function());
-  return stock_optimise && stock_run && running.redirect(reinterpret_cast<void*>(run)) &&
-         optimising.redirect(reinterpret_cast<void*>(optimise));
-}
+std::atomic<bool> is_guarding;
 
 void install() {
-  route_empty_calls(is_on);
-  add_claim_kernel();
-  if (redirect()) return;
+  const bool has_passes = guard_passes(is_guarding);
+  if (keep_channels_last_off_onednn(is_guarding) && has_passes) return;
   std::fputs(
-      "paddle-safeops: this build of Paddle gives no way into the Predictor's passes. To serve a "
-      "model that writes in place, delete constant_folding_pass and inplace_pass from its Config\n",
+      "paddle-safeops: this build of Paddle gives no way into the Predictor. Disable oneDNN in its "
+      "Config, and for a model that writes in place delete constant_folding_pass and "
+      "inplace_pass\n",
       stderr);
 }
 
@@ -123,7 +26,7 @@ void install() {
 void guard(bool on) {
   static std::once_flag installed;
   if (on) std::call_once(installed, install);
-  is_on = on;
+  is_guarding = on;
 }
 
 }  // namespace safeops::glue::predictor

@@ -1,6 +1,6 @@
 // Makes Paddle's Predictor give the eager answer. Its passes take a graph's values to be constant
 // and unshared, which in-place ops and oneDNN's aliases make untrue, and they send oneDNN calls
-// that it cannot take. All passes stay on, and the graph is mended between them.
+// that it cannot take. passes.h is for .json models, and pdmodel.h for the older format.
 #pragma once
 
 namespace safeops::glue::predictor {

@@ -20,7 +20,7 @@ _EXACT = ("reshape", "squeeze", "slice", "data", "parameter")
 
 
 def keeps_rank(x: Any) -> bool:
-    """Many ops give a 0-D result one axis. That shows only in an output, or where axes are added."""
+    """Many ops give a 0-D result one axis. That shows in an output, or where axes are added."""
     return not stock.is_dense(x) or x.ndim > 0 or name_of(x.get_defining_op()) in _EXACT
 
 
@@ -87,7 +87,7 @@ def rnn(op: Any) -> None:
 
 
 def unconvertible(x: Any) -> Any:
-    """A real ``x`` through an op that ONNX lacks, so that a conversion which would be wrong fails."""
+    """A real ``x`` through an op that ONNX lacks, so that a wrong conversion fails instead."""
     return paddle._C_ops.conj(x)
 
 
