@@ -98,14 +98,14 @@ def test_the_next_op_raises_and_leaves_the_gpu_usable(ops, deferred):
 def test_launches_and_waits(ops, deferred, cost):
     x, indexing = values((100, 200), "float32"), NativeIndexing(ops)
     rows, zero = np.arange(50), np.zeros((), "float32")
-    for index, arrays in [(rows, 1), ((ALL, rows), 1), ((rows, rows), 2)]:
+    for index in rows, (ALL, rows), (rows, rows), (rows[:9, None], rows):
         assert cost(indexing.getitem, x, index) == (1, 0)
         assert cost(indexing.setitem, x, index, zero) == (1, 0)
-        # A launch for each array, three that find the last writes, and the scatter itself.
-        assert cost(indexing.setitem, x, index, x[index]) == (arrays + 4, 0)
+        assert cost(indexing.setitem, x, index, x[index]) == (2, 0)  # one finds the last writes
         assert cost(indexing.getitem_grad, x, index, x[index]) == (2, 0)
         assert cost(indexing.setitem_grads, index, x[index], x)[1] == 0
-    assert cost(indexing.getitem, x, (rows[:, None], rows)) == (3, 0)
+    # A long index takes a table of offsets, and three launches to find the last writes.
+    assert cost(indexing.setitem, x, (rows[:, None], rows), x[:50, :50].copy()) == (5, 0)
     assert cost(indexing.setitem, x, x[:, 0] > 0, zero)[1] == 0
 
 

@@ -1,68 +1,26 @@
 // Gather and scatter on CUDA: the IndexOffsets of integer arrays and of masks.
 // gather_scatter_cpu.cc is the CPU's version.
 //
-// With immediate index checks, the positions first become a table of byte offsets, and the host
-// waits to learn whether all are in range before any element moves. With deferred checks
-// (cuda/index_log.h) the gather or scatter kernel usually reads the positions itself and skips the
-// bad ones, so a gather is one launch. It does the same for positions that the host knows to be in
-// range. A mask needs no check. Over single elements, or where all its entries take the same block,
-// it needs neither a table nor its count: the kernel works straight from its bits.
+// With immediate index checks, the host waits to learn whether all positions are in range before
+// any element moves. With deferred checks (cuda/index_log.h), the kernel that moves the elements
+// skips the bad ones, so a gather is one launch. That kernel reads the positions itself, unless
+// they are too many arrays or must be sorted or hashed, which takes a table of byte offsets. A mask
+// needs no check. Over single elements, or where all its entries take the same block, it needs
+// neither a table nor its count: the kernel works straight from its bits.
 #include <algorithm>
+#include <tuple>
 
 #include "safeops/cuda/vectors.cuh"
 #include "safeops/kernels/bitmask/bitmask_cuda.cuh"
-#include "safeops/kernels/gather_scatter/last_writes.h"
-#include "safeops/kernels/segment_reduce/segment_reduce.h"
+#include "safeops/kernels/gather_scatter/last_writes_cuda.cuh"
+#include "safeops/kernels/gather_scatter/tallies_cuda.cuh"
 #include "safeops/tensor/broadcast.h"
-#include "safeops/tensor/offset_calculator.h"
 
 namespace safeops::cuda {
 namespace {
 
-constexpr int kThreads = Bitmask::kThreads;
-constexpr int kWordsInFlight = 4;
+static_assert(kThreads == Bitmask::kThreads);
 constexpr int kWordsPerFill = kThreads * 32;  // enough to pay for listing a tile's hits
-constexpr int kTable = 2;  // a walk's third operand, whose offset is the number of the entry
-
-#define SAFEOPS_FOR_ITEMS(item, count)               \
-  SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads)) \
-  if (const int64_t item = task * kThreads + threadIdx.x; item < (count))
-
-// The generation of this GPU's IndexLog that was last claimed. It lies in device memory, because
-// atomics on host memory are not available everywhere.
-__device__ unsigned claimed_generation = 0;
-
-// Turns positions on one axis into offsets.
-struct CheckedAxis {
-  IndexedAxis along;
-  int axis;
-  const char* op;
-  IndexLog* log;  // null unless checks are deferred
-
-  CheckedAxis() = default;
-  CheckedAxis(const CudaDevice& device, const IndexArray& array, IndexLog* log)
-      : along(array.along), axis(array.axis), op(device.op()), log(log) {}
-
-  // Returns `offset` plus that of `position`, or kDropped if the position is out of range.
-  __device__ int64_t advance(int64_t offset, int64_t position) const {
-    uint64_t misses = 0;
-    const uint64_t step = along.offset_of(position, misses);
-    if (misses && log) report(position);
-    return misses || offset == kDropped ? kDropped : static_cast<int64_t>(offset + step);
-  }
-
-  __device__ void report(int64_t position) const {
-    volatile IndexLog& record = *log;
-    const unsigned generation = record.generation;
-    if (atomicExch(&claimed_generation, generation) == generation) return;
-    record.op = op;
-    record.position = position;
-    record.size = along.size;
-    record.axis = axis;
-    __threadfence_system();  // the host must see the record before the flag
-    record.is_filled = 1;
-  }
-};
 
 // Checks the positions of one index array and, if there is a table, adds their share to each
 // offset. If `worst` is given, it rises to `count` minus the number of the first dropped entry.
@@ -91,70 +49,9 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// Where gather_scatter_words finds the offset of each entry: in a table, or from the positions.
-struct OffsetSource {
-  static constexpr int kMaxTerms = 3;
-
-  // One index array, whose positions lie a fixed number of bytes apart.
-  struct Term {
-    const char* positions;
-    int64_t step;
-    bool is_int32;
-    CheckedAxis axis;
-  };
-
-  const int64_t* table = nullptr;
-  const uint8_t* overwritten = nullptr;  // entries to drop, if not null
-  const int64_t* count = nullptr;        // how many entries there are, if the host does not know
-  int term_count = 0;
-  Term terms[kMaxTerms] = {};
-
-  // Finds the offsets of several entries at once, so that their loads are in flight together.
-  template <int N>
-  __device__ void find(const int64_t (&entries)[N], int64_t (&offsets)[N]) const {
-    SAFEOPS_UNROLL
-    for (int i = 0; i < N; ++i) {
-      const bool dropped =
-          (count && entries[i] >= *count) || (overwritten && overwritten[entries[i]]);
-      offsets[i] = dropped ? kDropped : table ? table[entries[i]] : 0;
-    }
-    SAFEOPS_KEEP_LOOP
-    for (int k = 0; k < term_count; ++k) {
-      const Term& term = terms[k];
-      int64_t positions[N];
-      SAFEOPS_UNROLL
-      for (int i = 0; i < N; ++i) {
-        const char* const at = term.positions + entries[i] * term.step;
-        positions[i] = term.is_int32 ? load<int32_t>(at) : load<int64_t>(at);
-      }
-      SAFEOPS_UNROLL
-      for (int i = 0; i < N; ++i) offsets[i] = term.axis.advance(offsets[i], positions[i]);
-    }
-  }
-};
-
-__global__ void __launch_bounds__(kThreads) insert_entries(LastWrites last, int64_t count) {
-  SAFEOPS_FOR_ITEMS(turn, count) {
-    last.insert(count - 1 - turn, [](LastWrites::Slot* slot, LastWrites::Slot value) {
-      // Slots only rise, so a stale read is safe, and it spares a much repeated place the atomic.
-      const LastWrites::Slot seen = *static_cast<volatile LastWrites::Slot*>(slot);
-      return seen > value ? seen : atomicMax(slot, value);
-    });
-  }
-}
-
 __global__ void __launch_bounds__(kThreads)
-    flag_overwritten(LastWrites last, int64_t count, uint8_t* flags) {
-  SAFEOPS_FOR_ITEMS(entry, count) flags[entry] = last.is_overwritten(entry);
-}
-
-uint8_t* find_overwritten(CudaDevice& device, const int64_t* table, int64_t count) {
-  const LastWrites last(device, table, count);
-  uint8_t* const flags = device.scratch<uint8_t>(count);
-  const int64_t tasks = ceil_div(count, kThreads);
-  device.stream().launch(insert_entries, tasks, kThreads, last, count);
-  device.stream().launch(flag_overwritten, tasks, kThreads, last, count, flags);
-  return flags;
+    fill_table(const __grid_constant__ OffsetSource source, int64_t count, int64_t* table) {
+  SAFEOPS_FOR_ITEMS(entry, count) table[entry] = source[entry];
 }
 
 bool order_matters(const GatherScatterPlan& plan) {
@@ -163,57 +60,6 @@ bool order_matters(const GatherScatterPlan& plan) {
 
 bool must_add_in_order(const GatherScatterPlan& plan) {
   return plan.direction == Direction::kAdd && is_float(plan.indexed.dtype) && sums_must_repeat();
-}
-
-struct Operands {
-  char* indexed;
-  char* values;
-  bool gathers;
-};
-
-// `T` is a Word to copy, or a type that atomicAdd takes.
-template <class T, bool kAdds, class Index>
-__global__ void __launch_bounds__(kThreads)
-    gather_scatter_words(Operands operands,
-                         const __grid_constant__ OffsetCalculator<Index, 3> calculator,
-                         int64_t count, const __grid_constant__ OffsetSource source) {
-  SAFEOPS_FOR_TASKS(task, ceil_div(count, kThreads * kWordsInFlight)) {
-    const int64_t first = task * kThreads * kWordsInFlight + threadIdx.x;
-    Index positions[kWordsInFlight];
-    typename OffsetCalculator<Index, 3>::Offsets offsets[kWordsInFlight];
-    SAFEOPS_UNROLL
-    for (int i = 0; i < kWordsInFlight; ++i) {
-      // Threads past the end repeat the last word's loads, which keeps the loads free of branches.
-      positions[i] = static_cast<Index>(lesser(first + i * kThreads, count - 1));
-    }
-    calculator.locate(positions, offsets);
-
-    int64_t entries[kWordsInFlight], entry_offsets[kWordsInFlight];
-    SAFEOPS_UNROLL
-    for (int i = 0; i < kWordsInFlight; ++i) entries[i] = offsets[i].of[kTable];
-    source.find(entries, entry_offsets);
-
-    T words[kWordsInFlight];
-    char* targets[kWordsInFlight];
-    SAFEOPS_UNROLL
-    for (int i = 0; i < kWordsInFlight; ++i) {
-      const bool dropped = entry_offsets[i] == kDropped;
-      char* const in_x =
-          dropped ? nullptr : operands.indexed + (entry_offsets[i] + offsets[i].of[kIndexed]);
-      char* const in_values = operands.values + offsets[i].of[kValues];
-      words[i] = dropped ? T{} : load<T>(operands.gathers ? in_x : in_values);
-      targets[i] = operands.gathers ? in_values : in_x;
-    }
-    SAFEOPS_UNROLL
-    for (int i = 0; i < kWordsInFlight; ++i) {
-      if (first + i * kThreads >= count || !targets[i]) continue;
-      if constexpr (kAdds) {
-        atomicAdd(reinterpret_cast<T*>(targets[i]), words[i]);
-      } else {
-        store(targets[i], words[i]);
-      }
-    }
-  }
 }
 
 // Calls action(entry, offset) for the first `limit` set bits of the mask.
@@ -297,7 +143,7 @@ struct WordPlan {
         inner(plan.inner_walk()),
         values_step(plan.values_step),
         width(plan.indexed.width()) {
-    if (plan.direction == Direction::kAdd) return;
+    if (plan.direction >= Direction::kAdd) return;
     const Axis<2> row = inner.innermost();
     const bool dense = row.step[kIndexed] == width && row.step[kValues] == width;
     const int64_t run = dense ? inner.remove_innermost().size * width : width;
@@ -310,8 +156,7 @@ struct WordPlan {
     inner.append({run / width, {width, width}});
   }
 
-  void run(const Stream& stream, const GatherScatterPlan& plan, int64_t entries,
-           const OffsetSource& offsets) const {
+  Walk<3> walk_for(int64_t entries) const {
     Walk<3> walk;
     const auto append = [&](const Walk<2>& axes) {
       for (int i = 0; i < axes.rank; ++i) {
@@ -322,23 +167,23 @@ struct WordPlan {
     append(outer);
     walk.append({entries, {0, values_step, 1}});
     append(inner);
-    const auto launch = [&](auto word, auto adds) {
+    return walk;
+  }
+
+  void run(const Stream& stream, const GatherScatterPlan& plan, int64_t entries,
+           const OffsetSource& offsets) const {
+    const Walk<3> walk = walk_for(entries);
+    const auto launch = [&](auto deliver) {
       with_index(fits_32_bits(walk), [&](auto index) {
-        using Index = decltype(index);
-        stream.launch(gather_scatter_words<decltype(word), decltype(adds)::value, Index>,
-                      ceil_div(walk.count(), kThreads * kWordsInFlight), kThreads, operands,
-                      OffsetCalculator<Index, 3>(walk), walk.count(), offsets);
+        launch_move<decltype(index)>(stream, operands, walk, offsets, deliver);
       });
     };
-    const std::true_type adds;
     if (plan.direction != Direction::kAdd) {
-      with_width(width, [&](auto constant) {
-        launch(Word<decltype(constant)::value>{}, std::false_type{});
-      });
+      with_width(width, [&](auto constant) { launch(Store<Word<decltype(constant)::value>>{}); });
     } else if (is_integer(plan.indexed.dtype)) {
-      width == 4 ? launch(0u, adds) : launch(0ull, adds);
+      width == 4 ? launch(AddAtomically<unsigned>{}) : launch(AddAtomically<unsigned long long>{});
     } else {
-      width == 4 ? launch(0.f, adds) : launch(0., adds);
+      width == 4 ? launch(AddAtomically<float>{}) : launch(AddAtomically<double>{});
     }
   }
 };
@@ -354,22 +199,17 @@ class ArrayOffsets final : public IndexOffsets {
   int64_t count() override { return count_; }
 
   void check() override {
-    if (are_in_range()) return;
+    if (are_in_range() || is_checked_) return;
     std::vector<IndexArray> distinct = arrays_;
     for (IndexArray& array : distinct) array.positions = without_repeats(array.positions);
     look_up(distinct, nullptr);
   }
 
   void gather_or_scatter(const GatherScatterPlan& plan) override {
-    if (plan.direction == Direction::kReduce || must_add_in_order(plan)) {
-      return reduce_segments(device_, plan, table(), count_);
-    }
-    OffsetSource offsets;
-    if (order_matters(plan) && count_ > 1) {
-      offsets = {table(), overwritten()};
-    } else if (!read_in_place(offsets)) {
-      offsets = {table()};
-    }
+    if (plan.direction == Direction::kReduce || must_add_in_order(plan)) return reduce(plan);
+    const uint8_t* const dropped = order_matters(plan) ? overwritten() : nullptr;
+    OffsetSource offsets = source();
+    offsets.overwritten = dropped;
     int64_t offset_bits = 0;
     for (const IndexArray& array : arrays_) {
       offset_bits |= array.along.step;
@@ -380,7 +220,9 @@ class ArrayOffsets final : public IndexOffsets {
   }
 
   uint8_t* overwritten() override {
-    return count_ > 1 ? find_overwritten(device_, table(), count_) : nullptr;
+    if (count_ < 2) return nullptr;
+    if (count_ > kMostEntriesInBlock) table();
+    return find_overwritten(device_, source(), count_);
   }
 
  private:
@@ -390,33 +232,80 @@ class ArrayOffsets final : public IndexOffsets {
   }
 
   // Whether the host must learn from the device that all positions are in range.
-  bool needs_verdict() const { return !log_ && !are_in_range(); }
+  bool needs_verdict() const { return !log_ && !is_checked_ && !are_in_range(); }
 
-  // Lets gather_scatter_words read the positions itself, if nothing needs to see them all first.
-  // Returns whether it can.
-  bool read_in_place(OffsetSource& offsets) const {
-    if (needs_verdict() || arrays_.size() > size_t{OffsetSource::kMaxTerms}) return false;
-    for (const IndexArray& array : arrays_) {
-      const Walk<1> walk = walk_over(array.positions);
-      if (walk.rank > 1 || array.is_implicit()) return false;
-      offsets.terms[offsets.term_count++] = {array.positions.data, walk.innermost().step[0],
-                                             array.positions.dtype == DType::kInt32,
-                                             CheckedAxis(device_, array, log_)};
+  void reduce(const GatherScatterPlan& plan) {
+    const Walk<3> walk = WordPlan(plan, 0).walk_for(count_);
+    const Extent bytes = reach(plan.indexed);
+    if (plan.direction == Direction::kReduce && suits_tallies(plan, walk, bytes)) {
+      return reduce_in_tallies(device_, plan, walk, bytes, source());
     }
-    return true;
+    reduce_segments(device_, plan, table(), count_);
+  }
+
+  // The lowest and highest offset, in bytes, of an element of any entry's block.
+  Extent reach(const View& block) const {
+    Extent bytes{0, 0};
+    const auto add_axis = [&](int64_t size, int64_t step) {
+      (step < 0 ? bytes.lowest : bytes.highest) += greater<int64_t>(size - 1, 0) * step;
+    };
+    const auto add_axes = [&](const View& view) {
+      for (int i = 0; i < view.rank(); ++i) add_axis(view.shape[i], view.byte_stride(i));
+    };
+    add_axes(block);
+    for (const IndexArray& array : arrays_) {
+      array.is_implicit() ? add_axes(array.positions)
+                          : add_axis(array.along.size, array.along.step);
+    }
+    return bytes;
+  }
+
+  // The arrays in the form in which a kernel reads them, if they have one.
+  std::optional<Terms> terms() const {
+    Terms terms;
+    if (arrays_.empty()) return terms;
+    const View& any = arrays_[0].positions;
+    std::array<View, Terms::kMost + 1> views;
+    views.fill({nullptr, any.dtype, any.shape, Dims::filled(any.rank(), 0)});
+    for (const IndexArray& array : arrays_) {
+      if (array.is_implicit()) {
+        views[Terms::kImplicit] = array.positions;
+        continue;
+      }
+      if (terms.count == Terms::kMost) return {};
+      views[terms.count] = array.positions;
+      terms.of[terms.count++] = {array.positions.data, array.positions.dtype == DType::kInt32,
+                                 CheckedAxis(device_, array, log_)};
+    }
+    const auto walk = std::apply([](const auto&... each) { return walk_over(each...); }, views);
+    if (!fits_32_bits(walk)) return {};
+    terms.calculator = Terms::Calculator(walk);
+    return terms;
+  }
+
+  // Where a kernel finds the offsets. By then the host has its verdict, if it needs one.
+  OffsetSource source() {
+    const std::optional<Terms> in_place = table_ ? std::nullopt : terms();
+    if (!in_place) return {table()};
+    if (needs_verdict()) check();
+    return {nullptr, nullptr, nullptr, *in_place};
   }
 
   const int64_t* table() {
     if (table_) return table_;
     table_ = device_.scratch<int64_t>(count_);
-    arrays_.empty() ? device_.zero(table_, count_ * sizeof *table_) : look_up(arrays_, table_);
+    if (const std::optional<Terms> in_place = needs_verdict() ? std::nullopt : terms()) {
+      device_.stream().launch(fill_table, ceil_div(count_, kThreads), kThreads,
+                              {nullptr, nullptr, nullptr, *in_place}, count_, table_);
+    } else {
+      look_up(arrays_, table_);
+    }
     return table_;
   }
 
   // Checks the positions, and fills `table` unless that is null. This waits for the verdict, if
   // one is needed.
   void look_up(const std::vector<IndexArray>& arrays, int64_t* table) {
-    if (arrays.empty()) return;
     unsigned long long worst[kMaxRank];
     const int64_t bytes = arrays.size() * sizeof worst[0];
     auto* const verdicts =
@@ -448,6 +337,7 @@ class ArrayOffsets final : public IndexOffsets {
       if (worst[k] == 0) continue;
       arrays[k].fail_at(device_, arrays[k].positions.count() - static_cast<int64_t>(worst[k]));
     }
+    is_checked_ = true;
   }
 
   CudaDevice& device_;
@@ -455,6 +345,7 @@ class ArrayOffsets final : public IndexOffsets {
   const int64_t count_;
   IndexLog* const log_;  // null unless checks are deferred
   int64_t* table_ = nullptr;
+  bool is_checked_ = false;
 };
 
 class MaskOffsets final : public IndexOffsets {
@@ -498,7 +389,7 @@ class MaskOffsets final : public IndexOffsets {
     visit(StoreOffset{table});
     words.run(
         device_.stream(), plan, entries,
-        {table, may_repeat ? find_overwritten(device_, table, entries) : nullptr, mask_.total()});
+        {table, may_repeat ? find_overwritten(device_, {table}, entries) : nullptr, mask_.total()});
   }
 
  private:

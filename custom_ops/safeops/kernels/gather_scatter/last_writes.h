@@ -24,6 +24,10 @@ class LastWrites {
     device.zero(slots_, slots * sizeof(Slot));
   }
 
+  // In memory of the caller's, whose 2^slot_bits slots it clears.
+  SAFEOPS_HD LastWrites(const int64_t* offsets, Slot* slots, int slot_bits)
+      : offsets_(offsets), shift_(64 - slot_bits), slots_(slots) {}
+
   // Insert the last entries first, or two repeated offsets that collide can form a long chain.
   // raise(slot, value) stores the larger of the two, and returns what the slot held.
   template <class Raise>

@@ -19,6 +19,7 @@ constexpr int kVectorsInFlight = 2;
 // thread keeps this many elements.
 constexpr int64_t kEnoughThreads = 256 << 10;
 constexpr int64_t kMinElementsPerThread = 64;
+constexpr int64_t kMostPartsPerWarp = 512;
 
 struct Work {
   const char* input;
@@ -99,16 +100,24 @@ __global__ void __launch_bounds__(kThreads, 2)  // or ptxas spills to fit more b
   }
 }
 
-// Combines the totals of the parts, with one warp per result.
+// Combines the totals of the parts, with one block of whole warps per result.
 template <class R>
-__global__ void __launch_bounds__(kWarpSize)
+__global__ void __launch_bounds__(kWarpSize* kWarpSize)
     combine_parts(R reducer, const __grid_constant__ Work work, const typename R::Total* partials) {
+  using Total = typename R::Total;
+  __shared__ Total warp_totals[kWarpSize];
   SAFEOPS_FOR_TASKS(result, static_cast<int64_t>(work.results.divisor())) {
-    typename R::Total total = R::kIdentity;
-    for (int64_t part = threadIdx.x; part < work.parts; part += kWarpSize) {
+    Total total = R::kIdentity;
+    for (int64_t part = threadIdx.x; part < work.parts; part += blockDim.x) {
       total = R::combine(total, partials[result * work.parts + part]);
     }
     total = combine_lanes(total, kWarpSize, Combine<R>{});
+    if (blockDim.x > kWarpSize) {
+      __syncthreads();  // the previous result's totals have been read
+      if (lane_index() == 0) warp_totals[warp_index()] = total;
+      __syncthreads();
+      total = combine_lanes(warp_totals[lane_index()], kWarpSize, Combine<R>{});
+    }
     if (threadIdx.x == 0) store(work.output + work.kept(result).of[1], reducer.lower(total));
   }
 }
@@ -158,7 +167,9 @@ void CudaDevice::reduce(const ReducePlan& plan) {
       stream_.launch(fold_parts<R, Index>, tasks, threads, reducer, work,
                      OffsetCalculator<Index>(plan.reduced), partials, tasks);
     });
-    if (parts > 1) stream_.launch(combine_parts<R>, results, kWarpSize, reducer, work, partials);
+    if (parts == 1) return;
+    const int combiners = parts > kMostPartsPerWarp ? kWarpSize * kWarpSize : kWarpSize;
+    stream_.launch(combine_parts<R>, results, combiners, reducer, work, partials);
   });
 }
 

@@ -81,6 +81,17 @@ SAFEOPS_HD Total mean_of(Total sum, int64_t count) {
   }
 }
 
+// What a place becomes, from the total of its `members` values and, if that takes part, itself.
+template <class T>
+SAFEOPS_HD T finished(const ScatterReduction& reduction, SegmentTotal<T> total, int64_t members) {
+  if (reduction.op == ScatterOp::kMean) total = mean_of(total, members + reduction.includes_self);
+  if constexpr (std::is_same_v<T, Bool>) {
+    return Bool(total != 0);
+  } else {
+    return convert<T>(total);
+  }
+}
+
 struct Segments {
   const SortedEntry* entries;
   int64_t count;
@@ -102,12 +113,7 @@ struct Segments {
 
   template <class T>
   SAFEOPS_HD T finish(SegmentTotal<T> total, int64_t members) const {
-    if (reduction.op == ScatterOp::kMean) total = mean_of(total, members + reduction.includes_self);
-    if constexpr (std::is_same_v<T, Bool>) {
-      return Bool(total != 0);
-    } else {
-      return convert<T>(total);
-    }
+    return finished<T>(reduction, total, members);
   }
 
   // One element of the segment [first, end). `values` is that element for the index's first entry.
