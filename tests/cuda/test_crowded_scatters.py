@@ -1,4 +1,4 @@
-"""Scatters whose entries crowd into few places, on each side of the limits between their kernels."""
+"""Scatters whose entries crowd into few places, on each side of the limits between kernels."""
 
 import numpy as np
 import pytest
