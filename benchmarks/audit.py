@@ -64,11 +64,11 @@ def ratio(model: nn.Layer, loss: Callable[[], paddle.Tensor]) -> float:
         loss()  # which waits for the worker
         seconds_per_step(1)
         # In turns within one audit, since a new one would start with its first checks again.
-        watcher = routing.watcher
+        watcher = routing.observer
         for _ in range(ROUNDS):
-            routing.watcher = None
+            routing.observer = None
             patched += seconds_per_step(SECONDS)
-            routing.watcher = watcher
+            routing.observer = watcher
             audited += seconds_per_step(SECONDS)
     return audited / patched
 

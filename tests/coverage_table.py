@@ -5,7 +5,6 @@ Each public op is called once in every way, and its row says what that call reac
 
 from __future__ import annotations
 
-import functools
 import inspect
 import itertools
 import operator
@@ -14,7 +13,6 @@ import sys
 from collections.abc import Callable, Iterable
 from string import digits
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import paddle
@@ -22,8 +20,9 @@ import paddle
 import paddle_safeops as so
 from paddle_safeops._aliasing.graph_ops import ops_of
 from paddle_safeops._native.library import native
-from paddle_safeops._patch.families import FAMILIES
-from support.calls import CALLS, WRITES, flattened
+from paddle_safeops._native.records import records
+from records import RECORDS
+from support.arguments import flattened
 from support.processes import ROOT
 
 #: Other versions lack some of stock's functions, or build them out of other kernels.
@@ -31,8 +30,6 @@ PADDLE = "3.3.1"
 PAGE = ROOT / "docs/coverage.md"
 TABLE = re.compile(r"(?<=<!-- coverage -->\n).*(?=<!-- end -->)", re.DOTALL)
 HEADINGS = "Op", "Eager", "Graph", "Kernel table", "CPU", "CUDA"
-#: What the emulator runs, and the helpers through which it names the ops.
-EMULATOR_TESTS = "kernels/**/*.py", "cuda/*.py", "native/*.py", "support/index_backends.py"
 
 Function = Callable[..., Any]
 
@@ -45,7 +42,7 @@ def public_ops() -> list[str]:
 
 def sample(op: str) -> dict[str, Any]:
     """The arguments of the tests' sample call, in a form that stock takes too."""
-    given = dict((CALLS | WRITES)[op][0])
+    given = dict(RECORDS[op].example)
     if "output_size" in given:
         given["output_size"] = tuple(given["output_size"])
     if "src" in given:
@@ -100,14 +97,13 @@ def stock_spelling(op: str, tensor_class: type) -> Function | None:
     return next((getattr(owner, op) for owner in owners if hasattr(owner, op)), None)
 
 
-def patch_families(op: str) -> list[str]:
-    """The families that hold the function which serves stock's spelling in eager mode."""
+def is_served_eagerly(op: str) -> bool:
+    """Whether the patch takes stock's spelling."""
     with so.patch():
+        so.patch_report(reset=True)
         if stock := stock_spelling(op, paddle.Tensor):
-            so.patch_report(reset=True)
             call(stock, op, as_view)
-    served = so.patch_report().served if stock else {}
-    return [family for family, rows in FAMILIES.items() if any(r.name in served for r in rows)]
+    return bool(so.patch_report().served)
 
 
 def registered_ops(op: str) -> list[str]:
@@ -132,46 +128,15 @@ def table_kernels(op: str) -> list[str]:
     return list(so.patch_report().kernels)
 
 
-def device_ops(op: str) -> list[str]:
-    """The C++ ops that an eager call runs. Each takes a Device, and so has both kernels."""
-    spies = {
-        name: mock.Mock(wraps=binding)
-        for name, binding in vars(native).items()
-        if f'"{name}"' in text_of("custom_ops/safeops/ops", "*/*_ops.cc")
-    }
-
-    def as_unseen_view(array: Any) -> Any:
-        view = as_view(array)
-        spies["getitem"].reset_mock()
-        return view
-
-    with mock.patch.dict(vars(native), spies):
-        call(getattr(so, op), op, as_unseen_view)
-    return [name for name, spy in spies.items() if spy.called]
-
-
-def is_emulated(name: str) -> bool:
-    """Whether the emulator's tests call this C++ op, or the one whose in-place form it is."""
-    name = name.removesuffix("_")
-    return bool(re.search(rf'"{name}"|\bops\.{name}\(', text_of("tests", *EMULATOR_TESTS)))
-
-
-@functools.cache
-def text_of(folder: str, *patterns: str) -> str:
-    return "".join(path.read_text() for each in patterns for path in (ROOT / folder).glob(each))
-
-
 def listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in sorted(set(names))) or "no"
 
 
 def row(op: str) -> list[str]:
-    ran = device_ops(op)
-    cuda = "emulated" if all(map(is_emulated, ran)) else "untested"
-    families = patch_families(op)
-    eager = listed(families) if families else "by name"
+    eager = f"`{records()[op].family}`" if is_served_eagerly(op) else "by name"
     ways = eager, listed(registered_ops(op)), listed(table_kernels(op))
-    return [f"`{op}`", *ways, *(["yes", cuda] if ran else ["no", "no"])]
+    # Every op takes a Device, and tests/kernels runs every record of the tests in the emulator.
+    return [f"`{op}`", *ways, "yes", "emulated" if op in RECORDS else "untested"]
 
 
 def table() -> str:

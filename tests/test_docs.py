@@ -8,7 +8,7 @@ import paddle
 import pytest
 
 import coverage_table
-from support.calls import CALLS, WRITES
+from records import RECORDS
 from support.processes import ROOT, run
 
 # It builds an op, which tests/install/test_headers.py does.
@@ -42,7 +42,7 @@ def test_links_lead_somewhere():
 
 def test_every_public_op_has_a_row_in_the_coverage_table():
     (table,) = coverage_table.TABLE.findall(coverage_table.PAGE.read_text())
-    assert sorted(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == sorted(CALLS | WRITES)
+    assert sorted(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == sorted(RECORDS)
 
 
 @pytest.mark.skipif(paddle.__version__ != coverage_table.PADDLE, reason="it is for one version")

@@ -1,9 +1,20 @@
-"""The exceptions that callers may want to tell apart from others of their built-in class."""
+"""Warnings, and the exceptions that callers may want to tell apart from their built-in class."""
 
 from __future__ import annotations
 
 import inspect
 import traceback
+import warnings
+
+_LIBRARIES = ("paddle", "paddle_safeops", "decorator")
+
+
+def warn_caller(message: str) -> None:
+    """Warns at the nearest line outside Paddle and this package."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames)
+    outside = (level for level, name in enumerate(packages, 1) if name not in _LIBRARIES)
+    warnings.warn(message, stacklevel=next(outside, 1))
 
 
 class KernelUnavailableError(RuntimeError):
@@ -24,7 +35,7 @@ class KernelUnavailableError(RuntimeError):
         [[1]]
     """
 
-    #: What the patch's report says of the call. glue/eager/devices.h has the same words.
+    #: What the patch's report says of the call.
     reason = "no machine code for the GPU"
 
 
@@ -102,21 +113,3 @@ class LeafViewError(ValueError):
 
 class NeedsCopyError(RuntimeError):
     """A write needs a gradient that only its out-of-place form has. Callers never see this."""
-
-
-#: The class for each ErrorKind of the C++ code, in its order.
-BY_KIND = (
-    TypeError,
-    ValueError,
-    IndexError,
-    MemoryError,
-    RuntimeError,
-    CudaNotBuiltError,
-    KernelUnavailableError,
-    UnsupportedDeviceError,
-    DeviceMismatchError,
-    LeafViewError,
-    NeedsCopyError,
-    UntrustedKernelError,
-    EarlierIndexError,
-)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from ._build.children import PATCH_VARIABLE
 
-#: The keys of ``_patch.families.FAMILIES``, which cannot be read without Paddle.
+#: Those of ops/families.h. The command line needs them where there is no library to ask.
 FAMILY_NAMES = ("nonzero", "slices", "indexing", "gather_scatter", "proposals", "heads")
 
 

@@ -27,7 +27,6 @@ def on_cpu():
 @pytest.fixture
 def audit_model(monkeypatch, capsys, tmp_path):
     """Runs the command here, which saves an import of Paddle. Its Predictors run in forks."""
-    monkeypatch.setattr(command_line, "_import_package", lambda: None)
 
     def run(*arguments):
         (file := tmp_path / "report.out").write_text("null")

@@ -16,18 +16,17 @@ import paddle
 import paddle_safeops as so
 from paddle_safeops._native.library import native
 from paddle_safeops._patch import families, report
-from paddle_safeops._patch.conventions import StockOnly
 
 ROWS = []
 
 
-def row(ours):
+def row(ours, **columns):
     """Makes the decorated function pass for one of Paddle's, with `ours` in its place."""
 
     def add(stock):
         scope = globals() | {"__name__": "paddle.stand_ins"}
         name = stock.__name__
-        ROWS.append(families.Op(sys.modules[__name__], name, ours, name.endswith("_")))
+        ROWS.append(families.Op(sys.modules[__name__], name, ours, name.endswith("_"), **columns))
         return types.FunctionType(stock.__code__, scope, None, stock.__defaults__)
 
     return add
@@ -117,11 +116,7 @@ def quotes_large_values(x):
     return x * 1
 
 
-def _declines(x):
-    raise StockOnly("a whim")
-
-
-@row(_declines)
+@row(lambda x: x, declines=lambda x: "a whim")
 def declined(x):
     return np.float32(3)
 
@@ -133,7 +128,6 @@ def takes_anything(x, option):
 
 def install():
     families.FAMILIES["slices"] += ROWS
-    report.counts.update({op.name: report.Counts() for op in ROWS})
 
 
 @contextlib.contextmanager

@@ -5,7 +5,8 @@ import pytest
 
 from native import gathers
 from native.backend import OnHost
-from support import gather_reference, index_reference
+from records import gather_scatter
+from support import index_reference
 from support.arrays import INTEGERS, ONE_PER_WIDTH, VIEWS, arange, assert_same, values
 from support.index_backends import NativeIndexing
 
@@ -72,7 +73,7 @@ def test_derivatives_of_masked_scatter(ops, unwaited, spare):
 
     assert_same(derivative("x", "gradient", X), np.where(MASK, 0, X))
     assert_same(derivative("value", "gradient", X), np.pad(X[MASK], (0, spare)))
-    expected = gather_reference.masked_scatter(np.zeros_like(X), MASK, value)
+    expected = gather_scatter.masked_scatter(np.zeros_like(X), MASK, value)
     assert_same(derivative("value", "tangent", value), expected)
 
 

@@ -269,8 +269,7 @@ class NativeBackend:
             tensors = [incoming, x, first, rest[0]]
             return self.run(f"{op}.x.{kind}", tensors, *_on_one_map(op, *rest[1:]))
         arguments = _optional(first) if op == "reduce_read" else first, *rest
-        by = "input" if op == "slice" else "x"
-        return self.run(f"{op}.{by}.{kind}", [incoming, x], *arguments)
+        return self.run(f"{op}.x.{kind}", [incoming, x], *arguments)
 
 
 @functools.cache

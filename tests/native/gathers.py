@@ -1,47 +1,81 @@
 """The gathers, scatters and rearrangements of the C interface, under Paddle's signatures."""
 
+import functools
+import inspect
+
+import numpy as np
+
+from native.backend import Array
+from records import ROWS
+from records.record import RECORDS
 from support.index_backends import spelled
 
-#: Each gives the tensors and the other arguments. The first tensors have the gradients.
-CALLS = {
-    "gather": lambda x, index, axis=0: ([x, index], axis),
-    "index_select": lambda x, index, axis=0: ([x, index], axis),
-    "gather_nd": lambda *tensors: (tensors,),
-    "index_sample": lambda *tensors: (tensors,),
-    "take": lambda x, index, mode="raise": ([x, index], mode),
-    "take_along_axis": lambda x, index, axis, broadcast=True: ([x, index], axis, broadcast),
-    "scatter": lambda x, index, value, overwrite=True: (
-        [x, value, index],
-        "assign" if overwrite else "add",
-        False,
-    ),
-    "scatter_nd_add": lambda x, index, value: ([x, value, index],),
-    "index_put": lambda x, indices, value, accumulate=False: _put(x, value, indices, accumulate),
-    "index_add": lambda x, index, axis, value: ([x, value, index], axis),
-    "index_fill": lambda x, index, axis, value: ([x, value, index], axis),
-    "put_along_axis": lambda x, index, value, axis, reduce="assign", own=True, broadcast=True: (
-        [x, value, index],
-        *(axis, broadcast, reduce, own),
-    ),
-    "masked_fill": lambda x, mask, value: ([x, value, mask],),
-    "masked_scatter": lambda x, mask, value: ([x, value, mask],),
-    "unfold": lambda x, *integers: ([x], integers),
-    "diagonal": lambda x, *integers: ([x], integers),
-    "flip": lambda x, axes: ([x], axes),
-    "roll": lambda x, shifts, axes: ([x], shifts, axes or []),
-}
+_INDEX_NAMES = ("index", "indices", "mask")
 
 
-def _put(x, value, indices, accumulate):
-    tensors, words = spelled([x, value], tuple(indices))
-    return tensors, *words, "add" if accumulate else "assign"
+def _operands(op, *arguments):
+    """The tensors, those with a gradient first, and then the other arguments."""
+    call = inspect.signature(RECORDS[op].reference).bind(*arguments)
+    call.apply_defaults()
+    given = call.arguments
+    if op == "index_put":
+        tensors, words = spelled([given["x"], _array(given["value"])], tuple(given["indices"]))
+        return tensors, *words, "add" if given["accumulate"] else "assign"
+    if op == "scatter":
+        given["overwrite"] = "assign" if given["overwrite"] else "add"
+    if op == "roll":
+        given["axis"] = given["axis"] or []
+    if "value" in given:
+        given["value"] = _array(given["value"])
+    names = [name for name, value in given.items() if isinstance(value, (np.ndarray, Array))]
+    tensors = [given.pop(name) for name in sorted(names, key=_INDEX_NAMES.__contains__)]
+    return tensors, *given.values()
+
+
+def _array(value):
+    return np.array(value) if isinstance(value, float) else value
+
+
+#: For each op, the function that gives its operands.
+CALLS = {row.op: functools.partial(_operands, row.op) for row in ROWS}
+
+
+def _as_index_put(op, x, value, *where):
+    """The arguments of the op with which Python writes slice_scatter and select_scatter."""
+    index = [slice(None)] * x.ndim
+    if op == "select_scatter":
+        index[where[0]] = where[1]
+    else:
+        for axis, *bounds in zip(*where):
+            index[axis] = slice(*bounds)
+    return x, index, value
+
+
+def _sections(x, sections, axis=0):
+    """The arguments of the slices with which Python writes split."""
+    lengths = [part.shape[axis] for part in RECORDS["split"].reference(x, sections, axis)]
+    return [([axis], [end - n], [end]) for n, end in zip(lengths, np.cumsum(lengths).tolist())]
 
 
 def call(backend, op, *arguments):
+    if op == "split":
+        return [backend.slice(arguments[0], *bounds) for bounds in _sections(*arguments)]
+    if op in ("slice_scatter", "select_scatter"):
+        op, arguments = "index_put", _as_index_put(op, *arguments)
     return backend.run(op, *CALLS[op](*arguments))
 
 
 def derivative(backend, op, by, kind, incoming, *arguments):
+    """That of split takes the sections' gradients joined."""
+    if op == "split":
+        parts = RECORDS[op].reference(*arguments)
+        grads = np.split(incoming, np.cumsum([part.size for part in parts])[:-1])
+        return sum(
+            backend.gradient("slice", arguments[0], grad.reshape(part.shape), *bounds)
+            for part, grad, bounds in zip(parts, grads, _sections(*arguments))
+        )
+    if op in ("slice_scatter", "select_scatter"):
+        op, arguments = "index_put", _as_index_put(op, *arguments)
     tensors, *others = CALLS[op](*arguments)
     if op in ("flip", "roll"):  # whose gradients do not look at x
         tensors = []

@@ -24,7 +24,7 @@ void run_upload(OpCall& call) {
 }
 
 std::vector<Op>& test_ops() {
-  static std::vector<Op> ops{{"upload", run_upload}};
+  static std::vector<Op> ops{{"upload", kNoFamily, {}, run_upload}};
   return ops;
 }
 
@@ -75,6 +75,12 @@ class TestCall final : public OpCall {
   }
 
   View target(const char* name) override { return tensor(name); }
+
+  // Of the last tensor, which must be dense and count as all of its storage.
+  Placement placement(const char*) override {
+    const Array& a = tensors_[-1];
+    return {0, element_count({a.shape, a.shape + a.rank}) * width_of(static_cast<DType>(a.dtype))};
+  }
 
   std::vector<View> tensors(const char* name) override {
     std::vector<View> views(integer(name));

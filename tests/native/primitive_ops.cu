@@ -110,8 +110,9 @@ void run_check_indices(OpCall& call) {
   cuda::IndexLog::wait_and_raise([stream](int) { return stream; });
 }
 
-const Registration kOps{
-    {{"tile", run_tile}, {"divide", run_divide}, {"check_indices", run_check_indices}}};
+const Registration kOps{{{"tile", kNoFamily, {}, run_tile},
+                         {"divide", kNoFamily, {}, run_divide},
+                         {"check_indices", kNoFamily, {}, run_check_indices}}};
 
 }  // namespace
 }  // namespace safeops::testing

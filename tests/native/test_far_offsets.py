@@ -5,9 +5,10 @@ import pytest
 
 from native import gathers
 from native.backend import Array
-from support import gather_reference, index_reference, reference
+from records import gather_scatter
+from records.record import flags, positions
+from support import index_reference, reference
 from support.arrays import assert_same, values
-from support.gather_grid import flags, positions
 from support.index_backends import NativeIndexing
 
 #: Element strides for a [5, 40] float32 matrix. The last wraps only as a byte offset.
@@ -104,4 +105,4 @@ _NAMED_OPS = [
 def test_named_gathers_and_scatters(ops, strides, call):
     (op, *others), x = call, values((5, 40), "float32")
     result = gathers.call(ops, op, spread_out(ops, x, strides), *others)
-    assert_same(result, getattr(gather_reference, op)(x, *others))
+    assert_same(result, getattr(gather_scatter, op)(x, *others))

@@ -10,11 +10,12 @@ import paddle
 import pytest
 
 import paddle_safeops as so
+from paddle_safeops._native.records import signatures
+from records import RECORDS, REPEATABLE
 from support import rpn
+from support.arguments import flattened, leaves, replaced
 from support.arrays import values
-from support.calls import CALLS, flattened, leaves, replaced
 from support.cases_in_child import give_up, report, run_cases
-from support.processes import ROOT
 from support.static import assert_all_same, has_a_predictor, model_files
 
 FORMATS = ["NCHW", "NHWC"]
@@ -129,7 +130,7 @@ def check_predictor(prefix, arrays, expected, data_format):
 
 
 def same_as_eager(folder, op, data_format):
-    arguments = CALLS[op][0] | WIDE.get(op, {})
+    arguments = RECORDS[op].example | WIDE.get(op, {})
     arrays = {path: value for path, value in leaves(arguments) if isinstance(value, np.ndarray)}
     eager = call(op, arguments, {path: paddle.to_tensor(array) for path, array in arrays.items()})
     prefix = folder / f"{op}-{data_format}"
@@ -161,7 +162,7 @@ def check(folder):
 
 
 @pytest.mark.parametrize("data_format", FORMATS)
-@pytest.mark.parametrize("op", CALLS)
+@pytest.mark.parametrize("op", REPEATABLE)
 def test_after_a_convolution(check, op, data_format):
     check(f"{op}-{data_format}")
 
@@ -173,11 +174,9 @@ def test_between_convolutions(check, data_format):
 
 @pytest.mark.usefixtures("check")
 def test_every_registered_op_is_tried(folder):
-    sources = ROOT.glob("custom_ops/safeops/glue/registered/*.cc")
-    text = "".join(path.read_text() for path in sources)
-    registered = set(re.findall(r"PD_BUILD_OP\((safeops_\w+)\)", text))
+    registered = {f"safeops_{name}" for name in signatures()}
     registered.remove("safeops_constant")  # which only old models hold, and safeops_literal repeats
-    saved = b"".join(model_file(folder / f"{op}-NCHW").read_bytes() for op in CALLS)
+    saved = b"".join(model_file(folder / f"{op}-NCHW").read_bytes() for op in REPEATABLE)
     assert len(registered) > 10
     assert registered <= set(re.findall(r"safeops_[a-z_]+", saved.decode("latin-1")))
 
@@ -187,6 +186,6 @@ if __name__ == "__main__":
         give_up("this Paddle has no oneDNN")
     models = Path(sys.argv[1])
     for data_format in FORMATS:
-        for op in CALLS:
+        for op in REPEATABLE:
             report(f"{op}-{data_format}", same_as_eager, models, op, data_format)
         report(f"between-{data_format}", between_convolutions, models, data_format)

@@ -10,9 +10,10 @@ import paddle_safeops as so
 from paddle_safeops._patch import kernel_table
 from paddle_safeops._patch.families import FAMILIES
 from paddle_safeops._versions import paddle_is_before
+from records import ROWS
+from records.record import flags, positions
 from support.arrays import values
-from support.gather_grid import ROWS, flags, positions
-from support.gather_reference import finite_differences, joined
+from support.differences import finite_differences, joined
 
 T = paddle.to_tensor
 each_row = pytest.mark.parametrize("row", ROWS, ids=str)

@@ -9,7 +9,7 @@ import pytest
 
 import paddle_safeops as so
 from support.arrays import arange, assert_same, values
-from support.gather_reference import finite_differences
+from support.differences import finite_differences
 from support.paddle_backend import to_array, to_tensor
 
 T = paddle.to_tensor

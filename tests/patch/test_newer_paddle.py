@@ -12,7 +12,6 @@ import pytest
 import paddle_safeops as so
 from paddle_safeops._build import recipe, store
 from paddle_safeops._native.library import native
-from paddle_safeops._patch import obstacles
 from support.processes import run
 from support.static import Model
 
@@ -66,7 +65,7 @@ except so.UnsupportedPaddleError as error:
     print(error)
 assert state() == before
 paddle._C_ops.nonzero(paddle.ones([1]))
-assert not any(served for _, _, served, _ in so._native.library.native.kernel_statuses(False))
+assert not any(served for _, _, served, *_ in so._native.library.native.kernel_statuses(False))
 """
 
 
@@ -194,8 +193,8 @@ def test_built_in_functions_are_served(tmp_path):
             assert [column.tolist() for column in paddle.where(x > 1)] == [[2]]
             assert roll(input=x, shifts=1, dims=0).tolist() == [2, 0, 1]
             report = so.patch_report()
-            assert (report.served["roll"], report.served["nonzero"]) == (4, 4), report
-            assert report.passed == {"roll": {"arguments that only stock takes": 1}}
+            assert (report.served["roll"], report.served["nonzero"]) == (5, 4), report
+            assert not report.passed
             for full_graph in True, False:
                 assert paddle.jit.to_static(traced, full_graph=full_graph)(x).tolist() == [3, 1, 2]
         so.patch_report(reset=True)
@@ -254,6 +253,6 @@ def test_a_refusal_is_no_finding_about_an_export(tmp_path):
 
 
 def test_each_kernel_has_its_families():
-    kernels = {name for name, *_ in native.kernel_statuses(False)}
-    assert not [name for name in kernels if not obstacles.families_of(name)]
-    assert {name for names in obstacles.KERNELS.values() for name in names} <= kernels
+    families = {name: families for name, *_, families in native.kernel_statuses(False)}
+    assert all(families.values())
+    assert families["gather_grad"] == ["indexing", "gather_scatter"]

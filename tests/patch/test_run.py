@@ -129,13 +129,6 @@ def test_pythons_own_options(tmp_path):
         assert finished.stdout == "True 2 ['ignore'] {'a': 'b'}\n['-u']\n"
 
 
-def test_the_command_line_knows_every_family():
-    from paddle_safeops._launch import FAMILY_NAMES
-    from paddle_safeops._patch.families import FAMILIES
-
-    assert set(FAMILY_NAMES) == set(FAMILIES)
-
-
 def test_a_failed_build_ends_the_script_with_one_line(tmp_path):
     code = "try:\n  import paddle\nexcept Exception:\n  print('swallowed')"
     bare = {"CC": "no-compiler", "CXX": "no-compiler", "PADDLE_SAFEOPS_CACHE": tmp_path}

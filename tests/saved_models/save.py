@@ -13,11 +13,12 @@ import numpy as np
 import paddle
 
 import paddle_safeops as so
-from support.calls import CALLS, flattened, leaves, replaced
+from records import RECORDS
+from support.arguments import flattened, leaves, replaced
 
 
 def results_of(ops, paths, tensors):
-    calls = {op: CALLS[op][0] for op in ops}
+    calls = {op: RECORDS[op].example for op in ops}
     for (op, path), tensor in zip(paths, tensors):
         calls[op] = replaced(calls[op], path, tensor)
     return flattened([getattr(so, op)(**arguments) for op, arguments in calls.items()])
@@ -39,11 +40,11 @@ def main(label, *ops):
     arrays = {
         (op, path): value
         for op in ops
-        for path, value in leaves(CALLS[op][0])
+        for path, value in leaves(RECORDS[op].example)
         if isinstance(value, np.ndarray)
     }
     inputs = list(arrays.values())
-    outputs = flattened([CALLS[op][1](**CALLS[op][0]) for op in ops])
+    outputs = flattened([RECORDS[op].reference(**RECORDS[op].example) for op in ops])
     np.savez_compressed(folder / "inputs", *inputs)
     np.savez_compressed(folder / "outputs", *outputs)
 

@@ -8,7 +8,7 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from support.processes import ROOT
+from paddle_safeops._native.records import signatures
 
 MODELS = [
     path
@@ -23,10 +23,7 @@ def arrays(path):
 
 
 def test_every_registered_op_is_in_a_model():
-    sources = "".join(
-        path.read_text() for path in ROOT.glob("custom_ops/safeops/glue/registered/*.cc")
-    )
-    registered = set(re.findall(r"PD_BUILD_OP\((safeops_\w+)\)", sources))
+    registered = {f"safeops_{name}" for name in signatures()}
     saved = b"".join(model.read_bytes() for model in MODELS).decode("latin-1")
     assert len(registered) > 10
     assert registered <= set(re.findall(r"safeops_[a-z_]+", saved))

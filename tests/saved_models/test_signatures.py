@@ -1,6 +1,6 @@
 """Saved models hold the registered ops' names, inputs, outputs and attributes.
 
-So a line of signatures.txt never changes. A new op adds one.
+So a line of signatures.txt never changes. A new op adds some. An indented line is a gradient op.
 """
 
 import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
@@ -10,6 +10,7 @@ import paddle
 from paddle.base.proto import framework_pb2
 
 import paddle_safeops as so
+from paddle_safeops._native import records
 
 
 def signatures():
@@ -25,6 +26,9 @@ def signatures():
             if attribute.name not in {*generated, "with_quant_attr"}
         )
         yield f"{name}({inputs}; {attributes}) -> {outputs}"
+        for gradient in records.signatures()[name.removeprefix("safeops_")][1:]:
+            attributes = "; the same" * bool(gradient.attributes)
+            yield f"  ({', '.join(gradient.inputs)}{attributes}) -> [{', '.join(gradient.outputs)}]"
 
 
 def test_registered_ops_keep_their_signatures():

@@ -13,8 +13,9 @@ import numpy as np
 import paddle
 
 import paddle_safeops as so
+from records import RECORDS, REPEATABLE
 from support import rpn
-from support.calls import CALLS, flattened
+from support.arguments import flattened
 from support.paddle_backend import to_tensors
 
 T = paddle.to_tensor
@@ -128,9 +129,9 @@ def memory_in_use():
 
 
 def many_calls(count):
-    steps = [(getattr(so, op), arguments) for op, (arguments, _) in CALLS.items()]
+    steps = [(getattr(so, op), each.example) for op, each in REPEATABLE.items()]
     steps = [(op, {k: to_tensors(v) for k, v in arguments.items()}) for op, arguments in steps]
-    weight = T(CALLS["nonzero"][0]["x"], stop_gradient=False)
+    weight = T(RECORDS["nonzero"].example["x"], stop_gradient=False)
 
     def one_round():
         x, outputs = weight * 1, []

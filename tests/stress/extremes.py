@@ -5,6 +5,7 @@ Each outcome must be a documented exception or the reference's answer, on both r
 
 import copy
 import functools
+import inspect
 import resource
 import sys
 import warnings
@@ -17,12 +18,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import paddle_safeops as so
-from support import calls
-from support.calls import flattened, leaves, replaced
+from records import RECORDS
+from support.arguments import flattened, foreign_names, leaves, replaced
 from support.index_strategies import examples
 from support.paddle_backend import through, to_array, to_tensor
 
-CALLS = calls.CALLS | calls.WRITES
 ERRORS = (TypeError, ValueError, IndexError, MemoryError)
 NUMBERS = [0, 1, -1, 9, 2**31, 2**32 + 1, 2**62, 2**63 - 1, -(2**63), 2**64, -(10**30), 10**400]
 NUMBERS += [0.5, float("nan"), float("inf"), -float("inf"), 1e30, True]
@@ -94,16 +94,33 @@ def converted(value):
     return to_tensor(value) if isinstance(value, np.ndarray) else value
 
 
+def check_names(op, route, message):
+    # A registered op that serves several functions speaks as one of them.
+    speaker = "nonzero" if (op, route) == ("argwhere", "registered") else op
+    assert not foreign_names(message, inspect.signature(getattr(so, speaker)).parameters), message
+
+
 def outcome(op, arguments, route):
     """The results, the class of the exception, or None for results too large to look at."""
     with through(route):
         try:
             results = flattened(getattr(so, op)(**{k: converted(v) for k, v in arguments.items()}))
         except ERRORS as error:
+            check_names(op, route, str(error))
             return next(kind for kind in ERRORS if isinstance(error, kind))
     if any(np.prod([n or 1 for n in result.shape], dtype=float) > 1e6 for result in results):
         return None
     return [to_array(so.contiguous(result)) for result in results]
+
+
+def for_numpy(op, arguments):
+    """A copy, with an array for each list or number that stands in the place of a tensor."""
+    given = copy.deepcopy(arguments)
+    for name, value in given.items():
+        like = RECORDS[op].example[name]
+        if isinstance(like, np.ndarray) and isinstance(value, (int, list)):
+            given[name] = np.array(value, None if np.size(value) else like.dtype)
+    return given
 
 
 def assert_close(results, expected):
@@ -129,8 +146,8 @@ def check(op, arguments):
         assert isinstance(registered, list), f"only the registered route raises {registered}"
         assert_close(registered, eager)
     try:
-        expected = flattened(CALLS[op][1](**copy.deepcopy(arguments)))
-    except Exception:  # NumPy has no answer for integers past 64 bits, for one
+        expected = flattened(RECORDS[op].reference(**for_numpy(op, arguments)))
+    except OverflowError:  # a number that NumPy cannot hold, or more samples than a list can
         return False
     assert_close(eager, expected)
     return True
@@ -139,12 +156,14 @@ def check(op, arguments):
 def check_changed(op, chosen):
     # Printed first, so that the last line names the call that crashed or hung.
     print(op, [(path, " ".join(repr(value).split())[:90]) for path, value in chosen], flush=True)
-    return check(op, functools.reduce(lambda so_far, c: replaced(so_far, *c), chosen, CALLS[op][0]))
+    return check(
+        op, functools.reduce(lambda so_far, c: replaced(so_far, *c), chosen, RECORDS[op].example)
+    )
 
 
 def main(op):
     assert check_changed(op, [])
-    options = list(changes(CALLS[op][0]))
+    options = list(changes(RECORDS[op].example))
     assert sum(check_changed(op, [change]) for change in options) >= 5
 
     @examples(40)
@@ -152,7 +171,7 @@ def main(op):
     def several_at_once(chosen):
         check_changed(op, chosen)
 
-    if len(CALLS[op][0]) > 1:
+    if len(RECORDS[op].example) > 1:
         several_at_once()
 
 

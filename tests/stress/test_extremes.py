@@ -3,7 +3,8 @@ import paddle
 import pytest
 
 import paddle_safeops as so
-from support.calls import CALLS, WRITES, flattened, leaves, replaced
+from records import RECORDS, REPEATABLE
+from support.arguments import flattened, leaves, replaced
 from support.paddle_backend import ROUTES, through, to_tensors
 from support.processes import ROOT
 from support.scripts import run_script
@@ -11,18 +12,8 @@ from support.scripts import run_script
 T = paddle.to_tensor
 
 
-def test_every_op_has_a_call():
-    functions = {name: getattr(so, name) for name in so.__all__}
-    takes_tensors = {
-        name
-        for name, function in functions.items()
-        if any("Tensor" in str(hint) for hint in getattr(function, "__annotations__", {}).values())
-    }
-    assert takes_tensors == {*CALLS, *WRITES}
-
-
 def test_invalid_and_extreme_arguments():
-    run_script(ROOT / "tests/stress/extremes.py", *CALLS, *WRITES)
+    run_script(ROOT / "tests/stress/extremes.py", *RECORDS)
 
 
 def spellings(value):
@@ -45,9 +36,9 @@ def spellings(value):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("op", [op for op, (arguments, _) in CALLS.items() if len(arguments) > 2])
+@pytest.mark.parametrize("op", [op for op, each in REPEATABLE.items() if len(each.example) > 2])
 def test_arguments_as_people_pass_them(op, route):
-    arguments = CALLS[op][0]
+    arguments = RECORDS[op].example
     tensors = {name: to_tensors(value) for name, value in arguments.items()}
     expected = [result.tolist() for result in flattened(getattr(so, op)(**tensors))]
     for path, value in leaves(arguments):

@@ -177,8 +177,8 @@ def generate_fpn_proposals(
         best = _by_falling_score(kept)[:wanted] if 0 < wanted < len(kept) else slice(None)
         images.append((boxes[best], kept[best]))
     return (
-        np.concatenate([boxes for boxes, _ in images]),
-        np.concatenate([kept for _, kept in images]),
+        np.concatenate([boxes for boxes, _ in images] or [np.zeros((0, 4), scores[0].dtype)]),
+        np.concatenate([kept for _, kept in images] or [np.zeros((0, 1), scores[0].dtype)]),
         np.array([len(boxes) for boxes, _ in images], np.int32),
     )
 

@@ -9,7 +9,7 @@
 
 namespace safeops {
 
-// Each is one class in Python: see _errors.py, which lists them in this order.
+// Each is one class in Python, which glue/eager/python.cc names.
 enum class ErrorKind {
   kType,
   kValue,

@@ -81,7 +81,7 @@ phi::DenseTensor& dense(const Tensor& tensor) {
 struct Inside : phi::DenseTensor {
   static auto& holder(phi::DenseTensor& tensor) { return tensor.*&Inside::holder_; }
 
-  static void start_own_version(phi::DenseTensor& tensor) {
+  static void start_new_version(phi::DenseTensor& tensor) {
     tensor.*& Inside::inplace_version_counter_ = std::make_shared<InplaceVersion>();
   }
 };
@@ -143,7 +143,7 @@ Tensor new_tensor() {
   } else {
     tensor = stock_tensor().slice(0, 1);  // which constructs two
     dense(tensor).clear();
-    Inside::start_own_version(dense(tensor));
+    Inside::start_new_version(dense(tensor));
   }
   return tensor;
 }
@@ -318,7 +318,7 @@ Tensor snapshot(const Tensor& tensor) {
 Tensor unwatched(const Tensor& tensor) {
   view_of(tensor, "x");  // refuses any other kind
   Tensor alias = snapshot(tensor);
-  Inside::start_own_version(dense(alias));
+  Inside::start_new_version(dense(alias));
   return alias;
 }
 
@@ -332,10 +332,11 @@ Placement placement_of(const Tensor& tensor) {
       is_host(storage->place()) ? nullptr : std::get_deleter<ExactSize>(storage);
   if (!exact) return {offset, size};
   // Stock may have reused the block for a larger tensor.
-  const Layout own{to_dims(meta.dims), to_dims(meta.strides)};
+  const Layout stored{to_dims(meta.dims), to_dims(meta.strides)};
   const auto width = static_cast<int64_t>(phi::SizeOf(meta.dtype));
-  const bool fits = own.shape.size() == own.strides.size() &&
-                    Layout{own.shape, own.strides, offset / width}.fits_in(exact->bytes / width);
+  const bool fits =
+      stored.shape.size() == stored.strides.size() &&
+      Layout{stored.shape, stored.strides, offset / width}.fits_in(exact->bytes / width);
   return {offset, fits ? exact->bytes : size};
 }
 

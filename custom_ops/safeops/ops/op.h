@@ -1,9 +1,9 @@
-// An op as its callers see it: a name, a function that reads its arguments and runs, and its
-// derivatives. This is the one place where an op states its arguments.
+// The record of an op: its arguments, the function that runs it, its derivatives, its family and
+// its traits. Each folder lists its records in ops/<folder>/*_ops.cc. The eager binding, the
+// registered op, the names in errors and what Python knows of an op all follow from them.
 //
 // Each way in implements OpCall: the eager bindings (glue/eager), the registered ops
-// (glue/registered), the backward pass (glue/autograd) and the tests' C interface. Each family
-// lists its ops in ops/<family>/<family>_ops.cc.
+// (glue/registered), the backward pass (glue/autograd) and the tests' C interface.
 #pragma once
 
 #include <memory>
@@ -13,6 +13,8 @@
 
 #include "safeops/base/function_ref.h"
 #include "safeops/device/device.h"
+#include "safeops/ops/argument.h"
+#include "safeops/ops/families.h"
 
 namespace safeops {
 
@@ -23,9 +25,8 @@ struct Placement {
   int64_t offset, capacity;
 };
 
-// One call of an op. The op first reads its arguments, in the order in which callers pass them and
-// beginning with those that have a derivative. It then asks for the device and produces its results
-// there. Callers that pass by position use the names only in errors.
+// One call of an op. The op first reads its arguments by their roles, beginning with those that
+// have a derivative. It then asks for the device and produces its results there.
 class OpCall {
  public:
   // Tensors, on the call's device.
@@ -38,7 +39,7 @@ class OpCall {
   // The entries of integer vectors on any device: of one, or with `is_list` of several.
   virtual std::vector<std::vector<int64_t>> counts(const char* name, bool is_list);
 
-  // Whether an optional argument was given. If it was, it must be read next.
+  // Whether an optional argument was given.
   virtual bool has(const char* name) = 0;
   virtual int64_t integer(const char* name) = 0;
   virtual float real(const char* name) = 0;
@@ -99,21 +100,50 @@ struct Derivative {
 };
 
 struct Op {
+  // How stock's answer may differ from ours and still be right.
+  enum Trait {
+    kRounds = 1,  // it computes floats
+    kRaces = 2,   // of two writes to one place, a GPU may keep either
+  };
+  static constexpr const char* kTraitNames[] = {"rounds", "races"};
+
   const char* name;
-  void (*run)(OpCall& call);  // null for a step that only autograd records
+  Family family;
+  Arguments arguments;        // in the order of the Python function's parameters
+  void (*run)(OpCall& call);  // null if `runs_on` does the work, or only autograd records the op
   std::vector<Derivative> derivatives = {};
+  int traits = 0;
+  // The registered op that serves it in a graph, if not its namesake.
+  const char* registered = nullptr;
+  // For a function that Python writes with another op: that op.
+  const char* runs_on = nullptr;
+  // The op with an underscore after this one's name.
+  std::shared_ptr<const Op> in_place = nullptr;
   // For a write in place: the step that autograd records on the base of a view. See write_op.h.
   std::shared_ptr<const Op> through_view = nullptr;
+
+  // Throws if no argument has that role.
+  size_t position_of(const char* role) const;
+  bool has_derivative(const Argument& argument) const;
+
+  // A message that speaks of roles, with the names that users see in their place.
+  std::string with_public_names(std::string message) const;
 };
 
-std::vector<Op> nonzero_ops();
-std::vector<Op> strided_ops();
-std::vector<Op> indexing_ops();
-std::vector<Op> gather_scatter_ops();
-std::vector<Op> rearrange_ops();
-std::vector<Op> detection_ops();
-std::vector<Op> roi_ops();
+// The record of a function that Python writes with the op `runs_on`.
+Op composite_op(const char* name, Family family, Arguments arguments, const char* runs_on,
+                int traits = 0);
 
+// Each runs once, and so is compiled for size.
+[[gnu::cold]] std::vector<Op> nonzero_ops();
+[[gnu::cold]] std::vector<Op> strided_ops();
+[[gnu::cold]] std::vector<Op> indexing_ops();
+[[gnu::cold]] std::vector<Op> gather_scatter_ops();
+[[gnu::cold]] std::vector<Op> rearrange_ops();
+[[gnu::cold]] std::vector<Op> detection_ops();
+[[gnu::cold]] std::vector<Op> roi_ops();
+
+// With their in-place forms.
 const std::vector<Op>& all_ops();
 
 // Throws if there is none of that name.

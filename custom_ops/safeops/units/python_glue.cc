@@ -5,4 +5,4 @@
 #include "safeops/glue/eager/module.cc"
 #include "safeops/glue/eager/python.cc"
 #include "safeops/glue/eager/tracked_write.cc"
-#include "safeops/glue/eager/view_family.cc"
+#include "safeops/glue/eager/view_group.cc"

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from .. import _launch
-from . import ledger
+from . import process_logs
 
 #: Holds the folder of the audit that asked for them, so that no other audit inherits the choice.
 REAL_VALUES_VARIABLE = "_PADDLE_SAFEOPS_REAL_VALUES"
@@ -35,7 +35,7 @@ def main(
         environment[REAL_VALUES_VARIABLE] = folder
     try:
         status = _wait_for(command, environment)
-        report = ledger.merge(ledger.read(Path(folder)))
+        report = process_logs.merge(process_logs.read(Path(folder)))
     finally:
         shutil.rmtree(folder, ignore_errors=True)  # a process that the script left may still write
     print(f"\n{report}", file=sys.stderr)

@@ -23,16 +23,16 @@ def try_node(ops: Any) -> None:
     # Two edges, a history that is replaced, a view that follows it, and a hook.
     y = w * 1
     tail = ops.getitem(y, slice(1, None))
-    ops.setitem(y, ops.getitem(w, 0) * 2, 1)
+    ops.setitem(y, 1, ops.getitem(w, 0) * 2)
     tail.register_hook(lambda grad: 5 * grad)
     tail.sum().backward()
     require("a gradient", w.grad.tolist(), [10, 0, 5])
 
-    buffer = ops.setitem(paddle.zeros([3]), w, ...)
+    buffer = ops.setitem(paddle.zeros([3]), ..., w)
     require("stop_gradient after a write", buffer.stop_gradient, False)
 
     # Looking for freed nodes, among stock's.
-    ops.setitem(ops.getitem(buffer := paddle.zeros([3]), slice(None)), w * 1, ...)
+    ops.setitem(ops.getitem(buffer := paddle.zeros([3]), slice(None)), ..., w * 1)
     ops.forget_spent_histories()
     require("stop_gradient before the backward pass", buffer.stop_gradient, False)
     buffer.sum().backward()
@@ -61,7 +61,7 @@ def main(library: str) -> None:
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     ops = module._eager
-    ops.connect((RuntimeError,) * 16, None)
+    ops.connect(None, None)  # nothing here needs our exceptions or an unusual index
     print("started", flush=True)
     ops.check_autograd_abi()
     ops.define_eager_ops(ops)

@@ -78,14 +78,14 @@ def integer_option(op: str, argument: str, value: Integer) -> int:
 class IntegerLists:
     """Splits lists of integers and tensors into string attributes and the op's tensor input.
 
-    The format is described with kIntegers in glue/registered/registration.h.
+    glue/registered/registered_op.h describes the format.
     """
 
     def __init__(self, op: str) -> None:
         self._op = op
         self._tensors: list[Any] = []
 
-    def constants(self, argument: str, value: Integers) -> str:
+    def _constants(self, argument: str, value: Integers) -> str:
         values = native.integers(self._op, argument, known_now(self._op, argument, value))
         return ",".join(map(str, values))
 
@@ -101,11 +101,11 @@ class IntegerLists:
                 )
             return self._refer_to(argument, value, length)
         if not isinstance(value, (list, tuple)):
-            return self.constants(argument, value)
+            return self._constants(argument, value)
         return ",".join(
             self._refer_to(argument, entry, 1)
             if is_tensor(entry)
-            else self.constants(argument, [entry])
+            else self._constants(argument, [entry])
             for entry in value
         )
 

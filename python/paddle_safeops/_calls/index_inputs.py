@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import paddle
 
 from .._native import index_forms
 from .._native.library import native
@@ -13,39 +12,20 @@ from .._tensors import dtype_name, is_tensor
 from . import graph
 
 
-def to_array_tensor(op: str, like: Any, index: Any) -> Any:
-    """One array of positions or bools as a tensor, for an op that takes no other kind of index."""
-    if not is_tensor(index):
-        index = (
-            index_forms.stack(op, index)
-            if index_forms.holds_tensor(index)
-            else index_forms.normalize_entry(op, index)
-        )
-    if is_tensor(index):
-        return index if graph.is_eager() else graph.constant(op, "index", index)
-    if not isinstance(index, (int, memoryview)):
-        raise TypeError(f"{op}: index must be a Tensor, an array or a list, got {index!r}")
-    if type(index) is int:
-        index = native.integer(op, "index", index)
-    array = np.asarray(index)
-    if not graph.is_eager():
-        return as_tensor(like, index_forms.wrap(array))
-    # From the host it goes to the device of the call, and a GPU need not be asked to check it.
-    return paddle.to_tensor(array, place=paddle.CPUPlace())
-
-
-def encode(op: str, x: Any, index: Any) -> tuple[list[Any], str]:
+def encode(op: str, x: Any, index: Any, argument: str = "index") -> tuple[list[Any], str]:
     """The tensors and the text of an index, in the format of ops/indexing/index_text.h."""
     tensors = []
 
     def refer_to(tensor: Any, allow_mask: bool) -> str:
-        tensors.append(graph.constant(op, "index", tensor))
-        if allow_mask and dtype_name(tensor) == "bool":
+        tensors.append(graph.constant(op, argument, tensor))
+        dtype = dtype_name(tensor)
+        if allow_mask and dtype == "bool":
             return "mask"
-        if allow_mask and dtype_name(tensor) == "uint8":
+        if allow_mask and dtype == "uint8":
             index_forms.warn_of_uint8()
-        if "int" not in dtype_name(tensor) and not (allow_mask and 0 in tensor.shape):
-            raise TypeError(f"{op}: a tensor in index must hold integers, got {dtype_name(tensor)}")
+        if "int" not in dtype and not (allow_mask and 0 in tensor.shape):
+            where = argument if allow_mask else "a slice"
+            raise TypeError(f"{op}: a tensor in {where} must hold integers, got {dtype}")
         return "?"
 
     def spell_bound(bound: Any) -> str:
@@ -62,7 +42,7 @@ def encode(op: str, x: Any, index: Any) -> tuple[list[Any], str]:
             return str(native.integer(op, "index", entry))
         return "..." if entry is ... else str(entry)
 
-    text = ",".join(map(spell, index_forms.normalize(op, index)))
+    text = ",".join(map(spell, index_forms.normalize(op, index, argument)))
     return tensors or [as_tensor(x, index_forms.wrap(np.zeros(1, "int32")))], text
 
 

@@ -13,9 +13,9 @@ from typing import Any
 
 from paddle.utils import cpp_extension
 
+from .. import _errors
 from .._build import autograd_check, recipe, store
 from .._build.compiler import BuildError
-from .._errors import BY_KIND
 from .._versions import refusal
 from . import index_forms
 
@@ -84,7 +84,8 @@ def _open(library: Path) -> None:
     cpp_extension.load_op_meta_info_and_register_op(str(library))
 
     bindings = module._eager
-    bindings.connect(BY_KIND, index_forms)
+    bindings.connect(_errors, index_forms)
+    index_forms.max_rank = bindings.max_rank
     grad_node_problem = autograd_check.problem(library)
     if not grad_node_problem:
         bindings.define_eager_ops(bindings)

@@ -6,9 +6,9 @@ from typing import Any
 
 from paddle import Tensor
 
-from .._calls import graph, index_inputs, results
+from .._calls import results
 from .._calls.graph import Integer, public_op
-from .._native.library import native
+from .._calls.registered import ops
 
 
 @public_op
@@ -44,7 +44,7 @@ def gather(
         >>> so.gather(x, [2, 0], axis=1).tolist()
         [[2, 0], [5, 3]]
     """
-    return _read("gather", x, index, out, axis=0 if axis is None else axis)
+    return results.into("gather", out, ops().gather(x, index, 0 if axis is None else axis))
 
 
 @public_op
@@ -72,7 +72,7 @@ def gather_nd(x: Tensor, index: Any, name: str | None = None) -> Tensor:
         >>> so.gather_nd(x, [[1, 2], [0, 1]]).tolist()
         [5, 1]
     """
-    return _read("gather_nd", x, index, None)
+    return ops().gather_nd(x, index)
 
 
 @public_op
@@ -103,7 +103,7 @@ def index_select(
         >>> so.index_select(x, [-1]).tolist()
         [[3, 4, 5]]
     """
-    return _read("index_select", x, index, out, axis=axis)
+    return results.into("index_select", out, ops().index_select(x, index, axis))
 
 
 @public_op
@@ -129,7 +129,7 @@ def index_sample(x: Tensor, index: Any) -> Tensor:
         >>> so.index_sample(x, [[2], [0]]).tolist()
         [[2], [3]]
     """
-    return _read("index_sample", x, index, None)
+    return ops().index_sample(x, index)
 
 
 @public_op
@@ -158,7 +158,7 @@ def take(x: Tensor, index: Any, mode: str = "raise", name: str | None = None) ->
         >>> so.take(x, [1, 10], mode='wrap').tolist()
         [1, 4]
     """
-    return _read("take", x, index, None, mode=mode)
+    return ops().take(x, index, mode)
 
 
 @public_op
@@ -190,18 +190,5 @@ def take_along_axis(
         >>> so.take_along_axis(x, [[2, 0]], axis=1).tolist()
         [[2, 0], [5, 3]]
     """
-    return _read("take_along_axis", arr, indices, out, axis=axis, broadcast=broadcast)
-
-
-def _read(op: str, x: Tensor, index: Any, out: Tensor | None, **options: Any) -> Tensor:
-    """``options`` come in the order in which gather_scatter_ops.cc reads them."""
-    if graph.is_eager():
-        if type(index) is not Tensor:
-            index = index_inputs.to_array_tensor(op, x, index)
-        result = getattr(native, op)(x, index, *options.values())
-    else:
-        index = index_inputs.to_array_tensor(op, graph.tensor(op, "x", x), index)
-        axis = graph.integer_option(op, "axis", options.get("axis", 0))
-        attributes = str(axis), bool(options.get("broadcast")), str(options.get("mode", ""))
-        result = graph.call("gather", x, index, op, *attributes)
-    return result if out is None else results.into(op, out, result)
+    result = ops().take_along_axis(arr, indices, axis, broadcast)
+    return results.into("take_along_axis", out, result)

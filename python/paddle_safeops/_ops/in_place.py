@@ -11,13 +11,13 @@ import paddle
 from paddle import Tensor
 
 from .._aliasing import graph_writes
-from .._calls import graph
+from .._calls import graph, registered
 from .._calls.graph import in_place_op
 from .._errors import NeedsCopyError
 from .._native.library import native
+from .._native.records import attribute_to
 from .._tensors import dtype_name, is_tensor
 from .._versions import paddle_is_before
-from . import indexing
 from .scatter_calls import require_shape_of_x
 from .stock_operands import for_stock, scaled_for_division, widened
 
@@ -278,9 +278,8 @@ def scale_(
     is_wide = dtype_name(graph.tensor(op, "x", x)) in ("float32", "float64")
     if graph.is_eager() and is_wide and all(isinstance(n, (int, float)) for n in (scale, bias)):
         steps = [(scale, "multiply"), (bias, "add")] if bias else [(scale, "multiply")]
-        with contextlib.suppress(NeedsCopyError):  # which the first step raises, if any
-            for number, step in steps if bias_after_scale else reversed(steps):
-                native.update(x, number, step)
+        # Only the first step can fail.
+        if all(_updated(op, x, *step) for step in (steps if bias_after_scale else steps[::-1])):
             return x
     scaled = paddle.scale(_operand(x), scale, bias, bias_after_scale)
     return _assign(op, x, scaled)
@@ -288,9 +287,13 @@ def scale_(
 
 def _assign(op: str, x: Tensor, value: Any, depth: int = 2) -> Tensor:
     """``depth`` counts the calls from the user's code to this one."""
-    if graph.is_eager():
-        return native.setitem(x, value, ...)
-    result = indexing.registered_setitem(graph.tensor(op, "x", x), ..., value)
+    try:
+        if graph.is_eager():
+            return native.setitem(x, ..., value)
+        result = registered.write("setitem", x, ..., value)
+    except (TypeError, ValueError) as error:
+        attribute_to(op, error)
+        raise
     if not paddle.in_dynamic_mode():
         graph_writes.settle(x, result, sys._getframe(depth), op)
     return result
@@ -301,11 +304,11 @@ def _load(op: str, x: Tensor, value: Any) -> Tensor:
         return _assign(op, x, value, depth=3)
     if not graph.tensor(op, "x", x).stop_gradient:
         with contextlib.suppress(ValueError):  # such as for a leaf; any other is raised again below
-            return native.setitem(x, value, ...)
+            return native.setitem(x, ..., value)
     # Scripts rely on autograd not noticing stock's copy_ and set_value, as when they update an
     # average of the weights between the forward and the backward pass.
     with paddle.no_grad():
-        native.setitem(native.unwatched(x), value, ...)
+        _assign(op, native.unwatched(x), value)
     return x
 
 
@@ -319,9 +322,8 @@ def _update(step: str, x: Tensor, y: Any) -> Tensor:
     if dtype == "bool" or (step == "divide" and "int" in dtype):
         raise TypeError(f"{op}: is not defined for {dtype}")
     divides_complex = step == "divide" and "complex" in dtype
-    if graph.is_eager() and not divides_complex:
-        with contextlib.suppress(NeedsCopyError):
-            return native.update(x, y, step)
+    if graph.is_eager() and not divides_complex and _updated(op, x, y, step):
+        return x
     old = _operand(x)
     other = _operand(y if is_tensor(y) else paddle.to_tensor(np.asarray(y)))
     other = other if other.dtype == old.dtype else other.astype(old.dtype)
@@ -330,6 +332,18 @@ def _update(step: str, x: Tensor, y: Any) -> Tensor:
     result = getattr(paddle, step)(old, other)
     require_shape_of_x(op, x, result)
     return _assign(op, x, result, depth=3)
+
+
+def _updated(op: str, x: Tensor, y: Any, step: str) -> bool:
+    """False, with nothing written, if the write needs a gradient."""
+    try:
+        native.update(x, y, step)
+    except NeedsCopyError:
+        return False
+    except (TypeError, ValueError) as error:
+        attribute_to(op, error)
+        raise
+    return True
 
 
 def _operand(x: Tensor) -> Tensor:

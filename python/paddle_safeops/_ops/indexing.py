@@ -5,16 +5,14 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-import numpy as np
 import paddle
 from paddle import Tensor
 
 from .._aliasing import graph_writes
-from .._calls import graph, index_inputs, results
+from .._calls import graph, registered, results
 from .._calls.graph import in_place_op, public_op
-from .._native import index_forms
+from .._calls.registered import ops
 from .._native.library import native
-from .._tensors import dtype_name, has_gradients, is_tensor
 
 
 @public_op
@@ -61,8 +59,7 @@ def getitem(x: Tensor, index: Any) -> Tensor:
     """
     if graph.is_eager():
         return native.getitem(x, index)
-    op = "getitem"
-    return graph.call(op, x, *index_inputs.encode(op, graph.tensor(op, "x", x), index))
+    return registered.call("getitem", x, index)
 
 
 @in_place_op
@@ -117,8 +114,8 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
         [[0, 1, 8], [3, -1, -1]]
     """
     if graph.is_eager():
-        return native.setitem(x, value, index)
-    result = registered_setitem(graph.tensor("setitem", "x", x), index, value)
+        return native.setitem(x, index, value)
+    result = registered.write("setitem", x, index, value)
     if not paddle.in_dynamic_mode():
         graph_writes.settle(x, result, caller=sys._getframe(1))
     return result
@@ -155,24 +152,4 @@ def masked_select(
         >>> so.masked_select(x, paddle.to_tensor([True, False, True])).tolist()
         [0, 2, 3, 5]
     """
-    op = "masked_select"
-    if graph.is_eager():
-        result = native.masked_select(x, mask)
-    else:
-        result = graph.call(op, graph.tensor(op, "x", x), graph.constant(op, "mask", mask))
-    return results.into(op, out, result)
-
-
-def registered_setitem(x: Tensor, index: Any, value: Any) -> Tensor:
-    op = "setitem"
-    value = index_forms.to_value(op, value, dtype_name(x))
-    if not has_gradients(x) and is_tensor(value):
-        value = graph.constant(op, "value", value)
-    # Neither input may be 0-D, for the reason that graph.loses_gradient gives.
-    if value.ndim == 0:
-        value = getitem(value, None) if is_tensor(value) else np.array([value.obj]).data
-    if x.ndim == 0:
-        entries = index if isinstance(index, tuple) else (index,)
-        return getitem(registered_setitem(getitem(x, None), (0, *entries), value), 0)
-    inputs = graph.all_or_no_gradients(x, index_inputs.as_tensor(x, value))
-    return graph.call(op, *inputs, *index_inputs.encode(op, x, index))
+    return results.into("masked_select", out, ops().masked_select(x, mask))

@@ -9,6 +9,7 @@ from paddle import Tensor
 
 from .._calls import graph
 from .._calls.graph import Integer, public_op
+from .._calls.registered import ops
 from .._native.library import native
 from .strided import reduce_read, slice
 
@@ -58,10 +59,7 @@ def nonzero(
     if out is not None and not graph.tensor("nonzero", "out", out).stop_gradient:
         raise ValueError("nonzero: out must not need a gradient, got stop_gradient=False")
 
-    if graph.is_eager():
-        rows = native.nonzero(x)
-    else:
-        rows = graph.call("nonzero", graph.constant("nonzero", "x", x))
+    rows = ops().nonzero(x)
     if out is not None:
         (native.assign_result if paddle.in_dynamic_mode() else paddle.assign)(rows, out)
     if as_tuple:
@@ -89,9 +87,7 @@ def argwhere(input: Tensor) -> Tensor:
         >>> so.argwhere(paddle.to_tensor([-0.0, float("nan"), 2.0])).tolist()
         [[1], [2]]
     """
-    if graph.is_eager():
-        return native.argwhere(input)
-    return graph.call("nonzero", graph.constant("argwhere", "input", input))
+    return ops().argwhere(input)
 
 
 @public_op
@@ -121,12 +117,7 @@ def nonzero_static(x: Tensor, size: Integer, fill_value: Integer = -1) -> Tensor
         >>> so.nonzero_static(paddle.to_tensor([[0, 5], [7, 0]]), 3).tolist()
         [[0, 1], [1, 0], [-1, -1]]
     """
-    op = "nonzero_static"
-    fill = _to_int64(op, "fill_value", fill_value)
-    if graph.is_eager():
-        return native.nonzero_static(x, size, fill)
-    rows = graph.integer_option(op, "size", size)
-    return graph.call(op, graph.constant(op, "x", x), rows, fill)
+    return ops().nonzero_static(x, size, _to_int64("nonzero_static", "fill_value", fill_value))
 
 
 def _to_int64(op: str, argument: str, value: Integer) -> int:

@@ -8,6 +8,7 @@ runs only in a backward pass that creates a graph.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import paddle
 from paddle import Tensor
@@ -18,22 +19,27 @@ from .stock_operands import widened
 
 
 def tracked(
-    x: Tensor, value: Tensor, index: Tensor, axis: int, broadcast: bool, reduce: str, own: bool
+    x: Tensor, index: Any, value: Tensor, axis: int, include_self: bool, broadcast: bool
 ) -> Tensor:
-    """``own`` is stock's ``include_self``."""
-    options = axis, broadcast, reduce, own
+    options = axis, "mul", include_self, broadcast
     if dtype_name(x).startswith("complex"):
         with paddle.no_grad():  # checks the arguments
-            native.put_along_axis(x, value, index, *options)
-        return _as_chain(x, value, index, axis, broadcast, own)
+            native.put_along_axis(x, index, value, *options)
+        return _as_chain(x, value, index, axis, broadcast, include_self)
     x, value = _alias(x), _alias(value)
-    result = native.put_along_axis(x, value, index, *options)
+    result = native.put_along_axis(x, index, value, *options)
     native.add_product_rule(result, x, value)
     return result
 
 
 def gradients(
-    grad: Tensor, x: Tensor, value: Tensor, index: Tensor, axis: int, broadcast: bool, own: bool
+    grad: Tensor,
+    x: Tensor,
+    value: Tensor,
+    index: Tensor,
+    axis: int,
+    broadcast: bool,
+    include_self: bool,
 ) -> tuple[Tensor, Tensor]:
     """Those of x and of the value. glue/eager/product_rule.h calls this."""
     factors = _Factors(x, value, index, axis, broadcast)
@@ -44,11 +50,11 @@ def gradients(
     before = _products_before(factors.values, places)
     after = _flipped(_products_before(_flipped(factors.values), _flipped(places)))
     by_value, by_place = reached * before * after, reached * before * factors.values
-    if own:
+    if include_self:
         by_value = by_value * native.getitem(_flat_and_wide(x), places)
-    of_x = native.index_put(flat, by_place if own else 0, places, "assign")
+    of_x = native.index_put(flat, places, by_place if include_self else 0, "assign")
     zeros = _filled(flat, 0, [math.prod(value.shape)])
-    return _like(of_x, x), _like(native.index_put(zeros, by_value, factors.sources, "add"), value)
+    return _like(of_x, x), _like(native.index_put(zeros, factors.sources, by_value, "add"), value)
 
 
 class _Factors:
@@ -59,24 +65,24 @@ class _Factors:
         sources = _numbers(value)
         if not broadcast and value.ndim == places.ndim:
             sources = native.getitem(sources, tuple(map(slice, places.shape)))
-        sources = native.setitem(native.contiguous(places), sources, ...)
+        sources = native.setitem(native.contiguous(places), ..., sources)
         order = _flat_numbers(places) if 0 in places.shape else places.flatten().argsort()
         self.places, self.sources = (native.take(t, order, "raise") for t in (places, sources))
         used = native.take(value, self.sources, "raise")
-        self.values = native.setitem(_filled(widened(x.detach()), 0, used.shape), used, ...)
+        self.values = native.setitem(_filled(widened(x.detach()), 0, used.shape), ..., used)
 
 
 def _as_chain(
-    x: Tensor, value: Tensor, index: Tensor, axis: int, broadcast: bool, own: bool
+    x: Tensor, value: Tensor, index: Tensor, axis: int, broadcast: bool, include_self: bool
 ) -> Tensor:
     factors = _Factors(x, value, index, axis, broadcast)
     places = factors.places
     if not places.shape[0]:
-        return native.put_along_axis(x, value, index, axis, broadcast, "add", own)
+        return native.put_along_axis(x, index, value, axis, "add", include_self, broadcast)
     flat, products = _flat_and_wide(x), _running_products(factors.values, places)
-    if own:
+    if include_self:
         products = products * native.getitem(flat, places)
-    return _like(native.index_put(flat, products, places, "assign"), x)
+    return _like(native.index_put(flat, places, products, "assign"), x)
 
 
 def _running_products(factors: Tensor, places: Tensor) -> Tensor:
@@ -85,14 +91,14 @@ def _running_products(factors: Tensor, places: Tensor) -> Tensor:
     while (earlier := _followed_at(reach, places)).shape[0]:
         later = (earlier + reach,)
         products = native.getitem(factors, later) * native.getitem(factors, earlier)
-        factors, reach = native.index_put(factors, products, later, "assign"), 2 * reach
+        factors, reach = native.index_put(factors, later, products, "assign"), 2 * reach
     return factors
 
 
 def _products_before(factors: Tensor, places: Tensor) -> Tensor:
     earlier = _followed_at(1, places)
     ones = _filled(factors, 1, factors.shape)
-    shifted = native.index_put(ones, native.getitem(factors, earlier), earlier + 1, "assign")
+    shifted = native.index_put(ones, earlier + 1, native.getitem(factors, earlier), "assign")
     return _running_products(shifted, places)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from paddle import Tensor
 
 from .._calls import graph
 from .._calls.graph import Integer, Integers, public_op
+from .._calls.registered import ops
 from .._native.library import native
-from .._tensors import dtype_name
+from .._native.records import attribute_to
+from .._tensors import dtype_name, is_tensor
 from . import strided
 
 _MOST_EMPTY_SECTIONS = 2**16
@@ -45,7 +48,7 @@ def unfold(
         >>> so.unfold(paddle.arange(4), 0, 2, 1).tolist()
         [[0, 1], [1, 2], [2, 3]]
     """
-    return _view("unfold", x, [axis, size, step])
+    return ops().unfold(x, axis, size, step)
 
 
 @public_op
@@ -76,7 +79,7 @@ def diagonal(
         >>> so.diagonal(x, 1).tolist()
         [1, 5]
     """
-    return _view("diagonal", x, [offset, axis1, axis2])
+    return ops().diagonal(x, offset, axis1, axis2)
 
 
 @public_op
@@ -102,10 +105,7 @@ def flip(x: Tensor, axis: Integer | Integers, name: str | None = None) -> Tensor
         >>> so.flip(x, -1).tolist()
         [[2, 1, 0], [5, 4, 3]]
     """
-    if graph.is_eager():
-        return native.flip(x, _listed(axis))
-    axes = graph.IntegerLists("flip").constants("axis", _listed(axis))
-    return graph.call("rearrange", graph.tensor("flip", "x", x), None, "flip", "", axes)
+    return ops().flip(x, _listed(axis))
 
 
 @public_op
@@ -143,11 +143,7 @@ def roll(
         type(s) is int and s.bit_length() > 63 for s in shifts
     ):
         raise ValueError("roll: each shift must be less than 2^63 in size")
-    if graph.is_eager():
-        return native.roll(x, shifts, axes)
-    lists = graph.IntegerLists("roll")
-    attributes = lists.encode("shifts", shifts, max(len(axes), 1)), lists.constants("axis", axes)
-    return graph.call("rearrange", graph.tensor("roll", "x", x), lists.tensors, "roll", *attributes)
+    return ops().roll(x, shifts, axes)
 
 
 @public_op
@@ -186,15 +182,12 @@ def split(
         # Stock is right here, and its gradient is one concat. Slices would each have one like x.
         return list(paddle.split(strided.contiguous(x), lengths, axis))
     ends = itertools.accumulate(lengths)
-    sections = [strided.slice(x, [axis], [end - n], [end]) for n, end in zip(lengths, ends)]
+    try:
+        sections = [strided.slice(x, [axis], [end - n], [end]) for n, end in zip(lengths, ends)]
+    except (TypeError, ValueError) as error:
+        attribute_to(op, error)
+        raise
     return list(map(native.contiguous, sections)) if graph.is_eager() else sections
-
-
-def _view(op: str, x: Tensor, arguments: list[Integer]) -> Tensor:
-    if graph.is_eager():
-        return getattr(native, op)(x, arguments)
-    text = graph.IntegerLists(op).constants("each integer", arguments)
-    return graph.call("rearrange", graph.tensor(op, "x", x), None, op, text, "")
 
 
 def _is_one_integer(integers: Any) -> bool:
@@ -209,7 +202,7 @@ def _section_lengths(sections: Any, length: int) -> list[int]:
     op, argument = "split", "num_or_sections"
     if length < 0:
         raise ValueError(f"{op}: the length of the axis must be known in a static graph")
-    if _is_one_integer(sections):
+    if _is_one_integer(sections) or not (isinstance(sections, Iterable) or is_tensor(sections)):
         count = graph.integer_option(op, argument, sections)
         if not 0 < count <= max(length, _MOST_EMPTY_SECTIONS) or length % count:
             raise ValueError(f"{op}: {argument} must divide the length {length}, got {count}")

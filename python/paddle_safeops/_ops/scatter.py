@@ -16,8 +16,9 @@ from .._calls import graph, results
 from .._calls.graph import Integer, Integers, public_op
 from .._calls.results import in_place_form_of
 from .._native.library import native
+from .._native.records import attribute_to
 from .._tensors import dtype_name, is_tensor
-from .scatter_calls import write
+from .scatter_calls import put, write
 from .stock_operands import for_stock
 
 
@@ -56,8 +57,7 @@ def scatter(
         >>> so.scatter(paddle.arange(3), [1, 1], [7, 8], overwrite=False).tolist()
         [0, 15, 2]
     """
-    reduce = "assign" if overwrite else "add"
-    result = write("scatter", x, updates, index, reduce=reduce, include_self=False)
+    result = write("scatter", x, index, updates, "assign" if overwrite else "add")
     return results.into("scatter", out, result)
 
 
@@ -65,8 +65,7 @@ def scatter(
 def scatter_(
     x: Tensor, index: Any, updates: Any, overwrite: bool = True, name: str | None = None
 ) -> Tensor:
-    reduce = "assign" if overwrite else "add"
-    return write("scatter_", x, updates, index, reduce=reduce, include_self=False)
+    return write("scatter_", x, index, updates, "assign" if overwrite else "add")
 
 
 @public_op
@@ -95,7 +94,7 @@ def scatter_nd_add(x: Tensor, index: Any, updates: Any, name: str | None = None)
         >>> so.scatter_nd_add(x, [[1, 2], [1, 2]], [10, 20]).tolist()
         [[0, 1, 2], [3, 4, 35]]
     """
-    return write("scatter_nd_add", x, updates, index)
+    return write("scatter_nd_add", x, index, updates)
 
 
 @public_op
@@ -127,7 +126,7 @@ def index_put(
         [[0, 1, -1], [-1, 4, 5]]
     """
     reduce = "add" if accumulate else "assign"
-    return write("index_put", x, value, _subscript("index_put", indices), reduce=reduce)
+    return write("index_put", x, _subscript("index_put", indices), value, reduce)
 
 
 @in_place_form_of(index_put)
@@ -135,7 +134,7 @@ def index_put_(
     x: Tensor, indices: Any, value: Any, accumulate: bool = False, name: str | None = None
 ) -> Tensor:
     reduce = "add" if accumulate else "assign"
-    return write("index_put_", x, value, _subscript("index_put_", indices), reduce=reduce)
+    return write("index_put_", x, _subscript("index_put_", indices), value, reduce)
 
 
 @public_op
@@ -175,7 +174,7 @@ def index_add(
         >>> so.index_add(x, [0, 0], 1, 10).tolist()
         [[20, 1, 2], [23, 4, 5]]
     """
-    result = write("index_add", x, value if alpha == 1 else _scaled(value, alpha), index, axis=axis)
+    result = write("index_add", x, index, axis, value if alpha == 1 else _scaled(value, alpha))
     return results.into("index_add", out, result)
 
 
@@ -183,7 +182,7 @@ def index_add(
 def index_add_(
     x: Tensor, index: Any, axis: Integer, value: Any, alpha: float = 1, name: str | None = None
 ) -> Tensor:
-    return write("index_add_", x, value if alpha == 1 else _scaled(value, alpha), index, axis=axis)
+    return write("index_add_", x, index, axis, value if alpha == 1 else _scaled(value, alpha))
 
 
 @public_op
@@ -212,14 +211,14 @@ def index_fill(x: Tensor, index: Any, axis: Integer, value: Any, name: str | Non
         >>> so.index_fill(x, [-1], 1, 9).tolist()
         [[0, 1, 9], [3, 4, 9]]
     """
-    return write("index_fill", x, value, index, axis=axis)
+    return write("index_fill", x, index, axis, value)
 
 
 @in_place_form_of(index_fill)
 def index_fill_(
     x: Tensor, index: Any, axis: Integer, value: Any, name: str | None = None
 ) -> Tensor:
-    return write("index_fill_", x, value, index, axis=axis)
+    return write("index_fill_", x, index, axis, value)
 
 
 @public_op
@@ -262,8 +261,8 @@ def put_along_axis(
         >>> so.put_along_axis(x, [[0, 0]], [[2, 7]], 1, 'amax').tolist()
         [[7, 1, 2], [7, 4, 5]]
     """
-    options = {"broadcast": broadcast, "reduce": reduce, "include_self": include_self}
-    return write("put_along_axis", arr, values, indices, axis=axis, **options)
+    run = put if graph.is_eager() else write
+    return run("put_along_axis", arr, indices, values, axis, reduce, include_self, broadcast)
 
 
 @in_place_form_of(put_along_axis)
@@ -276,8 +275,8 @@ def put_along_axis_(
     include_self: bool = True,
     broadcast: bool = True,
 ) -> Tensor:
-    options = {"broadcast": broadcast, "reduce": reduce, "include_self": include_self}
-    return write("put_along_axis_", arr, values, indices, axis=axis, **options)
+    run = put if graph.is_eager() else write
+    return run("put_along_axis_", arr, indices, values, axis, reduce, include_self, broadcast)
 
 
 @public_op
@@ -304,12 +303,12 @@ def masked_fill(x: Tensor, mask: Any, value: Any, name: str | None = None) -> Te
         >>> so.masked_fill(x, [True, False, False], -1).tolist()
         [[-1, 1, 2], [-1, 4, 5]]
     """
-    return write("masked_fill", x, value, _as_mask(mask))
+    return write("masked_fill", x, _as_mask("masked_fill", mask), value)
 
 
 @in_place_form_of(masked_fill)
 def masked_fill_(x: Tensor, mask: Any, value: Any, name: str | None = None) -> Tensor:
-    return write("masked_fill_", x, value, _as_mask(mask))
+    return write("masked_fill_", x, _as_mask("masked_fill_", mask), value)
 
 
 @public_op
@@ -338,12 +337,12 @@ def masked_scatter(x: Tensor, mask: Any, value: Any, name: str | None = None) ->
         >>> so.masked_scatter(x, x > 3, [7, 8, 9]).tolist()
         [[0, 1, 2], [3, 7, 8]]
     """
-    return write("masked_scatter", x, value, mask)
+    return write("masked_scatter", x, mask, value)
 
 
 @in_place_form_of(masked_scatter)
 def masked_scatter_(x: Tensor, mask: Any, value: Any, name: str | None = None) -> Tensor:
-    return write("masked_scatter_", x, value, mask)
+    return write("masked_scatter_", x, mask, value)
 
 
 @public_op
@@ -432,9 +431,9 @@ def select_scatter(
 def _assigned(op: str, x: Tensor, subscript: tuple[Any, ...], value: Any) -> Tensor:
     """An index_put whose errors name the op that the user called."""
     try:
-        return write("index_put", x, value, subscript, reduce="assign")
+        return write("index_put", x, subscript, value, "assign")
     except (TypeError, ValueError, IndexError) as error:
-        error.args = (str(error).replace("index_put:", f"{op}:", 1),)
+        attribute_to(op, error)
         raise
 
 
@@ -448,8 +447,10 @@ def _scaled(value: Any, alpha: float) -> Any:
     return (np.asarray(value) if isinstance(value, (list, tuple)) else value) * alpha
 
 
-def _as_mask(mask: Any) -> Any:
+def _as_mask(op: str, mask: Any) -> Any:
     if not is_tensor(mask):
+        if np.asarray(mask).dtype.kind in "OSU":
+            raise TypeError(f"{op}: mask must hold bools or numbers, got {type(mask).__name__}")
         return np.asarray(mask, bool)
     is_bool = mask.dtype == paddle.bool or dtype_name(mask) == "bool"
     return mask if is_bool else for_stock(mask).astype("bool")

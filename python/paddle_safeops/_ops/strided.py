@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from paddle import Tensor
 
-from .._calls import graph
+from .._calls import graph, registered
 from .._calls.graph import Integer, Integers, public_op
+from .._calls.registered import ops
 from .._native.library import native
 from .._tensors import dtype_name
 
@@ -39,7 +40,7 @@ def contiguous(x: Tensor) -> Tensor:
     """
     if graph.is_eager():
         return x if native.is_contiguous(x) else native.contiguous(x)
-    return graph.call("contiguous", graph.tensor("contiguous", "x", x))
+    return registered.call("contiguous", x)
 
 
 @public_op
@@ -70,8 +71,8 @@ def slice(input: Tensor, axes: Integers, starts: Integers, ends: Integers) -> Te
     """
     if graph.is_eager():
         return native.slice(input, axes, starts, ends)
-    x = graph.tensor("slice", "input", input)
-    return _registered_slice("slice", x, axes, starts, ends, [1] * _count_axes("slice", axes))
+    steps = [1] * len(native.integers("slice", "axes", graph.known_now("slice", "axes", axes)))
+    return registered.call("slice", input, axes, starts, ends, strides=steps)
 
 
 @public_op
@@ -110,10 +111,7 @@ def strided_slice(
         >>> so.strided_slice(paddle.arange(5), [0], [4], [-6], [-2]).tolist()
         [4, 2, 0]
     """
-    if graph.is_eager():
-        return native.strided_slice(x, axes, starts, ends, strides)
-    op = "strided_slice"
-    return _registered_slice(op, graph.tensor(op, "x", x), axes, starts, ends, strides)
+    return ops().strided_slice(x, axes, starts, ends, strides)
 
 
 @public_op
@@ -187,16 +185,7 @@ def strided_read(x: Tensor, shape: Integers, strides: Integers, offset: Integer 
         >>> so.strided_read(paddle.arange(5), [2, 3], [1, -1], offset=2).tolist()
         [[2, 1, 0], [3, 2, 1]]
     """
-    if graph.is_eager():
-        return native.strided_read(x, shape, strides, offset)
-    op = "strided_read"
-    lists = graph.IntegerLists(op)
-    attributes = [
-        lists.encode("shape", shape),
-        lists.encode("strides", strides),
-        lists.encode("offset", [offset]),
-    ]
-    return graph.call(op, graph.tensor(op, "x", x), lists.tensors, *attributes)
+    return ops().strided_read(x, shape, strides, offset)
 
 
 @public_op
@@ -221,12 +210,7 @@ def broadcast_read(x: Tensor, shape: Integers) -> Tensor:
         >>> so.broadcast_read(paddle.to_tensor([[1], [2]]), [2, 3]).tolist()
         [[1, 1, 1], [2, 2, 2]]
     """
-    if graph.is_eager():
-        return native.broadcast_read(x, shape)
-    op = "broadcast_read"
-    lists = graph.IntegerLists(op)
-    encoded = lists.encode("shape", shape)
-    return graph.call(op, graph.tensor(op, "x", x), lists.tensors, encoded)
+    return ops().broadcast_read(x, shape)
 
 
 @public_op
@@ -268,35 +252,12 @@ def reduce_read(
         [[2], [5]]
     """
     axes: Any = axis if type(axis) in _AXIS_LISTS else _as_list(axis)
-    if graph.is_eager():
-        return native.reduce_read(x, axes, op, keepdim)
-    name = "reduce_read"
-    graph.tensor(name, "x", x)
-    if not isinstance(op, str):
-        raise TypeError(f"{name}: op must be a str, got {type(op).__name__}")
-    encoded = graph.IntegerLists(name).constants("axis", range(x.ndim) if axes is None else axes)
-    return graph.call(name, x, encoded, op, bool(keepdim))
+    if axes is None and not graph.is_eager():
+        axes = range(graph.tensor("reduce_read", "x", x).ndim)
+    return ops().reduce_read(x, axes, op, keepdim)
 
 
 def _as_list(axis: Any) -> Any:
     if isinstance(axis, (list, tuple, Tensor)):
         return axis
     return axis.reshape(-1) if isinstance(axis, np.ndarray) else [axis]
-
-
-def _count_axes(op: str, axes: Integers) -> int:
-    return len(native.integers(op, "axes", graph.known_now(op, "axes", axes)))
-
-
-def _registered_slice(
-    op: str, x: Tensor, axes: Integers, starts: Integers, ends: Integers, strides: Integers
-) -> Tensor:
-    lists = graph.IntegerLists(op)
-    count = _count_axes(op, axes)
-    attributes = [
-        lists.constants("axes", axes),
-        lists.encode("starts", starts, count),
-        lists.encode("ends", ends, count),
-        lists.encode("strides", strides, count),
-    ]
-    return graph.call(op, x, lists.tensors, *attributes)

@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import numbers
-import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle import Tensor
 
 from .._calls import index_inputs
-from .._errors import LeafViewError
+from .._errors import LeafViewError, warn_caller
 from .._native import index_forms
 from .._native.library import native
 from .._ops import nonzero as _nonzero
 from .._ops.detection import fpn, proposals, roi
 from .._ops.detection import nms as _nms
+from .._tensors import dtype_name, has_gradients
 from .._versions import paddle_is_before
 
 TUPLES_HOLD_COLUMNS = paddle_is_before(3, 1)
 _IS_2_6 = paddle_is_before(3, 0)
 _BEFORE_THE_START = -(2**63)
+#: Reasons in the report.
+ANOTHER_DTYPE, ONLY_STOCK_TAKES = "another dtype", "arguments that only stock takes"
 
 
 class StockOnly(Exception):
-    """Passes the call to stock. The text is the reason for the report."""
+    """Leaves the building of this part of a graph to stock."""
 
 
 def nonzero(x: Tensor, as_tuple: bool = False, **options: Any) -> Any:
@@ -72,21 +77,39 @@ def _setitem_on_2_6(x: Tensor, index: Any, value: Any) -> None:
 
 
 def _setitem(x: Tensor, index: Any, value: Any) -> None:
+    """``allowing_views_of_leaves``, written out for the most frequent write."""
     try:
-        native.setitem(x, value, index)
+        native.setitem(x, index, value)
     except LeafViewError:
-        # Stock allows `weight[0][1] = 0.`, and scripts initialise their parameters that way.
-        warnings.warn(
-            "this writes to a leaf that needs a gradient, through a view, so the leaf's gradient "
-            "does not see the write; write under paddle.no_grad()",
-            stacklevel=4 if _IS_2_6 else 3,
-        )
-        native.unlink_view(x)
-        native.setitem(x, value, index)
+        _cut_off_from_leaf(x)
+        native.setitem(x, index, value)
 
 
 getitem = _getitem_on_2_6 if _IS_2_6 else None
 setitem = _setitem_on_2_6 if _IS_2_6 else _setitem
+
+
+def allowing_views_of_leaves(write: Callable[..., Any]) -> Callable[..., Any]:
+    target = next(iter(inspect.signature(write).parameters))
+
+    @functools.wraps(write)
+    def serve(*arguments: Any, **options: Any) -> Any:
+        try:
+            return write(*arguments, **options)
+        except LeafViewError:
+            _cut_off_from_leaf(arguments[0] if arguments else options[target])
+            return write(*arguments, **options)
+
+    return serve
+
+
+def _cut_off_from_leaf(view: Tensor) -> None:
+    """Stock allows `weight[0][1] = 0.`, and scripts initialise their parameters that way."""
+    warn_caller(
+        "this writes to a leaf that needs a gradient, through a view, so the leaf's gradient "
+        "does not see the write; write under paddle.no_grad()"
+    )
+    native.unlink_view(view)
 
 
 def generate_proposals(
@@ -129,11 +152,28 @@ def nms(
         top_k = None
     if category_idxs is None:
         categories = None
-    try:
-        return _nms.nms(boxes, iou_threshold, scores, category_idxs, categories, top_k)
-    except TypeError:
-        # Stock sorts and compares in Python, so integer scores and float categories work there.
-        raise StockOnly("another dtype") from None
+    return _nms.nms(boxes, iou_threshold, scores, category_idxs, categories, top_k)
+
+
+def nms_declined(
+    boxes: Any = None,
+    iou_threshold: Any = None,
+    scores: Any = None,
+    category_idxs: Any = None,
+    categories: Any = None,
+    *_: Any,
+    **__: Any,
+) -> str | None:
+    """Stock sorts and compares in Python, so integer scores and float categories work there."""
+    if isinstance(scores, Tensor) and not has_gradients(scores):
+        return ANOTHER_DTYPE
+    if not isinstance(category_idxs, Tensor):
+        return None
+    labels = categories.tolist() if hasattr(categories, "tolist") else categories
+    has_floats = isinstance(labels, (list, tuple)) and any(
+        isinstance(label, (float, np.floating)) for label in labels
+    )
+    return ANOTHER_DTYPE if has_floats or "int" not in dtype_name(category_idxs) else None
 
 
 def roi_align(
@@ -146,8 +186,8 @@ def roi_align(
     aligned: bool = True,
     name: str | None = None,
 ) -> Tensor:
-    size = roi.rows_and_columns(output_size)
-    return _cut(native.roi_align, x, boxes, boxes_num, size, spatial_scale, sampling_ratio, aligned)
+    counts = _counts_of(x, boxes, boxes_num)
+    return roi.roi_align(x, boxes, counts, output_size, spatial_scale, sampling_ratio, aligned)
 
 
 def roi_pool(
@@ -158,20 +198,17 @@ def roi_pool(
     spatial_scale: float = 1.0,
     name: str | None = None,
 ) -> Tensor:
-    size = roi.rows_and_columns(output_size)
-    return _cut(native.roi_pool, x, boxes, boxes_num, size, spatial_scale)
+    return roi.roi_pool(x, boxes, _counts_of(x, boxes, boxes_num), output_size, spatial_scale)
 
 
-def _cut(op: Callable[..., Tensor], x: Tensor, boxes: Tensor, *arguments: Any) -> Tensor:
-    try:
-        return op(x, boxes, *arguments)
-    except (TypeError, ValueError):
-        if isinstance(x, Tensor) and x.dtype == paddle.int32:
-            raise StockOnly("another dtype") from None
-        if not (isinstance(x, Tensor) and isinstance(boxes, Tensor) and boxes.shape == [0, 4]):
-            raise
-    # Stock does not look at the counts of no boxes.
-    return op(x, boxes, paddle.zeros(x.shape[:1], "int32"), *arguments[1:])
+def roi_declined(x: Any = None, *_: Any, **__: Any) -> str | None:
+    return ANOTHER_DTYPE if isinstance(x, Tensor) and x.dtype == paddle.int32 else None
+
+
+def _counts_of(x: Tensor, boxes: Tensor, boxes_num: Tensor) -> Tensor:
+    """Stock does not look at the counts of no boxes."""
+    is_idle = isinstance(boxes, Tensor) and boxes.shape == [0, 4] and isinstance(x, Tensor)
+    return paddle.zeros(x.shape[:1], "int32") if is_idle else boxes_num
 
 
 def _listed(integers: Any) -> Any:

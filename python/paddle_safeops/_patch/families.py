@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,18 +12,12 @@ from paddle import Tensor
 from paddle.base import variable_index
 from paddle.vision import ops as vision
 
-from .._ops import gather, in_place, indexing, rearrange, scatter, strided
+from .. import _api
+from .._native.records import records
+from .._ops import in_place, indexing, strided
 from .._versions import paddle_is_before
-from . import conventions
-from .gather_scatter import (
-    copy_,
-    fill_,
-    leniently,
-    masked_fill,
-    of_one_dtype,
-    set_value,
-    without_alpha,
-)
+from . import conventions, gather_scatter
+from .conventions import allowing_views_of_leaves
 from .graphs import exports, functions, legacy_exports, nms, scatters, subscripts
 
 
@@ -44,6 +39,8 @@ class Op(NamedTuple):
     worker: str | None = None
     #: For an op that is left to stock unless a view is involved: the binding that decides.
     gate: str | None = None
+    #: Takes the arguments of an eager call, and gives the reason for leaving it to stock, if any.
+    declines: Callable[..., str | None] | None = None
 
 
 #: The op that does the work in each of stock's functions that has none of its own name.
@@ -55,38 +52,52 @@ _BUILT_ON = {
     "select_scatter": "set_value_with_tensor",
     "unfold": "tensor_unfold",
 }
+#: What the rows of some gathers and scatters have beyond what follows from their records.
+_PARTICULARS: dict[str, dict[str, Any]] = {
+    "gather": {"worker": "_gather_wrapper"},
+    "scatter": {"worker": "_scatter_wrapper"},
+    "scatter_": {"worker": "_scatter_inplace_wrapper"},
+    "masked_fill": {"declines": gather_scatter.masked_fill_declined},
+    "masked_fill_": {"declines": gather_scatter.larger_mask_declined},
+    "masked_scatter": {"declines": gather_scatter.larger_mask_declined},
+    "take_along_axis": {"in_graph": scatters.take_along_axis},
+    "put_along_axis": {"in_graph": scatters.put_along_axis},
+    "slice_scatter": {"in_graph": scatters.slice_scatter},
+}
 
 
 def _gathers_and_scatters() -> list[Op]:
-    reads = "gather gather_nd index_select index_sample take take_along_axis"
-    writes = "scatter index_put index_add index_fill put_along_axis masked_fill masked_scatter"
-    functions = [
-        *(getattr(gather, name) for name in reads.split()),
-        *(getattr(scatter, name + suffix) for name in writes.split() for suffix in ("", "_")),
-        *(scatter.scatter_nd_add, scatter.slice_scatter, scatter.select_scatter),
+    rows = [
+        _gather_or_scatter(record.name)
+        for record in records().values()
         # split has no Python to replace. The kernel table reaches it.
-        *(rearrange.unfold, rearrange.diagonal, rearrange.flip, rearrange.roll),
+        if record.family == "gather_scatter"
+        and record.name != "split"
+        and hasattr(paddle.tensor, record.name)
     ]
-    changes: dict[str, dict[str, Any]] = {
-        "gather": {"worker": "_gather_wrapper"},
-        "scatter": {"worker": "_scatter_wrapper"},
-        "scatter_": {"worker": "_scatter_inplace_wrapper"},
-        "masked_fill": {"ours": masked_fill},
-        "take_along_axis": {"in_graph": scatters.take_along_axis},
-        "put_along_axis": {"in_graph": scatters.put_along_axis},
-        # Stock crashes on a bad axis in these two, before it reaches a kernel of ours.
-        "unfold": {"ours": leniently(rearrange.unfold, (TypeError,))},
-        "slice_scatter": {"in_graph": scatters.slice_scatter, "ours": scatter.slice_scatter},
-    }
-    for adder in scatter.index_add, scatter.index_add_:
-        if not _takes(getattr(paddle.tensor, adder.__name__, adder), "alpha"):
-            changes[adder.__name__] = {"ours": leniently(without_alpha(adder))}
-    ops = []
-    for function in functions:
-        name, in_place = function.__name__, function.__name__.endswith("_")
-        amp_name = None if in_place else _BUILT_ON.get(name, name)
-        ops.append(Op(paddle.tensor, name, leniently(function), in_place, amp_name=amp_name))
-    return [op._replace(**changes.get(op.name, {})) for op in ops if hasattr(op.owner, op.name)]
+    if hasattr(paddle.tensor.manipulation, worker := "_put_along_axis_inplace_wrapper"):
+        ours = allowing_views_of_leaves(gather_scatter.scatter_along_dim_)
+        rows.append(Op(paddle.tensor, "scatter_", ours, in_place=True, worker=worker))
+    return rows
+
+
+def _gather_or_scatter(name: str) -> Op:
+    function, is_in_place = getattr(_api, name), name.endswith("_")
+    kinds = {argument.kind for argument in records()[name].arguments}
+    row = Op(paddle.tensor, name, function, is_in_place)
+    if not is_in_place:
+        row = row._replace(amp_name=_BUILT_ON.get(name, name))
+    if "positions" in kinds or name.startswith("index_put"):
+        is_fill = name.startswith("index_fill")
+        rule = gather_scatter.index_fill_declined if is_fill else gather_scatter.positions_declined
+        row = row._replace(declines=functools.partial(rule, function))
+        if "value" in kinds:
+            function = gather_scatter.with_any_value_for_no_positions(function)
+    if name.startswith("index_add") and not _takes(getattr(paddle.tensor, name), "alpha"):
+        function = gather_scatter.without_alpha(function)
+    if is_in_place:
+        function = allowing_views_of_leaves(function)
+    return row._replace(ours=function, **_PARTICULARS.get(name, {}))
 
 
 def _takes(function: Callable[..., Any], parameter: str) -> bool:
@@ -96,15 +107,19 @@ def _takes(function: Callable[..., Any], parameter: str) -> bool:
 
 def _writes_to_views() -> list[Op]:
     """The function and the method of each name end in the one that is replaced here."""
+
+    def strided_write(ours: Callable[..., Any], **columns: Any) -> Op:
+        ours = allowing_views_of_leaves(ours)
+        return Op(paddle._C_ops, ours.__name__, ours, in_place=True, gate="if_strided", **columns)
+
     arithmetic = in_place.add_, in_place.subtract_, in_place.multiply_, in_place.divide_
-    ours = {
-        **{function.__name__: of_one_dtype(function) for function in arithmetic},
-        **{"scale_": leniently(in_place.scale_), "fill_": fill_},
-    }
+    load = functools.partial(Op, Tensor, in_place=True, gate="if_view")
     return [
-        *(Op(paddle._C_ops, name, ours[name], in_place=True, gate="if_strided") for name in ours),
-        Op(Tensor, "copy_", copy_, in_place=True, gate="if_view"),
-        Op(Tensor, "set_value", set_value, in_place=True, gate="if_view"),
+        *(strided_write(ours, declines=gather_scatter.arithmetic_declined) for ours in arithmetic),
+        strided_write(in_place.scale_),
+        strided_write(gather_scatter.fill_),
+        load("copy_", gather_scatter.copy_, declines=gather_scatter.copy_declined),
+        load("set_value", gather_scatter.set_value),
     ]
 
 
@@ -173,11 +188,23 @@ FAMILIES = {
             in_graph=functions.distribute_fpn_proposals,
             amp_name="distribute_fpn_proposals",
         ),
-        Op(vision, "nms", conventions.nms, in_graph=nms.nms),
+        Op(vision, "nms", conventions.nms, in_graph=nms.nms, declines=conventions.nms_declined),
     ],
     # multiclass_nms3 has no function in Paddle. The kernel table reaches it, and these in graphs.
     "heads": [
-        Op(vision, "roi_align", conventions.roi_align, amp_name="roi_align"),
-        Op(vision, "roi_pool", conventions.roi_pool, amp_name="roi_pool"),
+        Op(
+            vision,
+            "roi_align",
+            conventions.roi_align,
+            amp_name="roi_align",
+            declines=conventions.roi_declined,
+        ),
+        Op(
+            vision,
+            "roi_pool",
+            conventions.roi_pool,
+            amp_name="roi_pool",
+            declines=conventions.roi_declined,
+        ),
     ],
 }

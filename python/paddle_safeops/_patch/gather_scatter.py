@@ -1,44 +1,132 @@
-"""The gathers, scatters and in-place writes under the conventions of the installed Paddle."""
+"""The gathers, scatters and in-place writes under the conventions of the installed Paddle.
+
+A function that ends in ``_declined`` takes a call's arguments, and gives the reason for leaving it
+to stock, or None. It must take bad arguments too, which are for our op to refuse.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+import paddle
 from paddle import Tensor
 
-from .._errors import DeviceMismatchError, EarlierIndexError
+from .._native import index_forms
 from .._native.library import native
+from .._native.records import records
 from .._ops import in_place, scatter
 from .._versions import paddle_is_before
-from .conventions import StockOnly
+from .conventions import ANOTHER_DTYPE, ONLY_STOCK_TAKES
+
+_Function = Callable[..., Any]
+#: Before 3.1, masked_fill is a `where`, which promotes x to the dtype of the value.
+_MASKED_FILL_PROMOTES = paddle_is_before(3, 1)
 
 
-def leniently(
-    ours: Callable[..., Any], refusals: tuple[type[Exception], ...] = (TypeError, ValueError)
-) -> Callable[..., Any]:
-    """Leaves to stock what ours refuses.
+def _has_empty(arguments: Iterable[Any]) -> bool:
+    for argument in arguments:
+        if isinstance(argument, Tensor):
+            if not argument.size:
+                return True
+        elif isinstance(argument, (list, tuple)) and _has_empty(_tensors_in(argument)):
+            return True
+    return False
 
-    Each version takes arguments of its own, such as PyTorch's keywords, a 0-D x, or any position in
-    an empty one. Its Python and its shape inference then decide, and on the CPU the kernel behind
-    them is still ours.
-    """
 
-    @functools.wraps(ours)
+def _tensors_in(index: Any) -> list[Tensor]:
+    """A subscript has one entry for each axis, so a longer list holds numbers."""
+    entries = index[: index_forms.max_rank] if isinstance(index, (list, tuple)) else [index]
+    return [entry for entry in entries if isinstance(entry, Tensor)]
+
+
+def _by_role(op: _Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    """Nothing if the arguments do not fit the function."""
+    try:
+        call = inspect.signature(op).bind(*arguments, **options)
+    except TypeError:
+        return {}
+    call.apply_defaults()
+    return {each.role: call.arguments.get(each.name) for each in records()[op.__name__].arguments}
+
+
+def positions_declined(op: _Function, /, *arguments: Any, **options: Any) -> str | None:
+    """Stock takes any position on an empty axis, as where detectors gather from no boxes."""
+    if not _has_empty((*arguments, *options.values())):
+        return None
+    given = _by_role(op, arguments, options)
+    x, arrays = given.get("x"), _tensors_in(given.get("index"))
+    if not isinstance(x, Tensor) or x.size or not arrays or _has_empty(arrays):
+        return None
+    name = op.__name__.rstrip("_")
+    if name in ("gather_nd", "scatter_nd_add"):
+        sizes = x.shape[: arrays[0].shape[-1]] if arrays[0].ndim else []
+    elif name == "index_put":
+        sizes = x.shape[: len(arrays)]
+    elif name == "take":
+        sizes = x.shape
+    else:
+        axis, sizes = given.get("axis", name == "index_sample") or 0, []
+        with contextlib.suppress(IndexError, TypeError, ValueError):
+            sizes = [x.shape[int(axis)]]
+    return ONLY_STOCK_TAKES if 0 in sizes else None
+
+
+def with_any_value_for_no_positions(op: _Function) -> _Function:
+    """Stock does not look at the shape of the value if there is nowhere to write it."""
+    parameters = list(inspect.signature(op).parameters)
+    name = next(each.name for each in records()[op.__name__].arguments if each.role == "value")
+    position = parameters.index(name)
+
+    @functools.wraps(op)
     def serve(*arguments: Any, **options: Any) -> Any:
-        try:
-            return ours(*arguments, **options)
-        except (DeviceMismatchError, EarlierIndexError):
-            raise
-        except refusals:
-            pass
-        except IndexError:
-            if not (arguments and 0 in arguments[0].shape):
-                raise
-        raise StockOnly("arguments that only stock takes")
+        if _has_empty((*arguments, *options.values())):
+            given = _by_role(op, arguments, options)
+            if _writes_nothing(op.__name__, given) and isinstance(value := given["value"], Tensor):
+                # One number fits any shape, and the sum still gives the value its zero gradient.
+                one = 0 if value.stop_gradient else native.reduce_read(value, None, "sum", False)
+                if name in options:
+                    options[name] = one
+                else:
+                    arguments = (*arguments[:position], one, *arguments[position + 1 :])
+        return op(*arguments, **options)
 
     return serve
+
+
+def _writes_nothing(op: str, given: dict[str, Any]) -> bool:
+    x, arrays = given.get("x"), _tensors_in(given.get("index"))
+    # A row without coordinates names all of x.
+    shapes = (each.shape[:-1] if op == "scatter_nd_add" else each.shape for each in arrays)
+    return isinstance(x, Tensor) and (not x.size or any(0 in shape for shape in shapes))
+
+
+def index_fill_declined(op: _Function, /, *arguments: Any, **options: Any) -> str | None:
+    """Stock's is an index_put, and so takes a mask for the positions."""
+    index = arguments[1] if len(arguments) > 1 else options.get("index")
+    if isinstance(index, Tensor) and index.dtype == paddle.bool:
+        return ONLY_STOCK_TAKES
+    return positions_declined(op, *arguments, **options)
+
+
+def masked_fill_declined(
+    x: Any = None, mask: Any = None, value: Any = None, *_: Any, **__: Any
+) -> str | None:
+    is_mixed = isinstance(value, Tensor) and isinstance(x, Tensor) and value.dtype != x.dtype
+    return ANOTHER_DTYPE if _MASKED_FILL_PROMOTES and is_mixed else None
+
+
+def larger_mask_declined(x: Any = None, mask: Any = None, *_: Any, **__: Any) -> str | None:
+    """Stock broadcasts x to the mask, also in masked_scatter and in place."""
+    if isinstance(x, Tensor) and isinstance(mask, Tensor) and mask.shape != x.shape:
+        with contextlib.suppress(ValueError):
+            if list(np.broadcast_shapes(x.shape, mask.shape)) != list(x.shape):
+                return ONLY_STOCK_TAKES
+    return None
 
 
 def without_alpha(ours: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -50,32 +138,37 @@ def without_alpha(ours: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return serve
 
 
-def of_one_dtype(ours: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
-    """For arithmetic, where stock may change the dtype of x."""
+def scatter_along_dim_(
+    input: Tensor, dim: Any, index: Any, src: Any = None, reduce: Any = None, value: Any = None
+) -> Tensor:
+    """``scatter_`` with PyTorch's arguments, which is a ``put_along_axis_``."""
+    if (src is None) == (value is None):
+        raise TypeError("scatter_: give either src or its alias value")
+    given = value if src is None else src
+    return scatter.put_along_axis_(input, index, given, dim, reduce or "assign", True, False)
 
-    def serve(x: Tensor, y: Tensor) -> Tensor:
-        if not (isinstance(y, Tensor) and y.dtype == x.dtype):
-            raise StockOnly("another dtype")
-        return ours(x, y)
 
-    return leniently(serve)
+def arithmetic_declined(x: Tensor, y: Any = None, *_: Any, **__: Any) -> str | None:
+    """Stock may change the dtype of x, and computes with bools."""
+    is_alike = isinstance(y, Tensor) and y.dtype == x.dtype != paddle.bool
+    return None if is_alike else ANOTHER_DTYPE
 
 
-@leniently
 def fill_(x: Tensor, value: Any) -> Tensor:
     """Straight to the binding: on one column, the calls in between would be a tenth of the time."""
-    return native.setitem(x, value, ...)
+    return native.setitem(x, ..., value)
 
 
-@leniently
 def copy_(x: Tensor, src: Tensor, blocking: bool = True) -> Tensor:
-    # Stock gives x the shape of src.
-    if not (isinstance(src, Tensor) and (src.shape, src.dtype) == (x.shape, x.dtype)):
-        raise StockOnly("another shape or dtype")
     return _load(in_place.copy_, x, src)
 
 
-@leniently
+def copy_declined(x: Tensor, src: Any = None, *_: Any, **__: Any) -> str | None:
+    """Stock gives x the shape of src."""
+    differs = isinstance(src, Tensor) and (src.shape, src.dtype) != (x.shape, x.dtype)
+    return "another shape or dtype" if differs else None
+
+
 def set_value(x: Tensor, value: Any) -> Tensor:
     return _load(in_place.set_value, x, value)
 
@@ -84,19 +177,3 @@ def _load(write: Callable[[Tensor, Any], Tensor], x: Tensor, value: Any) -> Tens
     """Stock lets gradients pass straight through a whole tensor, which quantisers rely on."""
     write(native.unwatched(x) if native.is_whole(x) else x, value)
     return x
-
-
-def _in_own_dtype(ours: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(ours)
-    def serve(x: Tensor, mask: Any, value: Any, name: str | None = None) -> Any:
-        if isinstance(value, Tensor) and isinstance(x, Tensor) and value.dtype != x.dtype:
-            raise StockOnly("another dtype")
-        return ours(x, mask, value)
-
-    return serve
-
-
-#: Before 3.1 it is a `where`, which promotes x to the dtype of the value.
-masked_fill = leniently(
-    _in_own_dtype(scatter.masked_fill) if paddle_is_before(3, 1) else scatter.masked_fill
-)

@@ -58,20 +58,15 @@ def _replace_moved(op: Op, undo: ExitStack) -> None:
 
 
 def _passing_aliases_on(op: Op) -> Op:
-    """Such a function translates keyword aliases in C++, so only stock knows them."""
-    keywords = set(lookup.our_signature(op).parameters)
+    """Such a function translates keyword aliases in C++, so a graph may see any of them."""
+    lower, keywords = op.in_graph, set(lookup.our_signature(op).parameters)
 
-    def guarded(ours: Callable[..., Any]) -> Callable[..., Any]:
-        def serve(*arguments: Any, **options: Any) -> Any:
-            if not keywords.issuperset(options):
-                raise StockOnly("arguments that only stock takes")
-            return ours(*arguments, **options)
+    def in_graph(*arguments: Any, **options: Any) -> Any:
+        if not (lower and keywords.issuperset(options)):
+            raise StockOnly
+        return lower(*arguments, **options)
 
-        return serve
-
-    return op._replace(
-        ours=op.ours and guarded(op.ours), in_graph=op.in_graph and guarded(op.in_graph)
-    )
+    return op._replace(in_graph=in_graph) if lower else op
 
 
 def _rebind(op: Op, stock: Callable[..., Any], owners: list[Any], undo: ExitStack) -> None:

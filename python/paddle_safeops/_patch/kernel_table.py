@@ -13,17 +13,14 @@ from .._native.library import is_loaded, native
 from .._versions import paddle_is_before
 from . import bypasses
 
-#: In the order of their bits in glue/kernel_table/kernel_table.h.
-_FAMILIES = ("nonzero", "slices", "indexing", "proposals", "heads", "gather_scatter")
 _bypasses_closed = ExitStack()
 
 
 def switch_on(families: Iterable[str]) -> None:
     """Switch on the kernels of these families, and switch off all others."""
     chosen = set(families)
-    bits = sum(1 << _FAMILIES.index(family) for family in chosen)
-    if bits or is_loaded():
-        native.use_kernel_table(bits, paddle_is_before(3, 0))
+    if chosen or is_loaded():
+        native.use_kernel_table(list(chosen), paddle_is_before(3, 0))
     _bypasses_closed.close()
     bypasses.close(chosen, _bypasses_closed)
 
@@ -32,7 +29,7 @@ def calls(reset: bool) -> tuple[Counter[str], Counter[str]]:
     """By kernel, the calls that ours served and those that it left to stock's."""
     served: Counter[str] = Counter()
     passed: Counter[str] = Counter()
-    for name, _, ours, stocks in native.kernel_statuses(reset) if is_loaded() else []:
+    for name, _, ours, stocks, _ in native.kernel_statuses(reset) if is_loaded() else []:
         served[name] += ours
         passed[name] += stocks
     return +served, +passed

@@ -15,26 +15,10 @@ from .. import __version__
 from .._build import store, verdicts
 from .._build.children import trial_environment
 from .._launch import FAMILY_NAMES
+from .._native.library import native
 from .._versions import moved_internal, refusal
-from . import kernel_table
 
 _TABLE_VARIABLE = "PADDLE_SAFEOPS_KERNEL_TABLE"
-#: The kernels that each family replaces. Those of their gradients begin with the same name.
-KERNELS = {
-    "nonzero": ("nonzero",),
-    "slices": ("slice", "strided_slice"),
-    "indexing": (
-        *("nonzero", "slice", "strided_slice", "set_value", "masked_select"),
-        *("gather", "gather_nd", "index_select", "index_put"),
-    ),
-    "gather_scatter": (
-        *("gather", "gather_nd", "index_select", "index_sample", "take_along_axis", "scatter"),
-        *("scatter_nd_add", "index_put", "index_add", "put_along_axis", "masked_fill"),
-        *("diagonal", "split", "flip", "roll"),
-    ),
-    "proposals": ("generate_proposals", "distribute_fpn_proposals", "collect_fpn_proposals", "nms"),
-    "heads": ("roi_align", "roi_pool", "multiclass_nms3"),
-}
 _SECONDS = 600
 _BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
@@ -63,10 +47,6 @@ def require_none(wanted: Collection[str], patched: Collection[str]) -> None:
         raise refusal("patch", dict.fromkeys(reasons), usable)
 
 
-def families_of(kernel: str) -> tuple[str, ...]:
-    return tuple(family for family, names in KERNELS.items() if kernel.startswith(names))
-
-
 def _in_imports() -> Iterator[Obstacle]:
     for module in "families", "hooks", "views":
         try:
@@ -77,9 +57,9 @@ def _in_imports() -> Iterator[Obstacle]:
 
 def _in_kernels() -> Iterator[Obstacle]:
     if os.environ.get(_TABLE_VARIABLE) != "off":
-        for name, reason in kernel_table.left_alone().items():
+        for name, reason, *_, families in native.kernel_statuses(False):
             if "signature" in reason:
-                yield Obstacle(families_of(name), f"the kernel {name} has another signature")
+                yield Obstacle(tuple(families), f"the kernel {name} has another signature")
 
 
 def _in_probes() -> list[Obstacle]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from .._table import table
 from . import kernel_table
-from .families import FAMILIES
 
 
 @dataclass
@@ -16,7 +15,7 @@ class Counts:
     passed: Counter[str] = field(default_factory=Counter)
 
 
-counts = {op.name: Counts() for ops in FAMILIES.values() for op in ops}
+counts: defaultdict[str, Counts] = defaultdict(Counts)
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class PatchReport:
 
     def __str__(self) -> str:
         rows = [("Op", "Served", "Passed to stock")]
-        for op in counts:
+        for op in dict.fromkeys([*counts, *self.served, *self.passed]):
             reasons = [f"{n} ({reason})" for reason, n in self.passed.get(op, {}).items()]
             if op in self.served or reasons:
                 rows.append((op, str(self.served.get(op, 0)), ", ".join(reasons) or "0"))

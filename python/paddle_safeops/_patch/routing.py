@@ -1,92 +1,121 @@
-"""Decides, call by call, between these kernels and stock's."""
+"""Decides, before each call, between these kernels and stock's.
+
+Once a call is ours, its errors are the caller's to see. On a bad call, stock might crash.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+import functools
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import paddle
-from paddle import Tensor
 
-from .._errors import DeviceMismatchError, KernelUnavailableError
+from .._errors import UntrustedKernelError
 from .._native.library import native
-from .._versions import paddle_is_before
-from . import amp, report
-from .conventions import StockOnly
+from .._versions import is_newer, paddle_is_before
+from . import amp, keywords, lookup, report
+from .conventions import ONLY_STOCK_TAKES, StockOnly
 from .families import Op
 from .graphs.stock import warn_of_legacy_graphs
 
-if TYPE_CHECKING:
-    from .._audit.watching.watcher import Watcher
-
-#: The audit in progress, if any.
-watcher: Watcher | None = None
+_Function = Callable[..., Any]
 
 
-def route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
+class Observer(Protocol):
+    def serve(
+        self, op: Op, ours: _Function, arguments: tuple[Any, ...], options: dict[str, Any]
+    ) -> Any:
+        """Makes a call that is ours, and returns its result."""
+
+    def pass_on(self, reason: str) -> None:
+        """Hears of a call that no op of ours answers at once."""
+
+
+#: Sees every call that reaches the patch.
+observer: Observer | None = None
+
+
+def route(op: Op, stock: _Function) -> _Function:
     """A function that counts each call, and serves it or passes it on."""
     build = _graph_route(op, stock)
     if op.builder:
         return build
-    ours = op.ours or getattr(native, op.name)
-    counts, is_eager = report.counts[op.name], paddle.in_dynamic_mode
+    ours, declines = op.ours or getattr(native, op.name), op.declines
+    parameters = frozenset(lookup.our_signature(op).parameters if op.ours else ())
+    counts, is_eager, obstacle_to = (
+        report.counts[op.name],
+        paddle.in_dynamic_mode,
+        native.obstacle_to,
+    )
     # Without any, AMP cannot be turned on either.
     has_accelerators = _has_accelerators()
 
-    def serve(*arguments: Any, **options: Any) -> Any:
-        if watcher is None:
-            return ours(*arguments, **options)
-        return watcher.serve(op, ours, arguments, options)
+    def with_aliases(*arguments: Any, **options: Any) -> Any:
+        return ours(*arguments, **keywords.translated(op.name, options, parameters))
 
-    def serve_without_amp(*arguments: Any, **options: Any) -> Any:
-        with amp.suspended():
-            return serve(*arguments, **options)
-
-    def serve_under_amp(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if op.name == "setitem":
-            return amp.write(serve_without_amp, *arguments)
-        if name := amp.op_of_subscript(*arguments) if op.name == "getitem" else op.amp_name:
-            arguments, options = amp.cast_inputs(name, arguments, options)
-        return serve_without_amp(*arguments, **options)
+    def obstacle_with_keywords(arguments: tuple[Any, ...], options: dict[str, Any]) -> str | None:
+        given = keywords.translated(op.name, options, parameters)
+        if not parameters.issuperset(given):  # a newer Paddle may know more aliases than we do
+            return ONLY_STOCK_TAKES if is_newer() else None
+        operands = (value for name, value in given.items() if name != "out")
+        reason: str | None = obstacle_to(*arguments, *operands)
+        return reason or (declines and declines(*arguments, **given))
 
     def routed(*arguments: Any, **options: Any) -> Any:
         if not is_eager():
             return build(*arguments, **options)
-        reason = None
-        if has_accelerators:
-            reason = native.device_obstacle(
-                (*arguments, *options.values()) if options else arguments
-            )
+        if options:
+            reason = obstacle_with_keywords(arguments, options)
+            serve = ours if parameters.issuperset(options) else with_aliases
+        else:
+            reason, serve = obstacle_to(*arguments) or (declines and declines(*arguments)), ours
         if not reason:
-            # Trying first keeps the usual call quick. An op that refuses has written nothing.
+            if observer:
+                serve = functools.partial(_observed, observer, op, serve)
             try:
                 if has_accelerators and amp.is_on():
-                    result = serve_under_amp(arguments, options)
-                elif watcher is None:
-                    result = ours(*arguments, **options)
+                    result = _under_amp(op, serve, arguments, options)
                 else:
                     result = serve(*arguments, **options)
-            except (StockOnly, KernelUnavailableError, TypeError, ValueError) as error:
-                reason = refusal_reason(error, arguments, options)
-                if not reason:
-                    raise
+            except UntrustedKernelError as refusal:
+                # Only the op knows which kernels a call needs. It asks before it writes anything.
+                reason = refusal.reason
             else:
                 counts.served += 1
                 return result
         counts.passed[reason] += 1
-        if watcher:
-            watcher.pass_on(f"left to stock: {reason}")
+        if observer:
+            observer.pass_on(f"left to stock: {reason}")
         return stock(*arguments, **options)
 
     return routed
+
+
+def _observed(by: Observer, op: Op, ours: _Function, /, *arguments: Any, **options: Any) -> Any:
+    return by.serve(op, ours, arguments, options)
+
+
+def _under_amp(
+    op: Op, serve: _Function, arguments: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    def without_amp(*arguments: Any, **options: Any) -> Any:
+        with amp.suspended():
+            return serve(*arguments, **options)
+
+    if op.name == "setitem":
+        return amp.write(without_amp, *arguments)
+    if name := amp.op_of_subscript(*arguments) if op.name == "getitem" else op.amp_name:
+        arguments, options = amp.cast_inputs(name, arguments, options)
+    return without_amp(*arguments, **options)
 
 
 def _graph_route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
     counts, is_2_6 = report.counts[op.name], paddle_is_before(3, 0)
 
     def build(*arguments: Any, **options: Any) -> Any:
-        if watcher:
-            watcher.pass_on("they build a graph")
+        if observer:
+            observer.pass_on("they build a graph")
         # Paddle 3 builds many of the ops that the lowering needs only in PIR.
         if op.in_graph and (is_2_6 or paddle.framework.in_pir_mode()):
             try:
@@ -111,29 +140,3 @@ def _has_accelerators() -> bool:
         or paddle.device.is_compiled_with_ipu()
         or paddle.device.get_all_custom_device_type()
     )
-
-
-def _tensors_in(arguments: Iterable[Any]) -> Iterator[Tensor]:
-    for argument in arguments:
-        if isinstance(argument, Tensor):
-            yield argument
-        elif isinstance(argument, tuple):  # an index
-            yield from _tensors_in(argument)
-
-
-def refusal_reason(
-    error: Exception, arguments: tuple[Any, ...], options: dict[str, Any]
-) -> str | None:
-    """None if the call is at fault. Stock must not get that one: it might crash."""
-    if isinstance(error, KernelUnavailableError):
-        return error.reason
-    for tensor in _tensors_in([*arguments, *options.values()]):
-        if tensor.is_dist():
-            return "distributed tensor"
-        if tensor.is_sparse() or tensor.is_selected_rows():
-            return "sparse tensor"
-        if not tensor._is_initialized() and 0 not in tensor.shape:
-            return "uninitialised tensor"
-    if isinstance(error, DeviceMismatchError):
-        return "tensors on different devices"
-    return str(error) if isinstance(error, StockOnly) else None

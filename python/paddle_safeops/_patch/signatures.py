@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 import paddle
 
-from .. import _api
-from .._ops import gather, rearrange, scatter
+from .._native.records import records
 from . import lookup
 from .families import FAMILIES, Op
 
@@ -59,9 +58,5 @@ def _parameters(signature: inspect.Signature) -> list[inspect.Parameter]:
 
 def _left_out() -> list[str]:
     """The family has no row for a function that Paddle lacks, since old versions lack some."""
-    modules = {module.__name__ for module in (gather, rearrange, scatter)}
-    return [
-        name
-        for name, value in vars(_api).items()
-        if getattr(value, "__module__", None) in modules and not hasattr(paddle.tensor, name)
-    ]
+    names = (each.name for each in records().values() if each.family == "gather_scatter")
+    return [name for name in names if not hasattr(paddle.tensor, name)]

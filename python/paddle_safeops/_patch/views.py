@@ -56,7 +56,7 @@ def install(undo: ExitStack) -> None:
             wrap(paddle._C_ops, name, functools.partial(follow, name))
     for name in "_register_grad_hook", "retain_grads":
         wrap(Tensor, name, _marking_observed)
-    # See glue/autograd/backward_pass.h, and `adopt` in glue/eager/view_family.h.
+    # See glue/autograd/backward_pass.h, and `adopt` in glue/eager/view_group.h.
     for name in "run_backward", "run_partial_grad":
         wrap(paddle.base.core.eager, name, functools.partial(native.running_backward, name))
     wrap(Tensor, "_getitem_from_offset", _following_strides)
@@ -80,7 +80,7 @@ def _following_strides(stock: Callable[..., Any]) -> Callable[..., Any]:
     """Stock's ``x.item(n)`` takes the n-th element of the storage rather than that of the view."""
 
     def element(x: Tensor, *position: Any) -> Any:
-        if not position or not x.is_dense() or x.is_contiguous() or native.device_obstacle((x,)):
+        if not position or not x.is_dense() or x.is_contiguous() or native.obstacle_to(x):
             return stock(x, *position)
         # These raise ValueError for a position out of range, as stock does.
         flat = position[0] if len(position) == 1 else np.ravel_multi_index(position, x.shape)
@@ -108,7 +108,7 @@ def _restoring_layouts(register: Callable[..., None]) -> Callable[..., None]:
         def pack_view(x: Any) -> _Packed:
             if not (isinstance(x, Tensor) and x.is_dense() and x._is_initialized()) or 0 in x.shape:
                 return _Packed(pack(x))
-            if native.device_obstacle((x,)):
+            if native.obstacle_to(x):
                 return _Packed(pack(x))
             # Some hooks keep only the storage. From a dense copy, every kind gives the same back.
             dense = x if native.is_contiguous(x) else native.contiguous(x.detach())
@@ -130,4 +130,4 @@ def _laid_out(x: Tensor, strides: list[int], offset: int, width: int) -> Tensor:
     """A copy of ``x`` at these strides and this byte offset, in new storage."""
     reach = sum((size - 1) * max(stride, 0) for size, stride in zip(x.shape, strides))
     storage = native.empty_like(x, offset // width + reach + 2)
-    return native.setitem(native.as_strided(storage, x.shape, strides, offset), x.detach(), ...)
+    return native.setitem(native.as_strided(storage, x.shape, strides, offset), ..., x.detach())

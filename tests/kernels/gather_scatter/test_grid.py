@@ -1,31 +1,27 @@
 """Each row of the grid, for every dtype and layout, against NumPy and finite differences."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 from native import gathers
 from native.gathers import is_native, run
-from support import gather_reference
+from records import ROWS, gather_scatter
+from records.record import positions
 from support.arrays import DTYPES, VIEWS, assert_same, values
-from support.gather_grid import ROWS, positions
+from support.differences import joined
 
 each_row = pytest.mark.parametrize("row", ROWS, ids=str)
-
-
-def skip_if_python_only(ops, row):
-    if is_native(ops) and row.op not in gathers.CALLS:
-        pytest.skip("Python spells it with other ops")
 
 
 def check(ops, row, arguments):
     result, expected = run(ops, row.op, *arguments), row.reference(*arguments)
     if row.reduction == "mean" and expected.dtype.kind in "fcV":
-        assert result.dtype == expected.dtype
-        half_ulp = {2: 2**-8, 4: 2**-24, 8: 2**-24, 16: 2**-53}[expected.itemsize]
-        return np.testing.assert_allclose(
-            *(a.astype(complex) for a in (result, expected)), 2 * half_ulp
-        )
-    assert_same(*map(gather_reference.joined, (result, expected)))
+        # The sums are exact. A narrow mean is rounded twice, and a complex one in each part.
+        assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+        one_ulp = float(ml_dtypes.finfo(expected.dtype).eps)
+        return np.testing.assert_allclose(result.astype(complex), expected.astype(complex), one_ulp)
+    assert_same(joined(result), joined(expected))
 
 
 def laid_out(argument, layout):
@@ -36,34 +32,15 @@ def laid_out(argument, layout):
 
 @each_row
 def test_dtypes(ops, row):
-    skip_if_python_only(ops, row)
     for dtype in filter(row.takes, DTYPES if is_native(ops) else ops.dtypes):
         check(ops, row, row.of_dtype(dtype))
 
 
 @each_row
 def test_layouts(ops, row):
-    skip_if_python_only(ops, row)
     for number, layout in enumerate(VIEWS.values()):
         dtype = ["float32", "float16", "int64"][number % 3]
         check(ops, row, laid_out(tuple(row.of_dtype(dtype)), layout))
-
-
-@each_row
-def test_derivatives(ops, row):
-    """tests/patch takes the same gradients through Paddle's autograd."""
-    if not is_native(ops) or row.op not in gathers.CALLS:
-        pytest.skip("for the C interface")
-    arguments = row.smooth()
-    weights = values(row.reference(*arguments).shape, "float64", seed=9)
-    for by, position in zip(["x", "value"], row.data):
-        expected = gather_reference.finite_differences(row.reference, arguments, position, weights)
-        gradient = gathers.derivative(ops, row.op, by, "gradient", weights, *arguments)
-        np.testing.assert_allclose(gradient, expected, 1e-9, 1e-9, strict=True)
-        if len(row.data) == 2:  # the tangent is the gradient's adjoint
-            change = values(expected.shape, "float64", seed=8)
-            tangent = gathers.derivative(ops, row.op, by, "tangent", change, *arguments)
-            assert (tangent * weights).sum() == pytest.approx((change * expected).sum())
 
 
 @pytest.mark.parametrize("reduce", ["assign", "add", "amax", "mean"])
@@ -75,7 +52,7 @@ def test_many_entries(ops, reduce, dtype, columns):
     if reduce == "mean" and dtype != "int32":  # so that it is exact
         x, updates = np.full_like(x, 3), np.full_like(updates, 3)
     arguments = x, positions(len(x), count, 1), updates, 0, reduce
-    assert_same(run(ops, "put_along_axis", *arguments), gather_reference.put_along_axis(*arguments))
+    assert_same(run(ops, "put_along_axis", *arguments), gather_scatter.put_along_axis(*arguments))
 
 
 @pytest.mark.parametrize("length", [65, 128, 700, 2049, 8193])

@@ -20,14 +20,15 @@ using egr::EagerUtils;
 // The deleter of a GPU gradient that one of these nodes allocated, which marks it as such. Any
 // other might lie in memory that its owner counts no references to, or that another stream still
 // reads.
-struct OwnGradient {
+struct PrivateGradient {
   std::shared_ptr<phi::TensorBase> tensor;
   void operator()(phi::TensorBase*) { tensor.reset(); }
 };
 
-Tensor as_own_gradient(Tensor fresh) {
-  if (fresh.is_cpu() || std::get_deleter<OwnGradient>(fresh.impl())) return fresh;
-  return Tensor(std::shared_ptr<phi::TensorBase>(fresh.impl().get(), OwnGradient{fresh.impl()}));
+Tensor as_private_gradient(Tensor fresh) {
+  if (fresh.is_cpu() || std::get_deleter<PrivateGradient>(fresh.impl())) return fresh;
+  return Tensor(
+      std::shared_ptr<phi::TensorBase>(fresh.impl().get(), PrivateGradient{fresh.impl()}));
 }
 
 // Whether only the engine's slot and `gradient` can see its storage. The node may then write into
@@ -37,7 +38,7 @@ bool is_exclusive(const Tensor& gradient, const Tensor& slot) {
       storage_of(gradient).holders != 1) {
     return false;
   }
-  return std::get_deleter<OwnGradient>(gradient.impl()) ||
+  return std::get_deleter<PrivateGradient>(gradient.impl()) ||
          (owns_host_memory(gradient) && gradient.layout() == phi::DataLayout::NCHW);
 }
 
@@ -120,7 +121,7 @@ class GradNode final : public egr::GradNodeBase {
 
  private:
   static Tensor& give(std::vector<Tensor>& slot, Tensor gradient) {
-    Tensor& given = slot.emplace_back(as_own_gradient(std::move(gradient)));
+    Tensor& given = slot.emplace_back(as_private_gradient(std::move(gradient)));
     allow_gradient(given);  // as stock's nodes do, which shows in x.grad.stop_gradient
     return given;
   }

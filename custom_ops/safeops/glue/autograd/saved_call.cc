@@ -148,8 +148,8 @@ void SavedCall::save_layout_of(const Tensor& view) {
   save("offset", placement_of(view).offset);
 }
 
-void SavedCall::own_arrays(Call& call) {
-  const auto own = [&](View& array) {
+void SavedCall::copy_arrays(Call& call) {
+  const auto replace_with_copy = [&](View& array) {
     if (array.empty()) return;
     const View distinct = without_repeats(array);
     const View copy =
@@ -158,9 +158,9 @@ void SavedCall::own_arrays(Call& call) {
     array = broadcast(copy, array.shape);
   };
   for (auto& [name, value] : arguments_) {
-    if (View* const tensor = std::get_if<View>(&value)) own(*tensor);
+    if (View* const tensor = std::get_if<View>(&value)) replace_with_copy(*tensor);
     if (const auto* const index = std::get_if<std::shared_ptr<Index>>(&value)) {
-      for (View& array : (*index)->arrays) own(array);
+      for (View& array : (*index)->arrays) replace_with_copy(array);
     }
   }
 }

@@ -35,7 +35,7 @@ class SavedCall {
   void save(const char* name, Value value);
 
   // Copies the masks and index arrays that have been saved, so that the caller may change them.
-  void own_arrays(Call& call);
+  void copy_arrays(Call& call);
 
   // Holds an input's storage. The derivatives fail if it is written to before they run.
   void keep(const char* name, Tensor snapshot);

@@ -23,6 +23,15 @@ void for_each_tensor(PyObject* const* arguments, Py_ssize_t count, const Visit& 
   }
 }
 
+// The words for a tensor that the ops cannot read at all, or null.
+inline const char* foreign_kind_of(const Tensor& tensor) {
+  if (!tensor.defined()) return "uninitialised tensor";
+  if (!tensor.is_dense_tensor()) {
+    return tensor.is_dist_tensor() ? "distributed tensor" : "sparse tensor";
+  }
+  return tensor.initialized() || tensor.numel() == 0 ? nullptr : "uninitialised tensor";
+}
+
 inline bool is_gpu(const phi::Place& place) { return place.GetType() == phi::AllocationType::GPU; }
 
 // Each of stock's ops first makes the GPU of paddle.set_device the current one, and what follows
@@ -42,17 +51,25 @@ inline void select_default_gpu() {
   }
 }
 
-// Why the patch leaves a call on this tensor to stock, in the words of its report, or null.
-inline const char* obstacle_to(const Tensor& tensor) {
-  if (is_pinned(tensor)) select_default_gpu();
-  const phi::Place place = is_pinned(tensor) ? current_gpu() : compute_place(tensor);
-  if (place.GetType() == phi::AllocationType::CPU) return nullptr;
-  if (!is_gpu(place)) return "another device";
-  const Error* const refusal = gpu_refusal(place.GetDeviceId());
-  if (!refusal) return nullptr;
-  return refusal->kind() == ErrorKind::kNoCuda          ? "built without CUDA"
-         : refusal->kind() == ErrorKind::kNoMachineCode ? "no machine code for the GPU"
-                                                        : "failed self-test";
+// Why the patch leaves a call with these arguments to stock, in the words of its report, or None.
+inline py::object obstacle_to(PyObject* const* arguments, Py_ssize_t count) {
+  const char* reason = nullptr;
+  const Error* refusal = nullptr;
+  std::optional<phi::Place> gpu;
+  for_each_tensor(arguments, count, [&](const Tensor& tensor) {
+    if (reason || refusal || (reason = foreign_kind_of(tensor))) return;
+    if (is_pinned(tensor)) select_default_gpu();
+    const phi::Place place = is_pinned(tensor) ? current_gpu() : compute_place(tensor);
+    if (place.GetType() == phi::AllocationType::CPU) return;
+    if (!is_gpu(place)) return void(reason = "another device");
+    refusal = gpu_refusal(place.GetDeviceId());
+    // A pinned tensor follows the others, and nothing is read of an empty one.
+    if (is_pinned(tensor) || tensor.numel() == 0) return;
+    if (gpu && *gpu != place) reason = "tensors on different devices";
+    gpu = place;
+  });
+  if (refusal) return class_of(refusal->kind()).attr("reason");
+  return reason ? py::object(py::str(reason)) : py::none();
 }
 
 }  // namespace safeops::glue

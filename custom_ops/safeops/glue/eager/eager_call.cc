@@ -42,13 +42,8 @@ py::object as_shown(handle object, const char* name) {
 
 class EagerCall final : public OpCall, private Call {
  public:
-  EagerCall(const Op& op, PyObject* const* arguments, Py_ssize_t count,
-            const std::optional<phi::Place>& place)
-      : Call(op.name, place),
-        op_(op),
-        first_(arguments),
-        next_(arguments),
-        end_(arguments + count) {
+  EagerCall(const Op& op, PyObject* const* arguments, const std::optional<phi::Place>& place)
+      : Call(op.name, place), op_(op), arguments_(arguments) {
     role_ = Role::kOp;
   }
 
@@ -59,13 +54,18 @@ class EagerCall final : public OpCall, private Call {
   }
 
   View tensor(const char* name) override {
-    if (Input* const input = input_named(name)) return read_tracked(*input, next(name), name);
-    return save(name, read_tensor(next(name), name));
+    auto object = py::reinterpret_borrow<py::object>(given(name));
+    if (Input* const input = input_named(name)) return read_tracked(*input, object, name);
+    if (!is_tensor(object) && record_of(name).kind != Argument::Kind::kTensor) {
+      object = python_side.index_forms.attr("to_positions")(op_.name, object, record_of(name).name);
+      if (!is_tensor(object)) return save(name, counted(Call::input(host_arrays_.add(object))));
+    }
+    return save(name, read_tensor(object, name));
   }
 
   View target(const char* name) override {
     Input& input = *input_named(name);
-    given_target_ = next(name);
+    given_target_ = given(name);
     is_write_ = true;
     read_input(input, given_target_, name);
     const View view = counted(output(input.snapshot, name));
@@ -80,14 +80,15 @@ class EagerCall final : public OpCall, private Call {
   }
 
   View value(const char* name, DType dtype) override {
-    auto given = py::reinterpret_borrow<py::object>(next(name));
-    if (cast_number(given, dtype, &number_)) return Call::input(View::dense(&number_, dtype, {}));
-    if (!is_tensor(given)) {
-      given = python_side.index_forms.attr("to_value")(op_.name, given, to_text(dtype));
+    auto object = py::reinterpret_borrow<py::object>(given(name));
+    if (cast_number(object, dtype, &number_)) return Call::input(View::dense(&number_, dtype, {}));
+    if (!is_tensor(object)) {
+      object = python_side.index_forms.attr("to_value")(op_.name, object, to_text(dtype),
+                                                        record_of(name).name);
     }
-    if (!is_tensor(given)) return counted(Call::input(host_arrays_.add(given)));
+    if (!is_tensor(object)) return counted(Call::input(host_arrays_.add(object)));
     Input& input = *input_named(name);
-    read_input(input, given, name);
+    read_input(input, object, name);
     if (has_gradients(dtype) && needs_gradient(input)) start_saving();
     return counted(Call::input(input.snapshot, name));
   }
@@ -95,7 +96,7 @@ class EagerCall final : public OpCall, private Call {
   std::vector<View> tensors(const char* name) override {
     std::vector<View> views;
     const bool has_derivative = input_named(name) != nullptr;
-    for (handle entry : next_list(name)) {
+    for (handle entry : given_list(name)) {
       views.push_back(has_derivative ? read_tracked(entries_.emplace_back(), entry, name)
                                      : read_tensor(entry, name));
     }
@@ -103,34 +104,31 @@ class EagerCall final : public OpCall, private Call {
   }
 
   std::vector<std::vector<int64_t>> counts(const char* name, bool is_list) override {
-    if (!is_list) return save(name, read_vectors({tensor_in(next(name), name)}, name));
+    if (!is_list) return save(name, read_vectors({tensor_in(given(name), name)}, name));
     Tensors vectors;
-    for (handle entry : next_list(name)) vectors.push_back(tensor_in(entry, name));
+    for (handle entry : given_list(name)) vectors.push_back(tensor_in(entry, name));
     return read_vectors(vectors, name);
   }
 
-  bool has(const char* name) override {
-    if (next(name).is_none()) return false;
-    return --next_, true;
-  }
+  bool has(const char* name) override { return !given(name).is_none(); }
 
-  int64_t integer(const char* name) override { return save(name, to_integer(next(name), name)); }
-  float real(const char* name) override { return save(name, to_float(next(name), name)); }
-  std::string text(const char* name) override { return save(name, to_string(next(name), name)); }
-  Dims integers(const char* name) override { return save(name, to_integers(next(name), name)); }
+  int64_t integer(const char* name) override { return save(name, to_integer(given(name), name)); }
+  float real(const char* name) override { return save(name, to_float(given(name), name)); }
+  std::string text(const char* name) override { return save(name, to_string(given(name), name)); }
+  Dims integers(const char* name) override { return save(name, to_integers(given(name), name)); }
 
   bool flag(const char* name) override {
-    return save(name, bool{py::bool_(py::reinterpret_borrow<py::object>(next(name)))});
+    return save(name, bool{py::bool_(py::reinterpret_borrow<py::object>(given(name)))});
   }
 
   std::vector<int64_t> labels(const char* name) override {
     std::vector<int64_t> values;
-    for (handle entry : next(name)) values.push_back(to_integer(entry, name));
+    for (handle entry : given(name)) values.push_back(to_integer(entry, name));
     return values;
   }
 
   Index index(const char* name) override {
-    Index index = to_index(op_.name, next(name), [&](handle array) {
+    Index index = to_index(op_.name, record_of(name).name, given(name), [&](handle array) {
       if (!is_tensor(array)) return counted(Call::input(host_arrays_.add(array)));
       const View view = read_tensor(array, name);
       if (view.dtype == DType::kUInt8) python_side.index_forms.attr("warn_of_uint8")();
@@ -184,7 +182,7 @@ class EagerCall final : public OpCall, private Call {
     describe_inputs();
     if (is_heavy_ || place() != phi::CPUPlace()) gil_.release();
     Device& device = Call::device();
-    if (saved_) saved_->own_arrays(*this);
+    if (saved_) saved_->copy_arrays(*this);
     return device;
   }
 
@@ -198,14 +196,12 @@ class EagerCall final : public OpCall, private Call {
     Tensor& tensor() const { return tensor_in(object, "an input"); }
   };
 
-  handle next(const char* name) {
-    if (next_ == end_) fail(ErrorKind::kType, name, " is missing");
-    return *next_++;
-  }
+  const Argument& record_of(const char* role) const { return op_.arguments[op_.position_of(role)]; }
+  handle given(const char* role) const { return arguments_[op_.position_of(role)]; }
 
   // A copy, since reading an entry may run Python code that changes the list.
-  py::tuple next_list(const char* name) {
-    const handle value = next(name);
+  py::tuple given_list(const char* name) {
+    const handle value = given(name);
     if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) {
       fail_type(name, "a list of Tensors", value);
     }
@@ -220,8 +216,8 @@ class EagerCall final : public OpCall, private Call {
   }
 
   // Brings an argument to its device, and gives it with the axes that the caller means.
-  py::object receive(handle given, const char* name) {
-    const Tensor& tensor = tensor_in(given, name);
+  py::object receive(handle object, const char* name) {
+    const Tensor& tensor = tensor_in(object, name);
     const bool is_in_pinned_memory = is_pinned(tensor);
     if ((is_in_pinned_memory || is_gpu(compute_place(tensor))) &&
         !std::exchange(has_selected_gpu_, true)) {
@@ -231,7 +227,7 @@ class EagerCall final : public OpCall, private Call {
     if (is_in_pinned_memory && !(is_write_ && is_on_host())) {
       move_to_gpu(tensor, gpu_of_arguments(), op_.name == std::string_view("as_strided"));
     }
-    return as_shown(given, name);
+    return as_shown(object, name);
   }
 
   // Such as x[:] or x[None], which share the storage of x even where stock makes no views.
@@ -243,25 +239,25 @@ class EagerCall final : public OpCall, private Call {
 
   phi::Place gpu_of_arguments() const {
     std::optional<phi::Place> gpu;
-    for_each_tensor(first_, end_ - first_, [&](const Tensor& tensor) {
+    for_each_tensor(arguments_, op_.arguments.size(), [&](const Tensor& tensor) {
       if (!gpu && is_gpu(compute_place(tensor))) gpu = compute_place(tensor);
     });
     return gpu ? *gpu : current_gpu();
   }
 
-  void read_input(Input& input, handle given, const char* name) {
-    input.object = receive(given, name);
+  void read_input(Input& input, handle object, const char* name) {
+    input.object = receive(object, name);
     input.snapshot = snapshot(input.tensor());
   }
 
-  View read_tracked(Input& input, handle given, const char* name) {
-    read_input(input, given, name);
+  View read_tracked(Input& input, handle object, const char* name) {
+    read_input(input, object, name);
     if (needs_gradient(input)) start_saving();
     return counted(Call::input(input.snapshot, name));
   }
 
-  View read_tensor(handle given, const char* name) {
-    return counted(Call::input(hold(snapshot(tensor_in(receive(given, name), name))), name));
+  View read_tensor(handle object, const char* name) {
+    return counted(Call::input(hold(snapshot(tensor_in(receive(object, name), name))), name));
   }
 
   const View& counted(const View& view) {
@@ -344,9 +340,7 @@ class EagerCall final : public OpCall, private Call {
   }
 
   const Op& op_;
-  PyObject* const* const first_;
-  PyObject* const* next_;
-  PyObject* const* const end_;
+  PyObject* const* const arguments_;
   std::array<Input, 2> inputs_;  // in the order of the op's derivatives
   std::vector<Input> entries_;   // of a list that has a derivative, which must be the op's first
   handle given_target_;
@@ -363,10 +357,13 @@ class EagerCall final : public OpCall, private Call {
 }  // namespace
 
 py::object run_eagerly(const Op& op, PyObject* const* arguments, Py_ssize_t count) {
-  return as_python_op(op.name, [&] {
+  return as_python_op(op, [&] {
+    if (static_cast<size_t>(count) != op.arguments.size()) {
+      fail(ErrorKind::kType, "takes ", op.arguments.size(), " operands, got ", count);
+    }
     if (has_freed_nodes.load(std::memory_order_relaxed)) forget_spent_histories();
     return on_one_device([&](const std::optional<phi::Place>& place) {
-      return EagerCall(op, arguments, count, place).run();
+      return EagerCall(op, arguments, place).run();
     });
   });
 }

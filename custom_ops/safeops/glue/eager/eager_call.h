@@ -6,8 +6,8 @@
 
 namespace safeops::glue {
 
-// Takes the op's arguments by position. Returns its one result, or a list of any other number, and
-// records the call for autograd if an input needs a gradient.
+// Takes the op's arguments in the order of its record. Returns its one result, or a list of any
+// other number, and records the call for autograd if an input needs a gradient.
 py::object run_eagerly(const Op& op, PyObject* const* arguments, Py_ssize_t count);
 
 }  // namespace safeops::glue

@@ -7,6 +7,7 @@
 #include "safeops/glue/eager/devices.h"
 #include "safeops/glue/eager/eager_call.h"
 #include "safeops/glue/eager/product_rule.h"
+#include "safeops/glue/eager/records.h"
 #include "safeops/glue/eager/tracked_write.h"
 #include "safeops/glue/kernel_table/kernel_table.h"
 #include "safeops/glue/registered/inference_error.h"
@@ -30,13 +31,6 @@ void define(py::module_& module, const char* name, Result (*function)(Arguments.
   module.def(name, [name, function](Arguments... arguments) {
     return as_python_op(name, [&] { return function(arguments...); });
   });
-}
-
-template <class Range>
-py::list to_list(const Range& range) {
-  py::list list;
-  for (const auto& entry : range) list.append(entry);
-  return list;
 }
 
 using FastBody = py::object(handle self, PyObject* const* arguments, Py_ssize_t count,
@@ -66,6 +60,10 @@ py::object fast_function(const char* name, handle self) {
 
 py::object call_op(handle op, PyObject* const* arguments, Py_ssize_t count, handle) {
   return run_eagerly(*static_cast<const Op*>(PyLong_AsVoidPtr(op.ptr())), arguments, count);
+}
+
+py::object call_obstacle_to(handle, PyObject* const* arguments, Py_ssize_t count, handle) {
+  return obstacle_to(arguments, count);
 }
 
 // Calls one of stock's functions, and then kAfter on its first argument and its result.
@@ -112,7 +110,7 @@ bool is_whole(const Tensor& x) {
   const View view = view_of(x, "x");
   const Link* const link = member(x);
   return view.is_dense() && placement_of(x).offset == 0 &&
-         (!link || link->is_base || link->family->base_layout.view.count() == view.count());
+         (!link || link->is_base || link->group->base_layout.view.count() == view.count());
 }
 
 bool involves_a_view(const Tensor& x, const Tensor* other) {
@@ -127,7 +125,7 @@ bool has_aliases(const Tensor& x) {
   if (!autograd::is_recording()) return storage_of(x).holders > 1 || x.impl().use_count() > 1;
   const Link* const link = member(x);
   if (!link) return !is_whole(x);
-  return !link->is_base || !link->family->live_views().empty();
+  return !link->is_base || !link->group->live_views().empty();
 }
 
 // Calls one of the entries to stock's engine.
@@ -141,7 +139,7 @@ py::object call_engine(handle stock, PyObject* const* arguments, Py_ssize_t coun
 
 void link_results(handle x, handle result) {
   // The backward pass of a write through a linked view runs on our kernels.
-  if (obstacle_to(tensor_in(x, "x"))) return;
+  if (!obstacle_to(&x.ptr(), 1).is_none()) return;
   if (is_tensor(result)) link_view(x, result);
   if (!PyList_Check(result.ptr())) return;
   for (handle view : result) link_view(x, view);
@@ -268,14 +266,7 @@ void define_arguments(py::module_& module) {
 }
 
 void define_devices(py::module_& module) {
-  define(
-      module, "device_obstacle", +[](py::tuple arguments) {
-        const char* obstacle = nullptr;
-        for_each_tensor(
-            PySequence_Fast_ITEMS(arguments.ptr()), PyTuple_GET_SIZE(arguments.ptr()),
-            [&](const Tensor& tensor) { obstacle = obstacle ? obstacle : obstacle_to(tensor); });
-        return obstacle;
-      });
+  module.attr("obstacle_to") = fast_function<call_obstacle_to>("obstacle_to", py::none());
   define(
       module, "require_gpu", +[](int index) {
         if (const Error* refusal = gpu_refusal(index)) throw *refusal;
@@ -303,9 +294,10 @@ void define_devices(py::module_& module) {
 }
 
 void define_kernel_table(py::module_& module) {
-  module.def("use_kernel_table", [](int families, bool is_paddle_2) {
+  module.def("use_kernel_table", [](py::list names, bool is_paddle_2) {
     as_python_op("patch", [&] {
       using namespace kernel_table;
+      const int families = bits_of(names, kFamilyNames);
       // Switching off must work whatever the environment says.
       apply(families ? settings_from_environment(families, is_paddle_2)
                      : Settings{0, false, is_paddle_2});
@@ -314,7 +306,8 @@ void define_kernel_table(py::module_& module) {
   module.def("kernel_statuses", [](bool resets_counts) {
     py::list list;
     for (const kernel_table::Status& kernel : kernel_table::statuses(resets_counts)) {
-      list.append(py::make_tuple(kernel.name, kernel.obstacle, kernel.served, kernel.passed));
+      list.append(py::make_tuple(kernel.name, kernel.obstacle, kernel.served, kernel.passed,
+                                 names_of(kernel.families, kFamilyNames)));
     }
     return list;
   });
@@ -348,9 +341,16 @@ PYBIND11_MODULE(SAFEOPS_MODULE, module) {
   auto eager = py::reinterpret_steal<py::module_>(PyModule_New("_eager"));
   module.attr("_eager") = eager;
   // This must be called before any other.
-  eager.def("connect", [](py::tuple error_classes, py::object index_forms) {
-    python_side = {error_classes.release(), index_forms.release()};
+  eager.def("connect", [](py::object errors, py::object index_forms) {
+    python_side = {errors.release(), index_forms.release()};
   });
+  eager.def("op_records", op_records);
+  eager.def("registered_ops", registered_op_records);
+  eager.def("with_public_names", [](const char* op, std::string message) {
+    return safeops::find_op(op).with_public_names(std::move(message));
+  });
+  eager.attr("max_rank") = safeops::kMaxRank;
+  eager.attr("family_names") = to_list(safeops::kFamilyNames);
   define(eager, "check_autograd_abi", check_autograd_abi);
   // These rest on the grad node, and so exist only once Python knows that it may be used.
   eager.def("define_eager_ops", [](py::module_ bindings) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "safeops/glue/eager/python.h"
-#include "safeops/glue/eager/view_family.h"
+#include "safeops/glue/eager/view_group.h"
 
 namespace safeops::glue {
 

@@ -19,10 +19,29 @@ py::object unwrapped(handle value) {
 
 }  // namespace
 
+py::object class_of(ErrorKind kind) {
+  using K = ErrorKind;
+  constexpr std::pair<K, const char*> kOurs[] = {
+      {K::kNoCuda, "CudaNotBuiltError"},         {K::kNoMachineCode, "KernelUnavailableError"},
+      {K::kUntrusted, "UntrustedKernelError"},   {K::kForeignDevice, "UnsupportedDeviceError"},
+      {K::kMixedDevices, "DeviceMismatchError"}, {K::kLeafView, "LeafViewError"},
+      {K::kNeedsCopy, "NeedsCopyError"},         {K::kEarlierIndex, "EarlierIndexError"}};
+  for (const auto& [each, name] : kOurs) {
+    if (each == kind) return python_side.errors.attr(name);
+  }
+  return py::reinterpret_borrow<py::object>(kind == K::kType     ? PyExc_TypeError
+                                            : kind == K::kValue  ? PyExc_ValueError
+                                            : kind == K::kIndex  ? PyExc_IndexError
+                                            : kind == K::kMemory ? PyExc_MemoryError
+                                                                 : PyExc_RuntimeError);
+}
+
+void raise_in_python(const Op& op, const Error& error) {
+  raise_in_python(op.name, Error(error.kind(), op.with_public_names(error.what())));
+}
+
 void raise_in_python(const char* op, const Error& error) {
-  PyObject* const classes = python_side.error_classes.ptr();
-  auto type =
-      py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(classes, static_cast<int>(error.kind())));
+  py::object type = class_of(error.kind());
   if (error.kind() == ErrorKind::kEarlierIndex) type = type.attr("for_the_caller")();
   PyErr_Format(type.ptr(), "%s: %s", op, error.what());
   throw py::error_already_set();

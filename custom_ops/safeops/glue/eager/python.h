@@ -6,6 +6,8 @@
 
 #include <pybind11/pybind11.h>
 
+#include "safeops/ops/op.h"
+
 namespace safeops::glue {
 
 namespace py = pybind11;
@@ -13,17 +15,22 @@ using py::handle;
 
 // What the Python package lends the bindings when it loads them. See _native/library.py.
 struct PythonSide {
-  handle error_classes;  // a tuple with the class of each ErrorKind
-  handle index_forms;    // the module that brings unusual indices and values into common forms
+  handle errors;       // the module with our exceptions
+  handle index_forms;  // the module that brings unusual indices and values into common forms
 };
 inline PythonSide python_side;
+
+py::object class_of(ErrorKind kind);
 
 // Sets Python's exception, with the op's name in front of the message, and throws
 // error_already_set.
 [[noreturn]] void raise_in_python(const char* op, const Error& error);
+// The same, with the names that users see for the op's arguments.
+[[noreturn]] void raise_in_python(const Op& op, const Error& error);
 
-template <class Body>
-auto as_python_op(const char* op, const Body& body) {
+// `op` is a record or a name.
+template <class OpOrName, class Body>
+auto as_python_op(const OpOrName& op, const Body& body) {
   try {
     return body();
   } catch (const Error& error) {
@@ -55,6 +62,13 @@ bool is_tensor(handle value);
 Tensor& tensor_in(handle value, const char* argument);
 
 py::object to_python(const Tensor& tensor);
+
+template <class Range>
+py::list to_list(const Range& range) {
+  py::list list;
+  for (const auto& entry : range) list.append(entry);
+  return list;
+}
 
 // Anything with __index__ except a bool, or an integer array or tensor with one element. A value
 // beyond 64 bits saturates, which changes no slice and fails any later range check.

@@ -65,13 +65,14 @@ inline void add_entry(Index& index, handle entry, FunctionRef<View(handle)> read
   }
 }
 
-inline Index to_index(const char* op, handle given, FunctionRef<View(handle)> read_array) {
+inline Index to_index(const char* op, const char* argument, handle given,
+                      FunctionRef<View(handle)> read_array) {
   const bool is_tuple = PyTuple_Check(given.ptr());
   PyObject* const* first = is_tuple ? &PyTuple_GET_ITEM(given.ptr(), 0) : &given.ptr();
   PyObject* const* end = first + (is_tuple ? PyTuple_GET_SIZE(given.ptr()) : 1);
   py::object normalized;
   if (!std::all_of(first, end, is_common_entry)) {
-    normalized = python_side.index_forms.attr("normalize")(op, given);
+    normalized = python_side.index_forms.attr("normalize")(op, given, argument);
     first = &PyTuple_GET_ITEM(normalized.ptr(), 0);
     end = first + PyTuple_GET_SIZE(normalized.ptr());
   }

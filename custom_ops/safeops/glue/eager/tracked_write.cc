@@ -31,29 +31,29 @@ SavedCall self_assignment(const Tensor& tensor) {
 
 // Records on `other`, which shares the storage of `target`, that `write` went through the target.
 void record_through(const Tensor& target, SavedCall write, const Tensor* value, Tensor& other,
-                    const std::shared_ptr<Family>& family, bool is_base) {
+                    const std::shared_ptr<ViewGroup>& group, bool is_base) {
   write.op = write.op->through_view.get();
   write.result = Description::of(other);
   write.save("x", write.result);
   write.save_layout_of(target);
   const bool was_tracked = autograd::needs_gradient(other);
   record_write(other, std::make_shared<SavedCall>(std::move(write)), value);
-  attach(other, family, is_base);
-  if (value && !was_tracked) adopt(other, family, is_base);
+  attach(other, group, is_base);
+  if (value && !was_tracked) adopt(other, group, is_base);
 }
 
-void fold_into_base(Tensor& view, Tensor& base, const std::shared_ptr<Family>& family) {
-  record_through(view, self_assignment(view), &view, base, family, true);
-  attach(view, family, false);
+void fold_into_base(Tensor& view, Tensor& base, const std::shared_ptr<ViewGroup>& group) {
+  record_through(view, self_assignment(view), &view, base, group, true);
+  attach(view, group, false);
 }
 
 // Records `view` anew as what it is: a view of the base as that stands now.
-void rebase(Tensor& view, const Tensor& base, const std::shared_ptr<Family>& family) {
+void rebase(Tensor& view, const Tensor& base, const std::shared_ptr<ViewGroup>& group) {
   const bool was_tracked = autograd::needs_gradient(view),
              is_tracked = autograd::needs_gradient(base);
   if (is_tracked) record_as_view(view, base);
-  attach(view, family, false);
-  if (is_tracked && !was_tracked) adopt(view, family, false);
+  attach(view, group, false);
+  if (is_tracked && !was_tracked) adopt(view, group, false);
 }
 
 void require_writable(const Layout& view, const Layout& base) {
@@ -83,7 +83,7 @@ void record_as_view(Tensor& view, const Tensor& base) {
 bool base_needs_gradient(const Tensor& view) {
   const Link* const link = member(view);
   if (!link || link->is_base) return false;
-  Base base(link->family, view);
+  Base base(link->group, view);
   return !base.has_left() && autograd::needs_gradient(base.tensor()) &&
          !autograd::is_leaf(base.tensor());
 }
@@ -93,10 +93,10 @@ TrackedWrite::TrackedWrite(handle target_object, const Layout& region, handle va
   const Tensor& target = tensor_in(target_, "x");
   const Link* const link = member(target);
   if (!link) return;
-  const std::shared_ptr<Family> family = link->family;
-  Base base(family, target);
+  const std::shared_ptr<ViewGroup> group = link->group;
+  Base base(group, target);
   if (base.has_left()) return;
-  family->notice_changes(base.tensor());
+  group->notice_changes(base.tensor());
 
   if (!link->is_base && !autograd::needs_gradient(base.tensor())) {
     // A frozen parameter must stay a leaf. And a history that has been freed is of no use to a
@@ -109,25 +109,25 @@ TrackedWrite::TrackedWrite(handle target_object, const Layout& region, handle va
   }
 
   const Layout whole = layout_in_storage(target), base_layout = layout_in_storage(base.tensor());
-  const auto require_known_order = [&](const Tensor& view, const Link& own) {
-    if (!own.is_ahead(view)) return;
+  const auto require_known_order = [&](const Tensor& view, const Link& view_link) {
+    if (!view_link.is_ahead(view)) return;
     require_writable(layout_in_storage(view), base_layout);
-    if (!own.is_stale()) return;
+    if (!view_link.is_stale()) return;
     fail(ErrorKind::kDevice,
          "in-place ops of Paddle's have changed both a tensor and its view, in ",
          "an order that autograd cannot know; clone one of them first");
   };
   const Layout written{region.shape, region.strides, whole.offset + region.offset};
-  for (py::object& object : family->views_that_may_overlap(written)) {
+  for (py::object& object : group->views_that_may_overlap(written)) {
     const Tensor& view = tensor_in(object, "a view");
-    const Link* const own = object.is(target_) ? nullptr : member(view);
-    if (!own || own->family != family) continue;
-    require_known_order(view, *own);
+    const Link* const view_link = object.is(target_) ? nullptr : member(view);
+    if (!view_link || view_link->group != group) continue;
+    require_known_order(view, *view_link);
     touched_.push_back(std::move(object));
   }
   if (!link->is_base || !touched_.empty()) require_writable(whole, base_layout);
   if (!link->is_base) require_known_order(target, *link);
-  if (base.is_alive() || family->size() > 1 || link->is_stale()) family_ = family;
+  if (base.is_alive() || group->size() > 1 || link->is_stale()) group_ = group;
 }
 
 void TrackedWrite::record(const std::shared_ptr<const SavedCall>& write) {
@@ -140,13 +140,13 @@ void TrackedWrite::follow_stock_op(handle object, bool changes_values) {
   Tensor& target = tensor_in(object, "x");
   const Link* const link = member(target);
   if (!link) return;
-  const std::shared_ptr<Family> family = link->family;
+  const std::shared_ptr<ViewGroup> group = link->group;
   const bool is_base = link->is_base;
-  if (is_base) family->base_layout = Description::of(target);
-  if (autograd::history_of(target) == (is_base ? family->base_history : link->history)) return;
+  if (is_base) group->base_layout = Description::of(target);
+  if (autograd::history_of(target) == (is_base ? group->base_history : link->history)) return;
   if (!is_base && link->is_stale()) return;
 
-  attach(target, family, is_base);
+  attach(target, group, is_base);
   if (!changes_values) return;
   try {
     TrackedWrite(object, view_of(target, "x").layout(), object).spread(self_assignment(target), [] {
@@ -161,7 +161,7 @@ void TrackedWrite::spread(const SavedCall& write, FunctionRef<void()> record_on_
   // Other threads have run since the write was checked.
   const Link* const link = member(target);
   std::optional<Base> base;
-  if (link && link->family == family_) base.emplace(family_, target);
+  if (link && link->group == group_) base.emplace(group_, target);
   if (!base || base->has_left()) {
     unlink_view(target_);
     return record_on_target();
@@ -172,15 +172,15 @@ void TrackedWrite::spread(const SavedCall& write, FunctionRef<void()> record_on_
   Tensor& base_tensor = is_base ? target : base->tensor();
   bool is_behind = !is_base && link->is_stale(), has_folded = false;
   if (!is_base && link->is_ahead(target))
-    fold_into_base(target, base_tensor, family_), has_folded = true;
+    fold_into_base(target, base_tensor, group_), has_folded = true;
   for (handle object : touched_) {
     Tensor& view = tensor_in(object, "a view");
-    if (const Link* own = member(view); own && own->is_ahead(view)) {
-      fold_into_base(view, base_tensor, family_);
+    if (const Link* view_link = member(view); view_link && view_link->is_ahead(view)) {
+      fold_into_base(view, base_tensor, group_);
       has_folded = true, is_behind = !is_base;
     }
   }
-  if (is_behind) rebase(target, base_tensor, family_);
+  if (is_behind) rebase(target, base_tensor, group_);
 
   // Each of these either has the write added to its own history, or is recorded anew from the base.
   // The second keeps it derived from the base for paddle.grad, but costs a gradient of the base's
@@ -192,9 +192,9 @@ void TrackedWrite::spread(const SavedCall& write, FunctionRef<void()> record_on_
   if (!is_base) extended.push_back(&base_tensor);
   for (handle object : touched_) {
     Tensor& view = tensor_in(object, "a view");
-    const Link* const own = member(view);
-    if (!own) continue;
-    const bool keeps_history = own->is_observed && !has_folded && !own->is_stale() &&
+    const Link* const view_link = member(view);
+    if (!view_link) continue;
+    const bool keeps_history = view_link->is_observed && !has_folded && !view_link->is_stale() &&
                                !layout_in_storage(view).may_overlap_itself();
     (keeps_history ? extended : replaced).push_back(&view);
   }
@@ -204,13 +204,13 @@ void TrackedWrite::spread(const SavedCall& write, FunctionRef<void()> record_on_
   std::stable_partition(extended.begin(), extended.end(), [&](Tensor* x) { return x != value; });
   for (Tensor* const tensor : extended) {
     if (tensor != &target) {
-      record_through(target, write, value, *tensor, family_, tensor == &base_tensor);
+      record_through(target, write, value, *tensor, group_, tensor == &base_tensor);
       continue;
     }
     record_on_target();
-    attach(target, family_, is_base);
+    attach(target, group_, is_base);
   }
-  for (Tensor* const view : replaced) rebase(*view, base_tensor, family_);
+  for (Tensor* const view : replaced) rebase(*view, base_tensor, group_);
 }
 
 }  // namespace safeops::glue

@@ -1,4 +1,4 @@
-// The autograd side of a write to a tensor that may be part of a family of views (view_family.h).
+// The autograd side of a write to a tensor that may be part of a group of views (view_group.h).
 //
 // A write through a view is recorded on the base as well, and each live view that a write may have
 // changed is recorded anew as a view of the base. That happens at once, since stock ops read a
@@ -6,7 +6,7 @@
 #pragma once
 
 #include "safeops/base/function_ref.h"
-#include "safeops/glue/eager/view_family.h"
+#include "safeops/glue/eager/view_group.h"
 
 namespace safeops::glue {
 
@@ -27,7 +27,7 @@ class TrackedWrite {
   // Once the write is done. `write` is the saved call of an op that has `through_view`.
   void record(const std::shared_ptr<const SavedCall>& write);
 
-  // Tells the family of `target` what one of stock's in-place ops has just done to it. It is too
+  // Tells the group of `target` what one of stock's in-place ops has just done to it. It is too
   // late to refuse, so a change that cannot be followed stays the target's alone, as in stock.
   static void follow_stock_op(handle target, bool changes_values);
 
@@ -36,8 +36,8 @@ class TrackedWrite {
   void spread(const SavedCall& write, FunctionRef<void()> record_on_target);
 
   handle target_, value_;
-  std::shared_ptr<Family> family_;   // null if the write concerns the target alone
-  std::vector<py::object> touched_;  // the other live views that may be changed
+  std::shared_ptr<ViewGroup> group_;  // null if the write concerns the target alone
+  std::vector<py::object> touched_;   // the other live views that may be changed
 };
 
 }  // namespace safeops::glue

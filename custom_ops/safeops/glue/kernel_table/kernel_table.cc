@@ -24,9 +24,9 @@ std::atomic<bool> is_paddle_2;
 const std::vector<Replacement*>& replacements() {
   static const auto& all = *[] {
     auto* const list = new std::vector<Replacement*>;
-    for (const auto family : {slice_replacements, indexing_replacements,
-                              gather_scatter_replacements, detection_replacements}) {
-      for (Replacement* replacement : family()) list->push_back(replacement);
+    for (const auto part : {slice_replacements, indexing_replacements, gather_scatter_replacements,
+                            detection_replacements}) {
+      for (Replacement* replacement : part()) list->push_back(replacement);
     }
     return list;
   }();
@@ -215,7 +215,7 @@ std::vector<Status> statuses(bool resets_counts) {
     const auto take = [&](std::atomic<int64_t>& n) { return resets_counts ? n.exchange(0) : +n; };
     const char* const obstacle = obstacle_to(*replacement, false);
     list.push_back({replacement->name, obstacle ? obstacle : "", take(replacement->served),
-                    take(replacement->passed)});
+                    take(replacement->passed), replacement->families});
   }
   return list;
 }

@@ -9,18 +9,9 @@
 #include <string>
 #include <vector>
 
-namespace safeops::glue::kernel_table {
+#include "safeops/ops/families.h"
 
-// The families of patch(), as bits.
-enum Family {
-  kNonzero = 1,
-  kSlices = 2,
-  kIndexing = 4,
-  kProposals = 8,
-  kHeads = 16,
-  kGatherScatter = 32,
-  kAllFamilies = 63
-};
+namespace safeops::glue::kernel_table {
 
 struct Settings {
   int families;  // those that are switched on
@@ -39,6 +30,7 @@ struct Status {
   std::string name;
   std::string obstacle;  // why stock's kernel is left alone, or empty
   int64_t served, passed;
+  int families;
 };
 
 // One for each kernel that we have. This changes nothing in Paddle.

@@ -1,4 +1,4 @@
-// The arguments of the proposal ops, the FPN ops and the NMS ops. None of them has a gradient.
+// The records of the proposal ops, the FPN ops and the NMS ops. None of them has a gradient.
 #include "safeops/ops/detection/fpn.h"
 #include "safeops/ops/detection/generate_proposals.h"
 #include "safeops/ops/detection/multiclass_nms.h"
@@ -90,18 +90,72 @@ void run_multiclass_nms(OpCall& call) {
 }  // namespace
 
 std::vector<Op> detection_ops() {
+  using namespace arg;
+  const auto with_options = [](Arguments inputs, Arguments further) {
+    inputs.insert(inputs.end(),
+                  {integer("pre_nms_top_n"), integer("post_nms_top_n"), real("nms_thresh"),
+                   real("min_size"), real("eta"), flag("pixel_offset"), flag("pad_empty")});
+    inputs.insert(inputs.end(), further.begin(), further.end());
+    return inputs;
+  };
+  const Arguments of_level =
+      with_options({tensor("scores", kRanked), tensor("bbox_deltas"), tensor("img_size"),
+                    tensor("anchors", kThresholded), tensor("variances")},
+                   {});
+  const Arguments of_levels =
+      with_options({tensors("scores"), tensors("bbox_deltas"), tensor("img_size"),
+                    tensors("anchors"), tensors("variances", kOptional)},
+                   {flag("topk_after_collect")});
+  const Arguments to_levels{
+      tensor("fpn_rois", kThresholded), integer("min_level"), integer("max_level"),
+      integer("refer_level"),           real("refer_scale"),  flag("pixel_offset"),
+      tensor("rois_num", kOptional)};
+  const Arguments by_class{tensor("bboxes"),
+                           tensor("scores"),
+                           real("score_threshold"),
+                           integer("nms_top_k"),
+                           integer("keep_top_k"),
+                           real("nms_threshold"),
+                           flag("normalized"),
+                           real("nms_eta"),
+                           integer("background_label"),
+                           tensor("rois_num", kOptional)};
+  const Argument boxes = tensor("boxes", kThresholded), threshold = real("iou_threshold"),
+                 scores = tensor("scores", kOptional | kRanked),
+                 classes = tensor("category_idxs", kOptional),
+                 wanted = labels("categories", kOptional);
   return {
-      {"generate_proposals", run_proposals<kVariable>},
-      {"generate_proposals_static", run_proposals<kFixed>},
-      {"generate_fpn_proposals", run_fpn_proposals<kVariable>},
-      {"generate_fpn_proposals_static", run_fpn_proposals<kFixed>},
-      {"distribute_fpn_proposals", run_distribute<distribute_fpn_proposals>},
-      {"distribute_and_join", run_distribute<distribute_and_join>},
-      {"collect_fpn_proposals", run_collect},
-      {"nms", run_nms<kVariable>},
-      {"nms_static", run_nms<kFixed>},
-      {"multiclass_nms", run_multiclass_nms<kVariable>},
-      {"multiclass_nms_static", run_multiclass_nms<kFixed>},
+      {"generate_proposals", kProposals, of_level, run_proposals<kVariable>, {}, Op::kRounds},
+      {"generate_proposals_static", kNoFamily, of_level, run_proposals<kFixed>, {}, Op::kRounds},
+      {"generate_fpn_proposals",
+       kNoFamily,
+       of_levels,
+       run_fpn_proposals<kVariable>,
+       {},
+       Op::kRounds},
+      {"generate_fpn_proposals_static",
+       kNoFamily,
+       of_levels,
+       run_fpn_proposals<kFixed>,
+       {},
+       Op::kRounds},
+      {"distribute_fpn_proposals", kProposals, to_levels, run_distribute<distribute_fpn_proposals>},
+      {"distribute_and_join", kNoFamily, to_levels, run_distribute<distribute_and_join>},
+      {"collect_fpn_proposals",
+       kProposals,
+       {tensors("multi_rois"), tensors("multi_scores"), tensors("rois_num_per_level"),
+        integer("post_nms_top_n")},
+       run_collect},
+      {"nms",
+       kProposals,
+       {boxes, threshold, scores, classes, wanted, integer("top_k")},
+       run_nms<kVariable>},
+      {"nms_static",
+       kNoFamily,
+       {boxes, integer("size"), threshold, scores, classes, wanted},
+       run_nms<kFixed>},
+      {"multiclass_nms", kHeads, by_class, run_multiclass_nms<kVariable>},
+      {"multiclass_nms_static", kNoFamily, by_class, run_multiclass_nms<kFixed>},
   };
 }
 

@@ -1,5 +1,5 @@
-// The arguments and derivatives of the gathers and scatters. Each is a function that reads its
-// further arguments into an Addressing or a Scatter, and a row of the table at the end.
+// The records of the gathers and scatters. Each has a function that reads its further arguments
+// into an Addressing or a Scatter, and a row of the table at the end.
 #include "safeops/ops/gather_scatter/gather_scatter.h"
 #include "safeops/ops/gather_scatter/masked_fill.h"
 #include "safeops/ops/indexing/write_op.h"
@@ -34,15 +34,15 @@ Addressing read_take(OpCall& call) {
   return Addressing::flat(index, call.text("mode"));
 }
 
-template <Fit kBroadcast>
-Addressing read_elements(OpCall& call) {
+Addressing read_take_along_axis(OpCall& call) {
   const View index = call.tensor("index");
   const int64_t axis = call.integer("axis");
-  return Addressing::elements(index, axis, call.flag("broadcast") ? kBroadcast : Fit::kPrefix);
+  return Addressing::elements(index, axis,
+                              call.flag("broadcast") ? Fit::kBroadcastBoth : Fit::kPrefix);
 }
 
 template <Addressing kRead(OpCall&)>
-Op gather_op(const char* name) {
+Op gather_op(const char* name, Arguments arguments) {
   const auto run = [](OpCall& call) {
     const View x = call.tensor("x");
     const Addressing addressing = kRead(call);
@@ -54,17 +54,12 @@ Op gather_op(const char* name) {
     const Addressing addressing = kRead(call);
     gather_grad(call.device(), grad, shape, addressing);
   };
-  return {name, run, {{"x", gradient}}};
-}
-
-ScatterReduction read_reduction(OpCall& call) {
-  const ScatterOp op = parse_scatter_op(call.text("reduce"));
-  return {op, call.flag("include_self")};
+  return {name, kGatherScatter, std::move(arguments), run, {{"x", gradient}}, 0, "gather"};
 }
 
 Scatter read_scatter(OpCall& call) {
   const View index = call.tensor("index");
-  return {Addressing::slices(index, 0), read_reduction(call), true};
+  return {Addressing::slices(index, 0), {parse_scatter_op(call.text("reduce")), false}, true};
 }
 
 Scatter read_scatter_nd_add(OpCall& call) { return {read_coordinates(call), {ScatterOp::kAdd}}; }
@@ -73,13 +68,17 @@ Scatter read_index_fill(OpCall& call) { return {read_slices(call)}; }
 Scatter read_masked_scatter(OpCall& call) { return {Addressing::mask(call.tensor("index"))}; }
 
 Scatter read_index_put(OpCall& call) {
-  Index index = call.index("subscript");
+  Index index = call.index("index");
   return {Addressing::of_index(std::move(index)), {parse_scatter_op(call.text("reduce"))}};
 }
 
 Scatter read_put_along_axis(OpCall& call) {
-  const Addressing addressing = read_elements<Fit::kBroadcastArray>(call);
-  return {addressing, read_reduction(call), addressing.fit == Fit::kPrefix};
+  const View index = call.tensor("index");
+  const int64_t axis = call.integer("axis");
+  const ScatterReduction reduction{parse_scatter_op(call.text("reduce")),
+                                   call.flag("include_self")};
+  const Fit fit = call.flag("broadcast") ? Fit::kBroadcastArray : Fit::kPrefix;
+  return {Addressing::elements(index, axis, fit), reduction, fit == Fit::kPrefix};
 }
 
 template <Scatter kRead(OpCall&)>
@@ -117,12 +116,24 @@ struct ScatterWrite {
   void value_tangent(Device& device, const View& change, const View& zeros) const {
     scatter.value_tangent(device, change, zeros, inputs(zeros));
   }
-
-  static Op op(const char* name) {
-    return {name, run<false>, WriteDerivatives<ScatterWrite>::list()};
-  }
-  static Op in_place(const char* name) { return in_place_op<ScatterWrite>(name, run<true>); }
 };
+
+constexpr bool kHasInPlaceForm = true;
+
+template <Scatter kRead(OpCall&), bool kInPlaceToo = false>
+Op scatter_op(const char* name, Arguments arguments, int traits = 0,
+              const char* registered = "scatter") {
+  using Write = ScatterWrite<kRead>;
+  const Op op{name,
+              kGatherScatter,
+              std::move(arguments),
+              Write::template run<false>,
+              WriteDerivatives<Write>::list(),
+              traits,
+              registered};
+  if constexpr (kInPlaceToo) return with_in_place_form<Write>(op, Write::template run<true>);
+  return op;
+}
 
 struct MaskedFill {
   View x, value, mask;
@@ -176,30 +187,48 @@ struct MaskedFill {
 }  // namespace
 
 std::vector<Op> gather_scatter_ops() {
+  using namespace arg;
+  const Argument index = positions("index"), axis = integer("axis");
+  const Argument reduce = text("reduce", kDerived);
+  constexpr int kRoundsAndRaces = Op::kRounds | Op::kRaces;
   return {
-      gather_op<read_slices>("gather"),
-      gather_op<read_coordinates>("gather_nd"),
-      gather_op<read_index_select>("index_select"),
-      gather_op<read_index_sample>("index_sample"),
-      gather_op<read_take>("take"),
-      gather_op<read_elements<Fit::kBroadcastBoth>>("take_along_axis"),
-      ScatterWrite<read_scatter>::op("scatter"),
-      ScatterWrite<read_scatter>::in_place("scatter_"),
-      ScatterWrite<read_scatter_nd_add>::op("scatter_nd_add"),
-      ScatterWrite<read_index_put>::op("index_put"),
-      ScatterWrite<read_index_put>::in_place("index_put_"),
-      ScatterWrite<read_index_add>::op("index_add"),
-      ScatterWrite<read_index_add>::in_place("index_add_"),
-      ScatterWrite<read_index_fill>::op("index_fill"),
-      ScatterWrite<read_index_fill>::in_place("index_fill_"),
-      ScatterWrite<read_put_along_axis>::op("put_along_axis"),
-      ScatterWrite<read_put_along_axis>::in_place("put_along_axis_"),
-      ScatterWrite<read_masked_scatter>::op("masked_scatter"),
-      ScatterWrite<read_masked_scatter>::in_place("masked_scatter_"),
-      {"masked_fill",
-       MaskedFill::run,
-       {MaskedFill::derivative<false>(), MaskedFill::derivative<true>()}},
-      in_place_op<MaskedFill>("masked_fill_", MaskedFill::run_in_place),
+      gather_op<read_slices>("gather", {x(), index, axis}),
+      gather_op<read_coordinates>("gather_nd", {x(), index}),
+      gather_op<read_index_select>("index_select", {x(), index, axis}),
+      gather_op<read_index_sample>("index_sample", {x(), index}),
+      gather_op<read_take>("take", {x(), index, text("mode")}),
+      gather_op<read_take_along_axis>("take_along_axis",
+                                      {x("arr"), positions("indices"), axis, flag("broadcast")}),
+      scatter_op<read_scatter, kHasInPlaceForm>("scatter", {x(), index, value("updates"), reduce},
+                                                kRoundsAndRaces),
+      scatter_op<read_scatter_nd_add>("scatter_nd_add", {x(), index, value("updates")},
+                                      Op::kRounds),
+      scatter_op<read_index_put, kHasInPlaceForm>(
+          "index_put", {x(), subscript("indices"), value("value"), reduce}, kRoundsAndRaces,
+          "index_put"),
+      scatter_op<read_index_add, kHasInPlaceForm>("index_add", {x(), index, axis, value("value")},
+                                                  Op::kRounds),
+      scatter_op<read_index_fill, kHasInPlaceForm>("index_fill",
+                                                   {x(), index, axis, value("value")}),
+      scatter_op<read_put_along_axis, kHasInPlaceForm>(
+          "put_along_axis",
+          {x("arr"), positions("indices"), value("values"), axis, text("reduce"),
+           flag("include_self"), flag("broadcast")},
+          kRoundsAndRaces),
+      scatter_op<read_masked_scatter, kHasInPlaceForm>("masked_scatter",
+                                                       {x(), mask("mask"), value("value")}),
+      with_in_place_form<MaskedFill>(
+          {"masked_fill",
+           kGatherScatter,
+           {x(), mask("mask"), value("value")},
+           MaskedFill::run,
+           {MaskedFill::derivative<false>(), MaskedFill::derivative<true>()},
+           0,
+           "scatter"},
+          MaskedFill::run_in_place),
+      composite_op("slice_scatter", kGatherScatter, {x(), value("value")}, "index_put"),
+      composite_op("select_scatter", kGatherScatter,
+                   {x(), value("values"), subscript("index").as("indices")}, "index_put"),
   };
 }
 

@@ -87,7 +87,7 @@ void AdvancedIndex::add_mask_coordinates(const Selection::Term& term) {
 void AdvancedIndex::add_positions(const View& positions, int axis, bool is_in_range) {
   index_shape_ = common_shape(index_shape_, positions.shape, "the arrays in index");
   if (positions.empty()) return;
-  if (!positions.data) return add_own_coordinates(positions.shape, axis);
+  if (!positions.data) return add_element_coordinates(positions.shape, axis);
   require_few_repeats(without_repeats(positions));
   const DType dtype = positions.dtype == DType::kInt32 ? DType::kInt32 : DType::kInt64;
   // A write to x must not change the positions that it has still to read.
@@ -102,7 +102,7 @@ void AdvancedIndex::add_positions(const View& positions, int axis, bool is_in_ra
 }
 
 // All such terms have the index's rank, and share one implicit array.
-void AdvancedIndex::add_own_coordinates(const Dims& shape, int axis) {
+void AdvancedIndex::add_element_coordinates(const Dims& shape, int axis) {
   const auto along = std::find_if(shape.begin(), shape.end(), [](int64_t n) { return n > 1; });
   if (along == shape.end()) return;
   auto array = std::find_if(arrays_.begin(), arrays_.end(), std::mem_fn(&IndexArray::is_implicit));

@@ -52,7 +52,7 @@ class AdvancedIndex {
   std::unique_ptr<IndexOffsets> mask_offsets(const Selection::Term& term);
   void add_mask_coordinates(const Selection::Term& term);
   void add_positions(const View& positions, int axis, bool is_in_range = false);
-  void add_own_coordinates(const Dims& shape, int axis);
+  void add_element_coordinates(const Dims& shape, int axis);
   void drop_repeats(View* values);
   IndexOffsets& offsets();
   View block_of(const View& values) const;

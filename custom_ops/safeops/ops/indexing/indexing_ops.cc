@@ -1,4 +1,4 @@
-// The arguments and derivatives of x[index], x[index] = value and masked_select.
+// The records of x[index], x[index] = value, masked_select and the in-place writes.
 #include "safeops/ops/indexing/constant.h"
 #include "safeops/ops/indexing/subscript_grad.h"
 #include "safeops/ops/indexing/write_op.h"
@@ -82,12 +82,41 @@ void run_constant(OpCall& call) {
 }  // namespace
 
 std::vector<Op> indexing_ops() {
+  using namespace arg;
+  const auto arithmetic = [](const char* name) {
+    return composite_op(name, kIndexing, {x(), value("y")}, "update", Op::kRounds);
+  };
   return {
-      {"getitem", run_getitem, {{"x", getitem_gradient}}},
-      in_place_op<Setitem>("setitem", run_setitem),
-      {"update", run_update, {{"x", nullptr}, {"value", nullptr}}},
-      {"masked_select", run_masked_select, {{"x", masked_select_gradient}}},
-      {"constant", run_constant},
+      {"getitem", kIndexing, {x(), subscript("index")}, run_getitem, {{"x", getitem_gradient}}},
+      with_write_derivatives<Setitem>({"setitem",
+                                       kIndexing,
+                                       {x(), subscript("index"), value("value")},
+                                       run_setitem,
+                                       {},
+                                       Op::kRaces}),
+      {"masked_select",
+       kIndexing,
+       {x(), tensor("mask")},
+       run_masked_select,
+       {{"x", masked_select_gradient}}},
+      {"constant",
+       kNoFamily,
+       {tensor("like"), text("dtype"), integers("shape"), text("hex")},
+       run_constant},
+      {"update",
+       kNoFamily,
+       {x(), value("value"), text("op")},
+       run_update,
+       {{"x", nullptr}, {"value", nullptr}}},
+      composite_op("fill_", kIndexing, {x(), value("value")}, "setitem"),
+      composite_op("zero_", kIndexing, {x()}, "setitem"),
+      composite_op("copy_", kIndexing, {x(), value("src")}, "setitem"),
+      composite_op("set_value", kIndexing, {x(), value("value")}, "setitem"),
+      composite_op("scale_", kIndexing, {x(), value("scale")}, "update", Op::kRounds),
+      arithmetic("add_"),
+      arithmetic("subtract_"),
+      arithmetic("multiply_"),
+      arithmetic("divide_"),
   };
 }
 

@@ -2,6 +2,8 @@
 // the base of the view that was written to.
 #pragma once
 
+#include <cstring>
+
 #include "safeops/ops/strided/as_strided.h"
 
 namespace safeops {
@@ -50,10 +52,23 @@ class WriteDerivatives {
   }
 };
 
+// Gives the record of a write in place both sets of derivatives.
 template <class Write>
-Op in_place_op(const char* name, void (*run)(OpCall&)) {
-  const Op through_view{name, nullptr, WriteDerivatives<Write, true>::list()};
-  return {name, run, WriteDerivatives<Write>::list(), std::make_shared<Op>(through_view)};
+Op with_write_derivatives(Op op) {
+  op.derivatives = WriteDerivatives<Write>::list();
+  op.through_view = std::make_shared<Op>(
+      Op{op.name, op.family, {}, nullptr, WriteDerivatives<Write, true>::list()});
+  return op;
+}
+
+// Adds the form of `op` that `run` does in place.
+template <class Write>
+Op with_in_place_form(Op op, void (*run)(OpCall&)) {
+  Op form = op;
+  form.name = strdup((op.name + std::string("_")).c_str());  // records are never freed
+  form.run = run;
+  op.in_place = std::make_shared<Op>(with_write_derivatives<Write>(std::move(form)));
+  return op;
 }
 
 }  // namespace safeops

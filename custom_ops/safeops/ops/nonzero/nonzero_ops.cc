@@ -1,13 +1,14 @@
-// The arguments of the nonzero family. None of it has a gradient.
+// The records of nonzero and its kin. None of them has a gradient.
 #include "safeops/ops/nonzero/nonzero.h"
 #include "safeops/ops/op.h"
 
 namespace safeops {
 namespace {
 
-void run_on(OpCall& call, const char* name, void (*op)(Device&, const View&)) {
-  const View x = call.tensor(name);
-  op(call.device(), x);
+template <void kFunction(Device&, const View&)>
+void run_on_x(OpCall& call) {
+  const View x = call.tensor("x");
+  kFunction(call.device(), x);
 }
 
 void run_nonzero_static(OpCall& call) {
@@ -19,11 +20,15 @@ void run_nonzero_static(OpCall& call) {
 }  // namespace
 
 std::vector<Op> nonzero_ops() {
+  using namespace arg;
   return {
-      {"nonzero", [](OpCall& call) { run_on(call, "x", nonzero); }},
-      {"argwhere", [](OpCall& call) { run_on(call, "input", nonzero); }},
-      {"nonzero_static", run_nonzero_static},
-      {"split_columns", [](OpCall& call) { run_on(call, "x", split_columns); }},
+      {"nonzero", kNonzero, {x()}, run_on_x<nonzero>},
+      {"argwhere", kNonzero, {x("input")}, run_on_x<nonzero>, {}, 0, "nonzero"},
+      {"nonzero_static",
+       kNoFamily,
+       {x(), integer("size"), integer("fill_value")},
+       run_nonzero_static},
+      {"split_columns", kNoFamily, {x()}, run_on_x<split_columns>},
   };
 }
 

@@ -1,4 +1,4 @@
-// The arguments and derivatives of roi_align, fpn_roi_align and roi_pool. Boxes have no gradient.
+// The records of roi_align, fpn_roi_align and roi_pool. Boxes have no gradient.
 #include "safeops/ops/op.h"
 #include "safeops/ops/roi/roi.h"
 
@@ -95,12 +95,27 @@ void fpn_align_tangent(OpCall& call, const View& change) {
 }  // namespace
 
 std::vector<Op> roi_ops() {
+  using namespace arg;
+  const Argument boxes = tensor("boxes"), counts = tensor("boxes_num"),
+                 size = integers("output_size"), scale = real("spatial_scale"),
+                 ratio = integer("sampling_ratio"), aligned = flag("aligned");
   return {
-      {"roi_align", run_align, {{"x", align_gradient}}},
+      {"roi_align",
+       kHeads,
+       {x(), boxes, counts, size, scale, ratio, aligned},
+       run_align,
+       {{"x", align_gradient}},
+       Op::kRounds},
       {"fpn_roi_align",
+       kNoFamily,
+       {tensors("features"), boxes, counts, size, integers("strides"), integer("min_level"),
+        integer("refer_level"), real("refer_scale"), flag("pixel_offset"), ratio, aligned},
        run_fpn_align,
-       {{"features", fpn_align_gradient, fpn_align_tangent, /*is_list=*/true}}},
+       {{"features", fpn_align_gradient, fpn_align_tangent, /*is_list=*/true}},
+       Op::kRounds},
       {"roi_pool",
+       kHeads,
+       {x(), boxes, counts, size, scale},
        run_pool,
        {{"x", pool_derivative<roi_pool_grad>, pool_derivative<roi_pool_tangent>}}},
   };

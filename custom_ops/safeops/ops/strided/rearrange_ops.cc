@@ -1,5 +1,5 @@
-// The arguments and derivatives of unfold, diagonal, flip and roll. Each takes its integers as
-// lists, so that one registered op serves them all.
+// The records of unfold, diagonal, flip, roll and split. One registered op serves the first four,
+// and their roles are its two lists of integers: "axis", and "arguments" or an entry of that.
 #include "safeops/ops/op.h"
 #include "safeops/ops/strided/reads_grad.h"
 #include "safeops/ops/strided/rearrange.h"
@@ -7,11 +7,8 @@
 namespace safeops {
 namespace {
 
-// Those of unfold are axis, size and step, and those of diagonal offset, axis1 and axis2.
 Dims read_three(OpCall& call) {
-  const Dims arguments = call.integers("arguments");
-  require(arguments.size() == 3, "expected 3 integers, got ", arguments);
-  return arguments;
+  return {call.integer("arguments.0"), call.integer("arguments.1"), call.integer("arguments.2")};
 }
 
 template <decltype(unfolded) kLayout>
@@ -60,11 +57,22 @@ void roll_gradient(OpCall& call, const View& grad) { roll_into_result(call, grad
 }  // namespace
 
 std::vector<Op> rearrange_ops() {
+  using namespace arg;
+  const auto op = [](const char* name, Arguments arguments, void (*run)(OpCall&),
+                     Derivative::Map gradient) {
+    return Op{name, kGatherScatter, std::move(arguments), run, {{"x", gradient}}, 0, "rearrange"};
+  };
+  const auto x_and = [](const char* first, const char* second, const char* third) {
+    return Arguments{x(), integer(first).as("arguments.0"), integer(second).as("arguments.1"),
+                     integer(third).as("arguments.2")};
+  };
   return {
-      {"unfold", run_view<unfolded>, {{"x", unfold_gradient}}},
-      {"diagonal", run_view<diagonal_of>, {{"x", diagonal_gradient}}},
-      {"flip", run_flip, {{"x", flip_gradient}}},
-      {"roll", run_roll, {{"x", roll_gradient}}},
+      op("unfold", x_and("axis", "size", "step"), run_view<unfolded>, unfold_gradient),
+      op("diagonal", x_and("offset", "axis1", "axis2"), run_view<diagonal_of>, diagonal_gradient),
+      op("flip", {x(), integers("axis")}, run_flip, flip_gradient),
+      op("roll", {x(), integers("shifts", kDynamic).as("arguments"), integers("axis")}, run_roll,
+         roll_gradient),
+      composite_op("split", kGatherScatter, {x().as("input")}, "slice"),
   };
 }
 

@@ -1,4 +1,4 @@
-// The arguments and derivatives of slices, as_strided and the strided reads.
+// The records of slices, as_strided and the strided reads.
 #include "safeops/ops/op.h"
 #include "safeops/ops/strided/as_strided.h"
 #include "safeops/ops/strided/reads_grad.h"
@@ -13,30 +13,26 @@ void run_contiguous(OpCall& call) {
 
 void contiguous_gradient(OpCall& call, const View& grad) { call.result_from(grad); }
 
-// slice is strided_slice without the strides, and has another name for its tensor.
 template <bool kStrided>
-struct Slice {
-  static constexpr const char* kInput = kStrided ? "x" : "input";
+Slices read_slices(OpCall& call) {
+  Slices slices{call.integers("axes"), call.integers("starts"), call.integers("ends"), {}};
+  slices.steps = kStrided ? call.integers("strides") : Dims::filled(slices.axes.size(), 1);
+  return slices;
+}
 
-  static Slices read(OpCall& call) {
-    Slices slices{call.integers("axes"), call.integers("starts"), call.integers("ends"), {}};
-    slices.steps = kStrided ? call.integers("strides") : Dims::filled(slices.axes.size(), 1);
-    return slices;
-  }
-
-  static void run(OpCall& call) {
-    const View x = call.tensor(kInput);
-    view_or_copy(call, x, slice_layout(x.layout(), read(call)));
-  }
-
-  static void gradient(OpCall& call, const View& grad) {
-    const Dims shape = call.like(kInput).shape;
-    const Slices slices = read(call);
+template <bool kStrided>
+Op slice_op(const char* name, Arguments arguments) {
+  const auto run = [](OpCall& call) {
+    const View x = call.tensor("x");
+    view_or_copy(call, x, slice_layout(x.layout(), read_slices<kStrided>(call)));
+  };
+  const auto gradient = [](OpCall& call, const View& grad) {
+    const Dims shape = call.like("x").shape;
+    const Slices slices = read_slices<kStrided>(call);
     slice_grad(call.device(), grad, shape, slices);
-  }
-
-  static Op op(const char* name) { return {name, run, {{kInput, gradient}}}; }
-};
+  };
+  return {name, kSlices, std::move(arguments), run, {{"x", gradient}}};
+}
 
 void run_as_strided(OpCall& call) {
   const View x = call.tensor("x");
@@ -108,19 +104,38 @@ void reduce_read_derivative(OpCall& call, const View& incoming) {
 }  // namespace
 
 std::vector<Op> strided_ops() {
+  using namespace arg;
+  const Argument axes = integers("axes"), starts = integers("starts", kDynamic),
+                 ends = integers("ends", kDynamic), strides = integers("strides", kDynamic),
+                 shape = integers("shape", kDynamic);
   return {
-      {"contiguous", run_contiguous, {{"x", contiguous_gradient}}},
-      Slice<false>::op("slice"),
-      Slice<true>::op("strided_slice"),
+      {"contiguous", kSlices, {x()}, run_contiguous, {{"x", contiguous_gradient}}},
+      slice_op<false>("slice", {x("input"), axes, starts, ends}),
+      slice_op<true>("strided_slice", {x(), axes, starts, ends, strides}),
       {"as_strided",
+       kSlices,
+       {x(), shape, integers("stride", kDynamic), integer("offset")},
        run_as_strided,
-       {{"x", as_strided_derivative<as_strided_grad>, as_strided_derivative<as_strided_tangent>}}},
-      {"strided_read", run_strided_read, {{"x", strided_read_gradient}}},
-      {"broadcast_read", run_broadcast_read, {{"x", broadcast_read_gradient}}},
+       {{"x", as_strided_derivative<as_strided_grad>, as_strided_derivative<as_strided_tangent>}},
+       0,
+       "strided_read"},
+      {"strided_read",
+       kNoFamily,
+       {x(), shape, strides, integer("offset", kDynamic)},
+       run_strided_read,
+       {{"x", strided_read_gradient}}},
+      {"broadcast_read",
+       kNoFamily,
+       {x(), shape},
+       run_broadcast_read,
+       {{"x", broadcast_read_gradient}}},
       {"reduce_read",
+       kNoFamily,
+       {x(), integers("axis", kOptional), text("op"), flag("keepdim")},
        run_reduce_read,
        {{"x", reduce_read_derivative<reduce_read_grad>,
-         reduce_read_derivative<reduce_read_tangent>}}},
+         reduce_read_derivative<reduce_read_tangent>}},
+       Op::kRounds},
   };
 }
 

@@ -128,7 +128,7 @@ class Replica:
             return  # as the call itself will
         if math.prod(shape) > _MOST_MADE_UP:
             raise Unchecked("a large part of a tensor that is too large to copy")
-        native.setitem(x, np.arange(math.prod(shape)).reshape(shape) % 100 + 1, index)
+        native.setitem(x, index, np.arange(math.prod(shape)).reshape(shape) % 100 + 1)
 
 
 def values_of(x: Tensor) -> Values:

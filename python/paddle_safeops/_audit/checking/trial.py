@@ -17,7 +17,7 @@ from ..._patch import patch
 from ..._tensors import has_gradients
 from .. import calls
 from ..calls import Array, Call, Unchecked, Verdict, View, as_numbers, map_leaves
-from . import leeway
+from . import tolerance
 from .comparison import Values, compare_gradient, compare_results, differing, largest, summary
 from .replica import MARGIN, Replica, values_of
 
@@ -37,7 +37,7 @@ def judge(call: Call, begin: Callable[[str], None], is_padded: bool) -> Verdict:
     paddle.set_flags(call.flags)
     verdict = _Trial(call, begin, is_padded).verdict()
     if verdict.kind in (calls.WRONG_VALUE, calls.WRONG_SHAPE):
-        for varied in leeway.without_close_calls(call):
+        for varied in tolerance.without_close_calls(call):
             if not _Trial(varied, begin, is_padded).verdict().kind:
                 return Verdict()
     if call.is_made_up and verdict.first_difference:
@@ -90,7 +90,7 @@ class _Side:
 class _Trial:
     def __init__(self, call: Call, begin: Callable[[str], None], is_padded: bool = False) -> None:
         self._call, self._begin, self._is_padded = call, begin, is_padded
-        self._rounds = leeway.name_of(call) in leeway.ROUNDING
+        self._rounds = tolerance.has_trait(call, "rounds")
 
     def verdict(self) -> Verdict:
         self._begin(calls.OURS)
@@ -162,7 +162,7 @@ class _Trial:
     def _may_be_a_race(self, right: Values, given: Values) -> bool:
         """Whether the two differ only in which of the written values they hold."""
         target, *others = self._call.views
-        if leeway.name_of(self._call) not in leeway.RACING or target.storage.device == "cpu":
+        if not tolerance.has_trait(self._call, "races") or target.storage.device == "cpu":
             return False
         wrong = differing(right, given, None)
         held = np.concatenate([right.elements[wrong], given.elements[wrong]])

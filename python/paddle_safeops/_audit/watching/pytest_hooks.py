@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from ..._patch import patch
-from .. import ledger
+from .. import process_logs
 from ..findings import Finding, listing, summary
 from . import session
 from .watcher import Watcher
@@ -23,7 +23,7 @@ class AuditHooks:
         self._watcher: Watcher | None = None
         #: How often each fault of the running test has been charged to one of its phases.
         self._charged: Counter[tuple[Any, ...]] = Counter()
-        self._pages: list[ledger.Page] = []
+        self._logs: list[process_logs.Log] = []
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> _Wrapper:
@@ -32,10 +32,10 @@ class AuditHooks:
             return
         with session.watching(self._real_values) as watcher:
             outcome = yield
-            pages = watcher.pages()
+            logs = watcher.logs()
         report = outcome.get_result()
-        _fail(report, ledger.merge(pages).findings)
-        report.safeops_pages = list(map(vars, pages))
+        _fail(report, process_logs.merge(logs).findings)
+        report.safeops_logs = list(map(vars, logs))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self) -> _Wrapper:
@@ -49,20 +49,20 @@ class AuditHooks:
     def pytest_runtest_makereport(self) -> _Wrapper:
         report = (yield).get_result()
         assert self._watcher
-        pages = self._watcher.pages()
-        _fail(report, list(self._new(ledger.merge(pages).findings)))
+        logs = self._watcher.logs()
+        _fail(report, list(self._new(process_logs.merge(logs).findings)))
         if report.when == "teardown":
             # A report's attributes are what reaches the main process under pytest-xdist.
-            report.safeops_pages = list(map(vars, pages))
+            report.safeops_logs = list(map(vars, logs))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        self._pages += [ledger.Page(**page) for page in vars(report).pop("safeops_pages", [])]
+        self._logs += [process_logs.Log(**log) for log in vars(report).pop("safeops_logs", [])]
 
     pytest_collectreport = pytest_runtest_logreport
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("paddle-safeops audit")
-        terminalreporter.line(summary(ledger.merge(self._pages)))
+        terminalreporter.line(summary(process_logs.merge(self._logs)))
 
     def _new(self, findings: Iterable[Finding]) -> Iterable[Finding]:
         for finding in findings:

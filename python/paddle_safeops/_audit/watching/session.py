@@ -12,13 +12,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..._patch import patch, routing
-from .. import ledger
+from .. import process_logs
 from ..command import REAL_VALUES_VARIABLE
 from ..findings import AuditReport
 from .watcher import Watcher
 from .worker_client import worker
 
-#: The audits in progress. The last one watches, and hands its pages to the one before as it ends.
+#: The audits in progress. The last one watches, and hands its logs to the one before as it ends.
 _watchers: list[Watcher] = []
 
 
@@ -65,7 +65,7 @@ def _audit(families: str | Iterable[str] | None, real_values: bool) -> Iterator[
         try:
             yield report
         finally:
-            vars(report).update(vars(ledger.merge(watcher.pages())))
+            vars(report).update(vars(process_logs.merge(watcher.logs())))
 
 
 @contextlib.contextmanager
@@ -78,7 +78,7 @@ def watching(real_values: bool) -> Iterator[Watcher]:
     finally:
         watcher.save()
         _watchers.remove(watcher)
-        routing.watcher = outer = _watchers[-1] if _watchers else None
+        routing.observer = outer = _watchers[-1] if _watchers else None
         if outer:
             outer.resume()
         if os.getpid() == owner:  # a forked child may leave the block too
@@ -94,7 +94,7 @@ def join(folder: str) -> None:
 
 def _begin(folder: Path, real_values: bool) -> Watcher:
     _save()
-    routing.watcher = watcher = Watcher(folder, real_values)
+    routing.observer = watcher = Watcher(folder, real_values)
     _watchers.append(watcher)
     return watcher
 
@@ -112,7 +112,7 @@ def _before_fork() -> None:
 def _after_fork() -> None:
     worker.leave_parent()
     for watcher in _watchers:
-        watcher.start_page()
+        watcher.start_log()
 
 
 atexit.register(_save)

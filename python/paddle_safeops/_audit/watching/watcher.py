@@ -1,4 +1,4 @@
-"""Sees each call that the patch serves, has some of them checked, and keeps this process's page."""
+"""Sees each call that the patch serves, has some of them checked, and keeps this process's log."""
 
 from __future__ import annotations
 
@@ -20,10 +20,8 @@ from paddle import Tensor
 
 from ..._errors import EarlierIndexError, KernelUnavailableError
 from ..._patch import kernel_table
-from ..._patch.conventions import StockOnly
 from ..._patch.families import Op
-from ..._patch.routing import refusal_reason
-from .. import ledger
+from .. import process_logs
 from ..calls import HANG, Call, Unchecked, Verdict, View
 from ..findings import Finding
 from ..text import MADE_UP, REAL, WITHHELD
@@ -73,13 +71,13 @@ class Watcher:
         self._chains: set[lines.Site] = set()
         self._sampler = Sampler()
         self._thread = _Thread()
-        self.start_page()
+        self.start_log()
 
-    def start_page(self) -> None:
+    def start_log(self) -> None:
         """Starts the counts from zero, as a forked child must."""
         for line in self._lines.values():
             line.calls = line.checked = 0
-        self._path = ledger.new_path(self.folder)
+        self._path = process_logs.new_path(self.folder)
         self._lock = threading.RLock()
         self._findings: dict[tuple[_Key, str], Finding] = {}
         self._passed: dict[str, int] = {}
@@ -90,7 +88,7 @@ class Watcher:
         self.resume()
 
     def resume(self) -> None:
-        """Leaves the kernels' runs until now to another page."""
+        """Leaves the kernels' runs until now to another log."""
         self._kernels_seen = _kernel_runs()
 
     def serve(
@@ -125,18 +123,17 @@ class Watcher:
                 call, seconds = self._snapshot(op, arguments, options, site)
             try:
                 result = ours(*arguments, **options)
-            except (StockOnly, KernelUnavailableError, EarlierIndexError):
+            except (KernelUnavailableError, EarlierIndexError):
                 if call:
                     self._sampler.charge(pattern, seconds)
                 raise
             except (IndexError, TypeError, ValueError) as error:
-                if not _goes_to_stock(error, arguments, options):
-                    line.calls += 1
-                    # A refused call has written nothing, so its inputs can still be copied.
-                    pattern = line.pattern((form, type(error)))
-                    if self._sampler.wants(pattern) or call:
-                        call = call or self._snapshot(op, arguments, options, site)[0]
-                        self._check(call, key, pattern, seconds, error)
+                line.calls += 1
+                # A refused call has written nothing, so its inputs can still be copied.
+                pattern = line.pattern((form, type(error)))
+                if self._sampler.wants(pattern) or call:
+                    call = call or self._snapshot(op, arguments, options, site)[0]
+                    self._check(call, key, pattern, seconds, error)
                 raise
             line.calls += 1
             if call:
@@ -155,11 +152,11 @@ class Watcher:
         if not self._thread.is_busy:
             self._passed[reason] = self._passed.get(reason, 0) + 1
 
-    def pages(self) -> list[ledger.Page]:
+    def logs(self) -> list[process_logs.Log]:
         """This process's, which does not depend on the disk, and those of the others."""
         self._count_kernels()
         self._path.unlink(missing_ok=True)
-        return [self._page(), *ledger.read(self.folder)]
+        return [self._log(), *process_logs.read(self.folder)]
 
     def save(self) -> None:
         self._count_kernels()
@@ -249,13 +246,13 @@ class Watcher:
     def _count_if_reached(self, finding: Finding, outcome: Any) -> None:
         """A faulty gradient does no harm in evaluation, or in a buffer that no loss depends on."""
         self._unchecked_gradients[_NOT_REACHED] += 1
-        page, is_counted = self._path, False
+        log, is_counted = self._path, False
 
         @_untraced
         def count(_: Tensor) -> None:
             nonlocal is_counted
             with self._lock:
-                if not is_counted and page is self._path:  # which a fork has replaced
+                if not is_counted and log is self._path:  # which a fork has replaced
                     is_counted = True
                     finding.count += 1
                     self._unchecked_gradients[_NOT_REACHED] -= 1
@@ -272,9 +269,9 @@ class Watcher:
                 self._kernels[name] += count - seen[name] if count >= seen[name] else count
             self._kernels_seen = runs
 
-    def _page(self) -> ledger.Page:
+    def _log(self) -> process_logs.Log:
         with self._lock:
-            return ledger.Page(
+            return process_logs.Log(
                 process=f"{_RUN}-{os.getpid()}",
                 paddle_version=paddle.__version__,
                 lines=[
@@ -293,7 +290,7 @@ class Watcher:
         with self._lock:
             started = time.monotonic()
             try:
-                ledger.write(self._page(), self._path)
+                process_logs.write(self._log(), self._path)
             except FileNotFoundError:
                 pass  # this process has outlived the audit
             except OSError as error:
@@ -315,10 +312,6 @@ def _without_real_values(call: Call, verdict: Verdict) -> tuple[Call, Verdict, s
 def _kernel_runs() -> Counter[str]:
     served, passed = kernel_table.calls(reset=False)
     return served + passed
-
-
-def _goes_to_stock(error: Exception, arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
-    return not isinstance(error, IndexError) and bool(refusal_reason(error, arguments, options))
 
 
 def _needs_gradient(*values: Any) -> bool:

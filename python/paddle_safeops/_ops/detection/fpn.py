@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from paddle import Tensor
 
 from ..._calls import graph
-from ..._calls.graph import Integer, integer_option, public_op
-from ..._native.library import native
+from ..._calls.graph import Integer, public_op
+from ..._calls.registered import ops
 from ..strided import reduce_read, slice
 
 
@@ -68,29 +67,18 @@ def distribute_fpn_proposals(
         >>> [level.tolist() for level in counts]
         [[0, 1], [0, 0], [0, 1]]
     """
-    op = "distribute_fpn_proposals"
+    results = ops().distribute_fpn_proposals(
+        fpn_rois, min_level, max_level, refer_level, refer_scale, pixel_offset, rois_num
+    )
     if graph.is_eager():
-        positions, *parts = native.distribute_fpn_proposals(
-            fpn_rois, rois_num, min_level, max_level, refer_level, refer_scale, bool(pixel_offset)
-        )
+        positions, *parts = results
         if rois_num is None:
             return parts, positions, None
         return parts[: len(parts) // 2], positions, parts[len(parts) // 2 :]
 
-    lowest = integer_option(op, "min_level", min_level)
-    highest = integer_option(op, "max_level", max_level)
-    positions, joined, counts, bounds = graph.call(
-        op,
-        graph.constant(op, "fpn_rois", fpn_rois),
-        graph.constant(op, "rois_num", fpn_rois if rois_num is None else rois_num),
-        lowest,
-        highest,
-        integer_option(op, "refer_level", refer_level),
-        native.real(op, "refer_scale", refer_scale),
-        bool(pixel_offset),
-        rois_num is not None,
-    )
-    levels = range(highest - lowest + 1)
+    # A registered op has a fixed number of results, so it gives the levels joined.
+    positions, joined, counts, bounds = results
+    levels = range(counts.shape[0])
     edges = [_row(bounds, i) for i in range(len(levels) + 1)]
     rois = [slice(joined, [0], [edges[i]], [edges[i + 1]]) for i in levels]
     return rois, positions, None if rois_num is None else [_row(counts, i) for i in levels]
@@ -135,38 +123,10 @@ def collect_fpn_proposals(
         >>> best.tolist(), best_counts.tolist()
         ([[3.0, 3.0, 3.0, 3.0], [0.0, 0.0, 2.0, 2.0]], [1, 1])
     """
-    op = "collect_fpn_proposals"
-    if graph.is_eager():
-        rois, counts = native.collect_fpn_proposals(
-            multi_rois, multi_scores, rois_num_per_level, post_nms_top_n
-        )
-    else:
-        lists = level_lists(
-            op,
-            multi_rois=multi_rois,
-            multi_scores=multi_scores,
-            rois_num_per_level=rois_num_per_level,
-        )
-        rois, counts = graph.call(op, *lists, integer_option(op, "post_nms_top_n", post_nms_top_n))
+    rois, counts = ops().collect_fpn_proposals(
+        multi_rois, multi_scores, rois_num_per_level, post_nms_top_n
+    )
     return rois, counts
-
-
-def level_lists(op: str, **lists: Any) -> list[list[Any]]:
-    """Lists with one tensor per level, for a registered op. Paddle cannot take an empty one."""
-    first = next(iter(lists))
-    for argument, levels in lists.items():
-        if not isinstance(levels, (list, tuple)):
-            raise TypeError(
-                f"{op}: {argument} must be a list of Tensors, got {type(levels).__name__}"
-            )
-        if not lists[first]:
-            raise ValueError(f"{op}: {first} must have at least one level, got none")
-        if len(levels) != len(lists[first]):
-            raise ValueError(
-                f"{op}: {argument} must have {len(lists[first])} levels like {first}, "
-                f"got {len(levels)}"
-            )
-    return [[graph.constant(op, name, x) for x in levels] for name, levels in lists.items()]
 
 
 def _row(table: Tensor, index: int) -> Tensor:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from paddle import Tensor
 
-from ..._calls import graph
-from ..._calls.graph import Integer, integer_option, public_op
-from ..._native.library import native
+from ..._calls.graph import Integer, public_op
+from ..._calls.registered import ops
 
 
 @public_op
@@ -80,7 +77,7 @@ def multiclass_nms(
     """
     limits = score_threshold, nms_top_k, keep_top_k
     options = *limits, nms_threshold, normalized, nms_eta, background_label
-    detections, indices, counts = _detect("multiclass_nms", bboxes, scores, rois_num, *options)
+    detections, indices, counts = ops().multiclass_nms(bboxes, scores, *options, rois_num)
     return detections, counts if return_rois_num else None, indices if return_index else None
 
 
@@ -137,41 +134,5 @@ def multiclass_nms_static(
     """
     limits = score_threshold, nms_top_k, keep_top_k
     options = *limits, nms_threshold, normalized, nms_eta, background_label
-    detections, indices, counts = _detect(
-        "multiclass_nms_static", bboxes, scores, rois_num, *options
-    )
+    detections, indices, counts = ops().multiclass_nms_static(bboxes, scores, *options, rois_num)
     return detections, counts, indices
-
-
-def _detect(
-    op: str,
-    bboxes: Tensor,
-    scores: Tensor,
-    rois_num: Tensor | None,
-    score_threshold: float,
-    nms_top_k: Integer,
-    keep_top_k: Integer,
-    nms_threshold: float,
-    normalized: bool,
-    nms_eta: float,
-    background_label: Integer,
-) -> Any:
-    """The detections, indices and counts of either form."""
-    if graph.is_eager():
-        limits = score_threshold, nms_top_k, keep_top_k
-        rule = nms_threshold, bool(normalized), nms_eta, background_label
-        return getattr(native, op)(bboxes, scores, rois_num, *limits, *rule)
-    return graph.call(
-        op,
-        graph.constant(op, "bboxes", bboxes),
-        graph.constant(op, "scores", scores),
-        graph.constant(op, "rois_num", bboxes if rois_num is None else rois_num),
-        native.real(op, "score_threshold", score_threshold),
-        integer_option(op, "nms_top_k", nms_top_k),
-        integer_option(op, "keep_top_k", keep_top_k),
-        native.real(op, "nms_threshold", nms_threshold),
-        bool(normalized),
-        native.real(op, "nms_eta", nms_eta),
-        integer_option(op, "background_label", background_label),
-        rois_num is not None,
-    )

@@ -7,8 +7,8 @@ from typing import Any
 from paddle import Tensor
 
 from ..._calls import graph
-from ..._calls.graph import Integer, Integers, integer_option, public_op
-from ..._native.library import native
+from ..._calls.graph import Integer, Integers, public_op
+from ..._calls.registered import ops
 
 _NO_LIMIT = 2**63 - 1
 
@@ -58,8 +58,9 @@ def nms(
         >>> so.nms(boxes, 0.5, scores, paddle.to_tensor([0, 1, 1]), top_k=2).tolist()
         [1, 0]
     """
+    listed = None if categories is None else category_list("nms", categories)
     limit = _NO_LIMIT if top_k is None else top_k
-    return _suppress("nms", boxes, limit, iou_threshold, scores, category_idxs, categories)
+    return ops().nms(boxes, iou_threshold, scores, category_idxs, listed, limit)
 
 
 @public_op
@@ -103,39 +104,9 @@ def nms_static(
         >>> indices.tolist(), count.tolist()
         ([1, 2, -1, -1], [2])
     """
-    indices, count = _suppress(
-        "nms_static", boxes, size, iou_threshold, scores, category_idxs, categories
-    )
+    listed = None if categories is None else category_list("nms_static", categories)
+    indices, count = ops().nms_static(boxes, size, iou_threshold, scores, category_idxs, listed)
     return indices, count
-
-
-def _suppress(
-    op: str,
-    boxes: Tensor,
-    limit: Integer,
-    iou_threshold: float,
-    scores: Tensor | None,
-    category_idxs: Tensor | None,
-    categories: Integers | None,
-) -> Any:
-    """The results of either form, whose ``top_k`` or ``size`` is ``limit``."""
-    listed = None if categories is None else category_list(op, categories)
-    if graph.is_eager():
-        return getattr(native, op)(boxes, scores, category_idxs, iou_threshold, limit, listed)
-    inputs = (
-        graph.constant(op, "boxes", boxes),
-        # The boxes stand in for what is not given.
-        graph.constant(op, "scores", boxes if scores is None else scores),
-        graph.constant(op, "category_idxs", boxes if category_idxs is None else category_idxs),
-    )
-    options = (
-        native.real(op, "iou_threshold", iou_threshold),
-        [native.integer(op, "categories", label) for label in listed or []],
-    )
-    flags = [given is not None for given in (scores, category_idxs, listed)]
-    if op == "nms":
-        return graph.call(op, *inputs, *options, integer_option(op, "top_k", limit), *flags)
-    return graph.call(op, *inputs, integer_option(op, "size", limit), *options, *flags)
 
 
 def category_list(op: str, categories: Any) -> list[Any]:

@@ -6,12 +6,8 @@ from collections.abc import Sequence
 
 from paddle import Tensor
 
-from ..._calls import graph
-from ..._calls.graph import Integer, integer_option, public_op
-from ..._native.library import native
-from .fpn import level_lists
-
-_Options = tuple[int, int, float, float, float, bool, bool]
+from ..._calls.graph import Integer, public_op
+from ..._calls.registered import ops
 
 
 @public_op
@@ -86,13 +82,9 @@ def generate_proposals(
         >>> roi_scores.tolist(), counts.tolist()
         ([[0.75], [0.5]], [2])
     """
-    op = "generate_proposals"
-    options = _options(
-        op, pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty
-    )
-    rois, roi_scores, counts = _from_level(
-        op, (scores, bbox_deltas, img_size, anchors, variances), options
-    )
+    inputs = scores, bbox_deltas, img_size, anchors, variances
+    options = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty
+    rois, roi_scores, counts = ops().generate_proposals(*inputs, *options)
     return rois, roi_scores, counts if return_rois_num else None
 
 
@@ -156,11 +148,10 @@ def generate_proposals_static(
         >>> rois.tolist(), counts.tolist()
         ([[[0.0, 0.0, 8.0, 8.0], [0.0, 0.0, 0.0, 0.0]]], [1])
     """
-    op = "generate_proposals_static"
-    options = _options(
-        op, pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty
-    )
-    return _from_level(op, (scores, bbox_deltas, img_size, anchors, variances), options)
+    inputs = scores, bbox_deltas, img_size, anchors, variances
+    options = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty
+    rois, roi_scores, counts = ops().generate_proposals_static(*inputs, *options)
+    return rois, roi_scores, counts
 
 
 @public_op
@@ -231,13 +222,10 @@ def generate_fpn_proposals(
         >>> so.generate_fpn_proposals(scores, deltas, size, anchors, post_nms_top_n=1)[0].tolist()
         [[0.0, 0.0, 32.0, 32.0]]
     """
-    op = "generate_fpn_proposals"
-    options = _options(
-        op, pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty
-    )
-    return _from_levels(
-        op, scores, bbox_deltas, img_size, anchors, variances, options, topk_after_collect
-    )
+    inputs = scores, bbox_deltas, img_size, anchors, variances
+    options = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty
+    rois, roi_scores, counts = ops().generate_fpn_proposals(*inputs, *options, topk_after_collect)
+    return rois, roi_scores, counts
 
 
 @public_op
@@ -303,71 +291,9 @@ def generate_fpn_proposals_static(
         >>> rois[0, :, 2].tolist(), counts.tolist()
         ([8.0, 32.0, 0.0], [2])
     """
-    op = "generate_fpn_proposals_static"
-    options = _options(
-        op, pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty
+    inputs = scores, bbox_deltas, img_size, anchors, variances
+    options = pre_nms_top_n, post_nms_top_n, nms_thresh, min_size, eta, pixel_offset, pad_empty
+    rois, roi_scores, counts = ops().generate_fpn_proposals_static(
+        *inputs, *options, topk_after_collect
     )
-    return _from_levels(
-        op, scores, bbox_deltas, img_size, anchors, variances, options, topk_after_collect
-    )
-
-
-def _from_level(
-    op: str, tensors: Sequence[Tensor], options: _Options
-) -> tuple[Tensor, Tensor, Tensor]:
-    if graph.is_eager():
-        rois, roi_scores, counts = getattr(native, op)(*tensors, *options)
-    else:
-        names = "scores", "bbox_deltas", "img_size", "anchors", "variances"
-        inputs = [graph.constant(op, *named) for named in zip(names, tensors)]
-        rois, roi_scores, counts = graph.call(op, *inputs, *options)
     return rois, roi_scores, counts
-
-
-def _from_levels(
-    op: str,
-    scores: Sequence[Tensor],
-    bbox_deltas: Sequence[Tensor],
-    img_size: Tensor,
-    anchors: Sequence[Tensor],
-    variances: Sequence[Tensor] | None,
-    options: _Options,
-    topk_after_collect: bool,
-) -> tuple[Tensor, Tensor, Tensor]:
-    if graph.is_eager():
-        rois, roi_scores, counts = getattr(native, op)(
-            scores, bbox_deltas, img_size, anchors, variances, *options, bool(topk_after_collect)
-        )
-    else:
-        lists = level_lists(
-            op,
-            scores=scores,
-            bbox_deltas=bbox_deltas,
-            anchors=anchors,
-            variances=anchors if variances is None else variances,
-        )
-        inputs = *lists[:2], graph.constant(op, "img_size", img_size), *lists[2:]
-        flags = bool(topk_after_collect), variances is not None
-        rois, roi_scores, counts = graph.call(op, *inputs, *options, *flags)
-    return rois, roi_scores, counts
-
-
-def _options(
-    op: str,
-    pre_nms_top_n: Integer,
-    post_nms_top_n: Integer,
-    nms_thresh: float,
-    min_size: float,
-    eta: float,
-    pixel_offset: bool,
-    pad_empty: bool,
-) -> _Options:
-    return (
-        integer_option(op, "pre_nms_top_n", pre_nms_top_n),
-        integer_option(op, "post_nms_top_n", post_nms_top_n),
-        native.real(op, "nms_thresh", nms_thresh),
-        native.real(op, "min_size", min_size),
-        native.real(op, "eta", eta),
-        bool(pixel_offset),
-        bool(pad_empty),
-    )

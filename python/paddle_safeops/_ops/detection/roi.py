@@ -8,9 +8,8 @@ from typing import Any
 
 from paddle import Tensor
 
-from ..._calls import graph
-from ..._calls.graph import Integer, IntegerLists, Integers, integer_option, public_op
-from ..._native.library import native
+from ..._calls.graph import Integer, Integers, public_op
+from ..._calls.registered import ops
 
 
 @public_op
@@ -61,19 +60,8 @@ def roi_align(
         >>> so.roi_align(x, boxes, paddle.to_tensor([2]), 2).tolist()
         [[[[2.5, 4.5], [10.5, 12.5]]], [[[0.0, 0.0], [0.0, 0.0]]]]
     """
-    op, size = "roi_align", rows_and_columns(output_size)
-    if graph.is_eager():
-        return native.roi_align(
-            x, boxes, boxes_num, size, spatial_scale, sampling_ratio, bool(aligned)
-        )
-    return graph.call(
-        op,
-        graph.tensor(op, "x", x),
-        *_rois(op, boxes, boxes_num, size),
-        native.real(op, "spatial_scale", spatial_scale),
-        integer_option(op, "sampling_ratio", sampling_ratio),
-        bool(aligned),
-    )
+    size = _rows_and_columns(output_size)
+    return ops().roi_align(x, boxes, boxes_num, size, spatial_scale, sampling_ratio, aligned)
 
 
 @public_op
@@ -130,28 +118,9 @@ def fpn_roi_align(
         >>> so.fpn_roi_align(features, boxes, paddle.to_tensor([2]), 1, [4, 8]).flatten().tolist()
         [3.0, 2.0]
     """
-    op, size = "fpn_roi_align", rows_and_columns(output_size)
-    if graph.is_eager():
-        assignment = min_level, refer_level, refer_scale, bool(pixel_offset)
-        return native.fpn_roi_align(
-            features, boxes, boxes_num, size, strides, *assignment, sampling_ratio, bool(aligned)
-        )
-    if not isinstance(features, (list, tuple)):
-        raise TypeError(f"{op}: features must be a list of Tensors, got {type(features).__name__}")
-    if not features:
-        raise ValueError(f"{op}: features must have at least one level, got none")
-    return graph.call(
-        op,
-        graph.all_or_no_gradients(*(graph.tensor(op, "features", level) for level in features)),
-        *_rois(op, boxes, boxes_num, size),
-        IntegerLists(op).constants("strides", strides),
-        integer_option(op, "min_level", min_level),
-        integer_option(op, "refer_level", refer_level),
-        native.real(op, "refer_scale", refer_scale),
-        bool(pixel_offset),
-        integer_option(op, "sampling_ratio", sampling_ratio),
-        bool(aligned),
-    )
+    size = _rows_and_columns(output_size)
+    options = min_level, refer_level, refer_scale, pixel_offset, sampling_ratio, aligned
+    return ops().fpn_roi_align(features, boxes, boxes_num, size, strides, *options)
 
 
 @public_op
@@ -195,30 +164,13 @@ def roi_pool(
         >>> so.roi_pool(x, paddle.to_tensor([[0.0, 0, 3, 3]]), paddle.to_tensor([1]), 2).tolist()
         [[[[5.0, 7.0], [13.0, 15.0]]]]
     """
-    op, size = "roi_pool", rows_and_columns(output_size)
-    if graph.is_eager():
-        return native.roi_pool(x, boxes, boxes_num, size, spatial_scale)
-    return graph.call(
-        op,
-        graph.tensor(op, "x", x),
-        *_rois(op, boxes, boxes_num, size),
-        native.real(op, "spatial_scale", spatial_scale),
-    )
+    return ops().roi_pool(x, boxes, boxes_num, _rows_and_columns(output_size), spatial_scale)
 
 
-def rows_and_columns(output_size: Any) -> Any:
+def _rows_and_columns(output_size: Any) -> Any:
     if type(output_size) is int:
         return output_size, output_size
     if isinstance(output_size, (list, tuple, range)):
         return output_size
     is_one = math.prod(getattr(output_size, "shape", ())) == 1
     return (output_size, output_size) if is_one else output_size
-
-
-def _rois(op: str, boxes: Tensor, boxes_num: Tensor, size: Any) -> tuple[Any, Any, str]:
-    """The arguments that the three registered ops share."""
-    return (
-        graph.constant(op, "boxes", boxes),
-        graph.constant(op, "boxes_num", boxes_num),
-        IntegerLists(op).constants("output_size", size),
-    )

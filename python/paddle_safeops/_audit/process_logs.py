@@ -1,6 +1,6 @@
-"""Each audited process keeps a page in one folder, and the report is the sum of the pages.
+"""Each audited process keeps a log in one folder, and the report is the sum of the logs.
 
-A page is rewritten as the run goes on, since workers are often killed rather than asked to end.
+A log is rewritten as the run goes on, since workers are often killed rather than asked to end.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ SAMPLED_OUT = "skipped by sampling"
 
 
 @dataclass
-class Page:
+class Log:
     #: Tells the process apart from all others, as its number alone would not.
     process: str
     paddle_version: str
@@ -38,31 +38,31 @@ def new_path(folder: Path) -> Path:
     return folder / f"{uuid.uuid4().hex}.json"
 
 
-def write(page: Page, path: Path) -> None:
+def write(log: Log, path: Path) -> None:
     draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(vars(page)))
+    draft.write_text(json.dumps(vars(log)))
     draft.replace(path)
 
 
-def read(folder: Path) -> list[Page]:
-    return [Page(**json.loads(path.read_text())) for path in sorted(folder.glob("*.json"))]
+def read(folder: Path) -> list[Log]:
+    return [Log(**json.loads(path.read_text())) for path in sorted(folder.glob("*.json"))]
 
 
-def merge(pages: list[Page]) -> AuditReport:
+def merge(logs: list[Log]) -> AuditReport:
     calls: Counter[tuple[Any, ...]] = Counter()
     checked: Counter[tuple[Any, ...]] = Counter()
     found: dict[tuple[Any, ...], Finding] = {}
-    for page in pages:
-        for *line, all_calls, checked_calls in page.lines:
+    for log in logs:
+        for *line, all_calls, checked_calls in log.lines:
             calls[tuple(line)] += all_calls
             checked[tuple(line)] += checked_calls
-        for finding in map(_finding, page.findings):
+        for finding in map(_finding, log.findings):
             first = found.setdefault((*_line_of(finding), finding.kind), finding)
             if first is not finding:
                 first.count += finding.count
 
-    passed = _total(page.passed for page in pages)
-    failed = _total(page.unchecked for page in pages)
+    passed = _total(log.passed for log in logs)
+    failed = _total(log.unchecked for log in logs)
     skipped = sum(calls.values()) - sum(checked.values()) - sum(failed.values())
     return AuditReport(
         findings=[
@@ -72,10 +72,10 @@ def merge(pages: list[Page]) -> AuditReport:
         calls=sum(calls.values()) + sum(passed.values()),
         checked=sum(checked.values()),
         unchecked=_total([{SAMPLED_OUT: skipped}, failed, passed]),
-        unchecked_gradients=_total(page.unchecked_gradients for page in pages),
-        unchecked_kernels=_total(page.unchecked_kernels for page in pages),
-        processes=len({page.process for page in pages if page.lines}),
-        paddle_versions=sorted({page.paddle_version for page in pages}),
+        unchecked_gradients=_total(log.unchecked_gradients for log in logs),
+        unchecked_kernels=_total(log.unchecked_kernels for log in logs),
+        processes=len({log.process for log in logs if log.lines}),
+        paddle_versions=sorted({log.paddle_version for log in logs}),
     )
 
 

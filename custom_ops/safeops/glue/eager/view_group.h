@@ -1,7 +1,7 @@
 // Families of views, which keep gradients right when a tensor or one of its views is written to.
 //
 // Paddle records a write on the tensor that was written and on no other, although all views of its
-// storage have changed. So a base and its views are linked in a family here, and tracked_write.h
+// storage have changed. So a base and its views are linked in a group here, and tracked_write.h
 // records each write on every member that it concerns.
 //
 // Everything here needs the GIL.
@@ -15,11 +15,11 @@ namespace safeops::glue {
 
 using AutogradRecord = std::shared_ptr<paddle::AbstractAutogradMeta>;
 
-// Members hold their family, and the family holds none of them, nor the storage.
-class Family {
+// Members hold their group, and the group holds none of them, nor the storage.
+class ViewGroup {
  public:
-  Family(handle base_object, const Tensor& base_tensor);
-  ~Family();
+  ViewGroup(handle base_object, const Tensor& base_tensor);
+  ~ViewGroup();
 
   void add(handle view);
   size_t size() const { return views_.size(); }  // may count views that have died
@@ -52,7 +52,7 @@ class Family {
 // pointer to its autograd record, and thus lives exactly as long as that.
 struct Link {
   AutogradRecord record;
-  std::shared_ptr<Family> family;
+  std::shared_ptr<ViewGroup> group;
   bool is_base;
 
   // The rest is for views. These two say when its history last agreed with that of the base.
@@ -62,31 +62,31 @@ struct Link {
   bool is_observed = false;  // its history has a hook, so it must be extended and not replaced
   bool is_adopted = false;
 
-  void operator()(paddle::AbstractAutogradMeta*) { record.reset(), family.reset(); }
+  void operator()(paddle::AbstractAutogradMeta*) { record.reset(), group.reset(); }
 
   // Whether a stock op has changed the view in place since, which the base knows nothing of.
   bool is_ahead(const Tensor& view) const { return autograd::history_of(view) != history; }
-  bool is_stale() const { return epoch != family->epoch; }
+  bool is_stale() const { return epoch != group->epoch; }
 };
 
-// The link of a tensor that is still part of its family, or null. It leaves by getting other
+// The link of a tensor that is still part of its group, or null. It leaves by getting other
 // storage, and by having its stop_gradient changed, which asks for its history to be cut.
 Link* member(const Tensor& tensor);
 
-// Makes a tensor a member, or notes that its history now agrees with the family's.
-Link& attach(Tensor& tensor, const std::shared_ptr<Family>& family, bool is_base);
+// Makes a tensor a member, or notes that its history now agrees with the group's.
+Link& attach(Tensor& tensor, const std::shared_ptr<ViewGroup>& group, bool is_base);
 
-// Puts a new view, whose history has been recorded, into the family of the tensor it was taken
+// Puts a new view, whose history has been recorded, into the group of the tensor it was taken
 // from. Does nothing unless the two share storage and dtype.
 void link_view(handle parent, handle view, bool is_subscript = false);
 
-// Takes a tensor out of its family, so that writes to it are recorded on it alone.
+// Takes a tensor out of its group, so that writes to it are recorded on it alone.
 void unlink_view(handle view);
 
 // The base as a tensor, whether or not its Python object still lives.
 class Base {
  public:
-  Base(const std::shared_ptr<Family>& family, const Tensor& any_member);
+  Base(const std::shared_ptr<ViewGroup>& group, const Tensor& any_member);
   Base(const Base&) = delete;
 
   bool has_left() const { return !tensor_; }
@@ -107,7 +107,7 @@ Layout layout_in_storage(const Tensor& tensor);
 // it would need none, and scripts keep such buffers from one training step to the next. So once a
 // backward pass has freed its history, which would make the next pass fail, it forgets that
 // history.
-void adopt(const Tensor& member, const std::shared_ptr<Family>& family, bool is_base);
+void adopt(const Tensor& member, const std::shared_ptr<ViewGroup>& group, bool is_base);
 void forget_spent_histories();
 
 }  // namespace safeops::glue
