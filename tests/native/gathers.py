@@ -10,6 +10,7 @@ from records import ROWS
 from records.record import RECORDS
 from support.index_backends import spelled
 
+_TENSORS = (np.ndarray, np.bool_, Array)
 _INDEX_NAMES = ("index", "indices", "mask")
 
 
@@ -27,7 +28,7 @@ def _operands(op, *arguments):
         given["axis"] = given["axis"] or []
     if "value" in given:
         given["value"] = _array(given["value"])
-    names = [name for name, value in given.items() if isinstance(value, (np.ndarray, Array))]
+    names = [name for name, value in given.items() if isinstance(value, _TENSORS)]
     tensors = [given.pop(name) for name in sorted(names, key=_INDEX_NAMES.__contains__)]
     return tensors, *given.values()
 
