@@ -367,6 +367,12 @@ phi::Place compute_place(const Tensor& tensor) {
   return place.GetType() == phi::AllocationType::GPUPINNED ? phi::CPUPlace() : place;
 }
 
+bool has_cpu_storage(const Tensor& tensor) {
+  if (!tensor.impl() || !tensor.is_dense_tensor()) return false;
+  const phi::Allocation* const storage = Inside::holder(dense(tensor)).get();
+  return storage && storage->ptr() && is_host(storage->place());
+}
+
 bool is_pinned(const Tensor& tensor) {
   return storage_of(tensor).identity &&
          Inside::holder(dense(tensor))->place().GetType() == phi::AllocationType::GPUPINNED;

@@ -102,6 +102,9 @@ phi::Place compute_place(const Tensor& tensor);
 
 bool is_pinned(const Tensor& tensor);
 
+// Whether it is an ordinary tensor with storage on the CPU. This takes any tensor.
+bool has_cpu_storage(const Tensor& tensor);
+
 // Changes only the tag that says NCHW or NHWC.
 void set_data_format(const Tensor& tensor, phi::DataLayout format);
 

@@ -20,6 +20,10 @@ from .._versions import refusal
 from . import index_forms
 
 
+class _Loaded:
+    """Python reads an attribute faster from an object whose class has no ``__getattr__``."""
+
+
 class _Native:
     """The eager bindings. The first use loads them; later ones are plain attribute reads."""
 
@@ -92,6 +96,8 @@ def _open(library: Path) -> None:
     _apply_environment(bindings)
     atexit.register(_report_bad_indices, bindings, os.getpid())
     vars(native).update({k: v for k, v in vars(bindings).items() if not k.startswith("_")})
+    if not grad_node_problem:
+        native.__class__ = _Loaded  # type: ignore[assignment]
 
 
 def _apply_environment(bindings: Any) -> None:

@@ -9,14 +9,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import paddle
 from paddle import Tensor
 
-from .._native import index_forms
 from .._native.library import native
 from .._native.records import records
 from .._ops import in_place, scatter
@@ -28,19 +27,8 @@ _Function = Callable[..., Any]
 _MASKED_FILL_PROMOTES = paddle_is_before(3, 1)
 
 
-def _has_empty(arguments: Iterable[Any]) -> bool:
-    for argument in arguments:
-        if isinstance(argument, Tensor):
-            if not argument.size:
-                return True
-        elif isinstance(argument, (list, tuple)) and _has_empty(_tensors_in(argument)):
-            return True
-    return False
-
-
 def _tensors_in(index: Any) -> list[Tensor]:
-    """A subscript has one entry for each axis, so a longer list holds numbers."""
-    entries = index[: index_forms.max_rank] if isinstance(index, (list, tuple)) else [index]
+    entries = index if isinstance(index, (list, tuple)) else [index]
     return [entry for entry in entries if isinstance(entry, Tensor)]
 
 
@@ -56,11 +44,11 @@ def _by_role(op: _Function, arguments: tuple[Any, ...], options: dict[str, Any])
 
 def positions_declined(op: _Function, /, *arguments: Any, **options: Any) -> str | None:
     """Stock takes any position on an empty axis, as where detectors gather from no boxes."""
-    if not _has_empty((*arguments, *options.values())):
+    if not native.has_empty(*arguments, *options.values()):
         return None
     given = _by_role(op, arguments, options)
     x, arrays = given.get("x"), _tensors_in(given.get("index"))
-    if not isinstance(x, Tensor) or x.size or not arrays or _has_empty(arrays):
+    if not isinstance(x, Tensor) or 0 not in x.shape or not arrays or native.has_empty(*arrays):
         return None
     name = op.__name__.rstrip("_")
     if name in ("gather_nd", "scatter_nd_add"):
@@ -84,7 +72,7 @@ def with_any_value_for_no_positions(op: _Function) -> _Function:
 
     @functools.wraps(op)
     def serve(*arguments: Any, **options: Any) -> Any:
-        if _has_empty((*arguments, *options.values())):
+        if native.has_empty(*arguments, *options.values()):
             given = _by_role(op, arguments, options)
             if _writes_nothing(op.__name__, given) and isinstance(value := given["value"], Tensor):
                 # One number fits any shape, and the sum still gives the value its zero gradient.
@@ -102,7 +90,7 @@ def _writes_nothing(op: str, given: dict[str, Any]) -> bool:
     x, arrays = given.get("x"), _tensors_in(given.get("index"))
     # A row without coordinates names all of x.
     shapes = (each.shape[:-1] if op == "scatter_nd_add" else each.shape for each in arrays)
-    return isinstance(x, Tensor) and (not x.size or any(0 in shape for shape in shapes))
+    return isinstance(x, Tensor) and (0 in x.shape or any(0 in shape for shape in shapes))
 
 
 def index_fill_declined(op: _Function, /, *arguments: Any, **options: Any) -> str | None:

@@ -54,22 +54,27 @@ def route(op: Op, stock: _Function) -> _Function:
     def with_aliases(*arguments: Any, **options: Any) -> Any:
         return ours(*arguments, **keywords.translated(op.name, options, parameters))
 
-    def obstacle_with_keywords(arguments: tuple[Any, ...], options: dict[str, Any]) -> str | None:
-        given = keywords.translated(op.name, options, parameters)
-        if not parameters.issuperset(given):  # a newer Paddle may know more aliases than we do
-            return ONLY_STOCK_TAKES if is_newer() else None
-        operands = (value for name, value in given.items() if name != "out")
-        reason: str | None = obstacle_to(*arguments, *operands)
+    def obstacle_with_keywords(arguments: tuple[Any, ...], given: dict[str, Any]) -> str | None:
+        # `out` may be a tensor without data.
+        operands = given | {"out": None} if "out" in given else given
+        reason: str | None = obstacle_to(*arguments, *operands.values())
         return reason or (declines and declines(*arguments, **given))
+
+    def obstacle_with_aliases(arguments: tuple[Any, ...], options: dict[str, Any]) -> str | None:
+        given = keywords.translated(op.name, options, parameters)
+        if parameters.issuperset(given):
+            return obstacle_with_keywords(arguments, given)
+        return ONLY_STOCK_TAKES if is_newer() else None  # which may know more aliases than we do
 
     def routed(*arguments: Any, **options: Any) -> Any:
         if not is_eager():
             return build(*arguments, **options)
-        if options:
-            reason = obstacle_with_keywords(arguments, options)
-            serve = ours if parameters.issuperset(options) else with_aliases
+        if not options:
+            serve, reason = ours, obstacle_to(*arguments) or (declines and declines(*arguments))
+        elif parameters.issuperset(options):
+            serve, reason = ours, obstacle_with_keywords(arguments, options)
         else:
-            reason, serve = obstacle_to(*arguments) or (declines and declines(*arguments)), ours
+            serve, reason = with_aliases, obstacle_with_aliases(arguments, options)
         if not reason:
             if observer:
                 serve = functools.partial(_observed, observer, op, serve)

@@ -13,6 +13,7 @@ void for_each_tensor(PyObject* const* arguments, Py_ssize_t count, const Visit& 
                      bool is_inner = false) {
   for (Py_ssize_t i = 0; i < count; ++i) {
     PyObject* const argument = arguments[i];
+    if (PyLong_CheckExact(argument) || PySlice_Check(argument)) continue;  // quicker than is_tensor
     if (is_tensor(argument)) {
       visit(tensor_in(argument, "a tensor"));
     } else if (!is_inner && (PyTuple_Check(argument) || PyList_Check(argument))) {
@@ -57,7 +58,7 @@ inline py::object obstacle_to(PyObject* const* arguments, Py_ssize_t count) {
   const Error* refusal = nullptr;
   std::optional<phi::Place> gpu;
   for_each_tensor(arguments, count, [&](const Tensor& tensor) {
-    if (reason || refusal || (reason = foreign_kind_of(tensor))) return;
+    if (has_cpu_storage(tensor) || reason || refusal || (reason = foreign_kind_of(tensor))) return;
     if (is_pinned(tensor)) select_default_gpu();
     const phi::Place place = is_pinned(tensor) ? current_gpu() : compute_place(tensor);
     if (place.GetType() == phi::AllocationType::CPU) return;

@@ -66,6 +66,15 @@ py::object call_obstacle_to(handle, PyObject* const* arguments, Py_ssize_t count
   return obstacle_to(arguments, count);
 }
 
+// Tensor.size would take ten times as long as a small op.
+py::object has_empty(handle, PyObject* const* arguments, Py_ssize_t count, handle) {
+  bool is_found = false;
+  for_each_tensor(arguments, count, [&](const Tensor& tensor) {
+    is_found |= tensor.defined() && tensor.numel() == 0;
+  });
+  return py::bool_(is_found);
+}
+
 // Calls one of stock's functions, and then kAfter on its first argument and its result.
 template <void kAfter(handle x, handle result)>
 py::object call_stock(handle stock, PyObject* const* arguments, Py_ssize_t count, handle names) {
@@ -166,11 +175,16 @@ void assign_result(handle given, handle out) {
   target.set_impl(result.impl());
 }
 
-bool is_contiguous(handle x) {
-  const Tensor& tensor = tensor_in(x, "x");
+bool is_contiguous(const Tensor& tensor) {
   if (is_plainly_dense(tensor)) return true;
   const View view = view_of(tensor, "x");
   return view.is_dense() && (view.empty() || paddle_calls_contiguous(tensor));
+}
+
+py::object call_is_contiguous(handle, PyObject* const* arguments, Py_ssize_t count, handle) {
+  return as_python_op("contiguous", [&] {
+    return py::bool_(is_contiguous(tensor_in(count == 1 ? arguments[0] : Py_None, "x")));
+  });
 }
 
 // As stock's method: x gets dense storage of its own, and keeps its place in the autograd graph.
@@ -192,8 +206,8 @@ void define_ops(py::module_& module) {
   }
   define(module, "assign_result", assign_result);
   define(module, "make_contiguous", make_contiguous);
-  module.def("is_contiguous",
-             [](handle x) { return as_python_op("contiguous", [&] { return is_contiguous(x); }); });
+  module.attr("is_contiguous") = fast_function<call_is_contiguous>("is_contiguous", py::none());
+  module.attr("has_empty") = fast_function<has_empty>("has_empty", py::none());
 
   // `count` uninitialised elements with the dtype and the device of `like`.
   define(
