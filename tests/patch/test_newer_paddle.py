@@ -126,10 +126,11 @@ def test_all_obstacles_come_in_one_exception(tmp_path):
         paddle.base.variable_index._setitem_static = paddle._C_ops.set_value
     """)
     code = """
-        from paddle_safeops._patch import kernel_table
-        kernel_table.left_alone = lambda: {
-            "nms": "it has another signature", "nonzero": "this Paddle has no such kernel"
-        }
+        from paddle_safeops._native.library import native
+        planted = {"nms": "it has another signature", "nonzero": "this Paddle has no such kernel"}
+        native.kernel_statuses = lambda reset, real=native.kernel_statuses: [
+            (name, planted.get(name, obstacle), *rest) for name, obstacle, *rest in real(reset)
+        ]
     """
     afterwards = "so.patch('nonzero'); paddle.ones([1]).nonzero(); print(so.patch_report().served)"
     finished = NewerPaddle(tmp_path).run(changes, textwrap.dedent(code) + REFUSAL + afterwards)
@@ -225,7 +226,11 @@ def test_a_replacement_by_the_script_only_warns(tmp_path):
         (NEW_SIGNATURE, "paddle", "roi_pool takes"),
         (NO_AMP_LEVELS, "paddle", "AmpLevel"),
         ("del paddle.base.data_feeder.convert_dtype", "paddle", "convert_dtype"),
-        ("del paddle.base.data_feeder.convert_dtype", "paddle_safeops", "convert_dtype"),
+        (
+            "del paddle.base.data_feeder.convert_dtype",
+            "paddle_safeops._ops.gather",
+            "convert_dtype",
+        ),
     ],
     ids=range(4),
 )

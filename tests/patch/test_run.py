@@ -161,3 +161,12 @@ def test_an_interrupted_build_leaves_no_compiler(interruption, tmp_path):
         if not os.read(reader, 1):
             break
     os.close(reader)
+
+
+def test_a_pickled_function_of_ours_may_be_the_first_import():
+    code = (
+        "import pickle; gather = pickle.loads(b'cpaddle_safeops._ops.gather\\ngather\\n.');"
+        "import paddle, paddle_safeops as so;"
+        "print(gather(paddle.arange(3)[::-1], [0]).tolist(), so.patch_report().served)"
+    )
+    assert command("-c", code).stdout == "[2] {'getitem': 1}\n"

@@ -167,6 +167,8 @@ def generate_fpn_proposals(
     if topk_after_collect:
         options["post_nms_top_n"] = options["pre_nms_top_n"]
     levels = list(zip(scores, deltas, anchors, variances or map(np.ones_like, anchors)))
+    if not img_size.size:
+        return generate_proposals(scores[0], deltas[0], img_size, anchors[0], anchors[0])
     images = []
     for i in range(len(img_size)):
         found = [
@@ -177,8 +179,8 @@ def generate_fpn_proposals(
         best = _by_falling_score(kept)[:wanted] if 0 < wanted < len(kept) else slice(None)
         images.append((boxes[best], kept[best]))
     return (
-        np.concatenate([boxes for boxes, _ in images] or [np.zeros((0, 4), scores[0].dtype)]),
-        np.concatenate([kept for _, kept in images] or [np.zeros((0, 1), scores[0].dtype)]),
+        np.concatenate([boxes for boxes, _ in images]),
+        np.concatenate([kept for _, kept in images]),
         np.array([len(boxes) for boxes, _ in images], np.int32),
     )
 

@@ -12,9 +12,9 @@ import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
 from types import ModuleType
 from typing import Any
 
-#: Unpickling one of our functions imports its module first, and the patch could not use that
+#: Unpickling one of our names imports its module first, and the patch could not use that
 #: module while it is half imported.
-TRIGGERS = ("paddle", "paddle_safeops._native", "paddle_safeops._ops")
+TRIGGERS = ("paddle", "paddle_safeops._build", "paddle_safeops._native", "paddle_safeops._ops")
 
 
 class PatchAfterImport:
