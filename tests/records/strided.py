@@ -17,7 +17,7 @@ def argwhere(input):
 
 
 @record(
-    {"x": MATRIX, "size": 5, "fill_value": -2},
+    {"x": MATRIX, "size": 13, "fill_value": -2},
     bad=[Bad(ValueError, "size", {"size": -1})],
     differentiable=[],
 )
