@@ -18,7 +18,6 @@ import numpy as np
 import paddle
 
 import paddle_safeops as so
-from paddle_safeops._aliasing.graph_ops import ops_of
 from paddle_safeops._native.library import native
 from paddle_safeops._native.records import records
 from records import RECORDS
@@ -108,7 +107,8 @@ def is_served_eagerly(op: str) -> bool:
 
 def registered_ops(op: str) -> list[str]:
     """Without the op that only brings a number or a list into the graph."""
-    names = {each.name for each in ops_of(run_in_graph(getattr(so, op), op).global_block())}
+    ops = run_in_graph(getattr(so, op), op).global_block().ops
+    names = {x.name().partition(".")[2] if hasattr(x, "name") else x.type for x in ops}
     ours = (name for name in names - {"safeops_literal"} if name.startswith("safeops_"))
     return [name.removeprefix("safeops_") for name in ours]
 

@@ -1,29 +1,42 @@
-"""Makes a write visible to the later uses of a tensor, in a graph that to_static builds.
+"""Lets one tensor stand for another, in the code that to_static has rewritten.
 
-to_static looks up every variable that the code loads in a map, which stock's ``x[i] = v`` fills.
+That code looks up every variable that it loads in a map, which stock's ``x[i] = v`` fills.
 """
 
 from __future__ import annotations
 
 import importlib
+from contextlib import suppress
 from typing import Any
 
 import paddle
 
+_MOVED = (AttributeError, ImportError, TypeError)
+
 
 def rebind(x: Any, result: Any) -> bool:
-    """Let ``result`` stand for ``x`` from here on. False if there is no such map to tell."""
+    """False if there is no such map to tell."""
     if not paddle.base.dygraph.base.in_to_static_mode():
         return False
     try:
-        if isinstance(x, paddle.static.Variable):
-            table, key = _legacy_map(), x.desc.id()
-        else:
-            table, key = _pir_map(), x
+        table, key = _entry(x)
         table.add(paddle.static.default_main_program(), key, result)
-    except (AttributeError, ImportError, TypeError):
+    except _MOVED:
         return False
     return True
+
+
+def forget(x: Any) -> None:
+    with suppress(*_MOVED, KeyError):
+        table, key = _entry(x)
+        translator = paddle.jit.dy2static.program_translator
+        table.params_dict[translator._program_hash(paddle.static.default_main_program())].pop(key)
+
+
+def _entry(x: Any) -> tuple[Any, Any]:
+    if isinstance(x, paddle.static.Variable):
+        return _legacy_map(), x.desc.id()
+    return _pir_map(), x
 
 
 def _legacy_map() -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from .._aliasing import graph_writes
+from .._aliasing import graph_writes, trace
 from .._calls import graph, registered, results
 from .._calls.graph import in_place_op, public_op
 from .._calls.registered import ops
@@ -59,7 +59,10 @@ def getitem(x: Tensor, index: Any) -> Tensor:
     """
     if graph.is_eager():
         return native.getitem(x, index)
-    return registered.call("getitem", x, index)
+    result = registered.call("getitem", x, index)
+    if (building := trace.current()) and not isinstance(x, Tensor):
+        building.note_subscript(result, x, index)
+    return result
 
 
 @in_place_op
@@ -76,10 +79,11 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     are stored exactly. Floats truncate to integers; NaN and values out of range give what stock
     Paddle gives on x86. A real ``x`` drops the imaginary part of an array or tensor.
 
-    With ``to_static(full_graph=False)`` this is an eager call between two graphs. In a full graph,
-    later uses of ``x`` see the write, but the caller's own tensor and the base of a view do not. In
-    a plain static graph, in a branch or loop on a tensor that ``x`` was made before, and for a leaf
-    that needs a gradient, ``x`` stays as it was: use the returned tensor.
+    With ``to_static(full_graph=False)`` this is an eager call between two graphs. Under ``patch``, a
+    full graph follows the write as eager mode does. Without it, later uses of ``x`` see the write,
+    but the caller's own tensor and the base of a view do not. In a plain static graph, and without
+    the patch also in a branch or loop on a tensor that ``x`` was made before and for a leaf that
+    needs a gradient, ``x`` stays as it was: use the returned tensor.
 
     Args:
         x: A tensor of any shape and dtype. The write runs on its device.

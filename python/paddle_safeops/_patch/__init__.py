@@ -10,7 +10,6 @@ import threading
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, ExitStack
 
-from .._aliasing import source_lines
 from .._launch import FAMILY_NAMES
 from .._native.library import require_grad_node
 from .._versions import is_newer
@@ -80,6 +79,8 @@ def add(families: list[str]) -> None:
     """Patches all of these or none, without a look at the obstacles."""
     from . import hooks, views
     from .families import FAMILIES
+    from .graphs import retracing
+    from .graphs.functional import tracing
 
     with _changing, ExitStack() as on_failure:
         kernel_table.switch_on([*_patched, *families])  # first, since it may refuse a setting
@@ -90,7 +91,8 @@ def add(families: list[str]) -> None:
                 hooks.install(op, undo)
             if family == "indexing":
                 views.install(undo)
-                source_lines.mark_traced_writes(undo)
+                tracing.install(undo)
+            retracing.install(family, undo)
         on_failure.pop_all()
 
 

@@ -48,7 +48,7 @@ def require_none(wanted: Collection[str], patched: Collection[str]) -> None:
 
 
 def _in_imports() -> Iterator[Obstacle]:
-    for module in "families", "hooks", "views":
+    for module in "families", "hooks", "views", "graphs.retracing", "graphs.functional.tracing":
         try:
             importlib.import_module(f".{module}", __package__)
         except (AttributeError, ImportError) as error:

@@ -12,9 +12,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from .._aliasing import stale_views
 from .._native.library import native
-from .graphs import name_loads
 
 #: Stock's ops that may return a view of their first argument, on some version or device.
 _VIEW_OPS = (
@@ -61,8 +59,6 @@ def install(undo: ExitStack) -> None:
         wrap(paddle.base.core.eager, name, functools.partial(native.running_backward, name))
     wrap(Tensor, "_getitem_from_offset", _following_strides)
     wrap(paddle.base.core.eager, "register_saved_tensors_hooks", _restoring_layouts)
-    stale_views.watch_graphs(undo)
-    name_loads.install(undo)
 
 
 def _marking_observed(stock: Callable[..., Any]) -> Callable[..., Any]:

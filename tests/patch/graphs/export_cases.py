@@ -86,9 +86,18 @@ def under_other_names(x, i, new, copy):
     return total + held[0]
 
 
-EVERYWHERE = [scratch, written_copy, whole_and_reversed, masked_rows]
+def through_views(x, i, new, copy):
+    y = x * 2
+    column = y[:, 1]
+    y.T[1:][i][0] = 7.0
+    y.reshape([-1])[-3] = 8.0
+    return y + column[:, None]
+
+
+EVERYWHERE = [scratch, written_copy, whole_and_reversed, masked_rows, through_views]
+EVERYWHERE += [branch, loop, under_other_names]
 #: Paddle 2.6 saves the legacy IR, in which the patch restates nothing but index_put.
-FROM_PADDLE_3 = [reads_at_the_edges, cast_from_floats, branch, loop, under_other_names]
+FROM_PADDLE_3 = [reads_at_the_edges, cast_from_floats]
 
 
 def _at(ufunc, x, index, values):
@@ -152,6 +161,41 @@ class Memory(paddle.nn.Layer):
         for n in range(i):
             self.sums[n] = self.sums[n] + x[1]
         return self.last + x[:3], self.sums + x[:3]
+
+
+class Counter(paddle.nn.Layer):
+    """Updates its buffers in each way that there is, and reads only some of them afterwards."""
+
+    def __init__(self):
+        super().__init__()
+        for name in "calls", "sums", "last", "unread":
+            self.register_buffer(name, paddle.zeros([4]))
+
+    def forward(self, x, i):
+        before = [self.last, self.unread.clone()]
+        self.calls.add_(paddle.ones([4]))
+        paddle.assign(self.sums + x[i], self.sums)
+        self.last = x[0] * 2
+        self.unread[i] = x[1, 1]
+        return self.calls * x[0], self.sums + 1, *before
+
+
+def counter_in_numpy(requests):
+    sums, last, unread = np.zeros((3, 4), "float32")
+    for calls, (x, i) in enumerate(requests, 1):
+        sums = sums + x[i]
+        yield [calls * x[0], sums + 1, last, unread.copy()]
+        last, unread[i] = x[0] * 2, x[1, 1]
+
+
+def outputs(x, i):
+    y = x * 2
+    y.add_(x)
+    return y, y, x, x + 1, y, y[i]
+
+
+def outputs_in_numpy(x, i):
+    return [x * 3, x * 3, x, x + 1, x * 3, x[i] * 3]
 
 
 def memory_in_numpy(requests):

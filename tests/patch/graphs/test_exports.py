@@ -22,7 +22,7 @@ from support.static import has_a_predictor
 IS_2_6 = paddle_is_before(3, 0)
 SEEDS = range(2 * int(os.environ.get("SAFEOPS_TEST_EXAMPLES", 1)))
 FUNCTIONS = export_cases.EVERYWHERE + ([] if IS_2_6 else export_cases.FROM_PADDLE_3)
-NAMES = [*(f.__name__ for f in FUNCTIONS), "calls", *(f"random_{seed}" for seed in SEEDS)]
+NAMES = [*(f.__name__ for f in FUNCTIONS), "calls", "outputs", *(f"random_{n}" for n in SEEDS)]
 BEYOND_INDEXING = ["scalars", "large_ids", "norms", "recurrent"]
 REFUSED = "NotImplementedError()"
 needs_pir = pytest.mark.skipif(IS_2_6, reason="2.6 saves its writes as it has built them")
@@ -104,8 +104,11 @@ def models(folder):
         expected = [[function(x, int(i), np.zeros, np.copy)] for x, i in requests]
         yield function.__name__, InPaddle(function), position_specs(), requests, expected
     expected = list(export_cases.memory_in_numpy(requests))
-    if not IS_2_6:
-        yield "memory", export_cases.Memory(), position_specs(), requests, expected
+    yield "memory", export_cases.Memory(), position_specs(), requests, expected
+    expected = list(export_cases.counter_in_numpy(requests))
+    yield "counter", export_cases.Counter(), position_specs(), requests, expected
+    expected = [export_cases.outputs_in_numpy(*request) for request in requests]
+    yield "outputs", export_cases.outputs, position_specs(), requests, expected
 
     inputs = [[x] for x, _ in requests]
     for name, model in onnx_cases.models().items() if not paddle_is_before(3, 3) else ():
@@ -168,7 +171,7 @@ def assert_answers(answers, expected, compare=np.testing.assert_array_equal):
 
 
 @pytest.mark.parametrize("way", ["infer", "without_onednn"])
-@pytest.mark.parametrize("name", [*NAMES, pytest.param("memory", marks=needs_pir)])
+@pytest.mark.parametrize("name", [*NAMES, "memory", "counter"])
 def test_a_plain_predictor(exports, folder, served, name, way):
     if not has_a_predictor(folder / name):
         pytest.skip("this Paddle's Predictor needs a model with parameters")
@@ -207,9 +210,9 @@ def test_onnx_starts_from_the_saved_buffers_each_time(exports, converted):
     assert_answers(converted["memory", "through_onnx"], expected)
 
 
-@needs_pir
-def test_a_loaded_model_keeps_its_buffers(exports, folder):
-    model, (requests, expected) = paddle.jit.load(str(folder / "memory")), exports["memory"]
+@pytest.mark.parametrize("name", ["memory", "counter"])
+def test_a_loaded_model_keeps_its_buffers(exports, folder, name):
+    model, (requests, expected) = paddle.jit.load(str(folder / name)), exports[name]
     answers = [[y.numpy() for y in model(*map(paddle.to_tensor, each))] for each in requests]
     assert_answers(answers, expected)
 
@@ -253,13 +256,11 @@ def test_a_loaded_model_can_be_trained(tmp_path):
 
 @needs_pir
 @pytest.mark.usefixtures("patched")
-def test_saving_leaves_the_graph_that_trains_alone(tmp_path):
+def test_saving_leaves_the_traced_graph_alone(tmp_path):
     model = paddle.jit.to_static(half_overwritten, position_specs(), full_graph=True)
     before = str(model.concrete_program.main_program)
     paddle.jit.save(model, str(tmp_path / "model"))
     assert str(model.concrete_program.main_program) == before
-    assert "set_value_with_tensor_" in before
-    assert "set_value_with_tensor_" not in (tmp_path / "model.json").read_text()
 
 
 @needs_pir

@@ -1,9 +1,4 @@
-"""What the patch leaves alone in a graph, what it warns of, and how it comes off."""
-
-import importlib
-import inspect
-import sys
-import warnings
+"""What the patch leaves alone in a graph, and how it comes off."""
 
 import paddle
 import pytest
@@ -11,16 +6,10 @@ from paddle.base import variable_index
 from paddle.static import InputSpec
 
 import paddle_safeops as so
-from paddle_safeops._aliasing import graph_ops, lost_writes, rebinding
 from support.arrays import arange
 
 T = paddle.to_tensor
 IS_2_6 = paddle.__version__.startswith("2.")
-
-
-@pytest.fixture(autouse=True)
-def _nothing_warned_yet():
-    lost_writes._warned.clear()
 
 
 @pytest.fixture
@@ -36,15 +25,10 @@ def full(function, *specs):
 
 
 def usual(x, rows):
-    y = x * 2
-    y[:, 0] = 1.0
-    y[:, 1:3] = x[:, :2]
-    y[y > 9] = 0.0
-    y[rows] = x[:1]
     count = paddle.shape(x)[0]
     reads = [x[0], x[-1, 1:], x[:, None], x[..., ::2], x[::-1], x[:count], x[rows], x[:, [0, 2]]]
     others = [paddle.slice(x, [1], [0], [2]), paddle.nonzero(x), paddle.vision.ops.nms(x)]
-    return y, reads, x[x > 0], x[rows, rows], x[rows[0]], others
+    return reads, x[x > 0], x[rows, rows], x[rows[0]], others
 
 
 def test_usual_indices_keep_their_graph():
@@ -58,8 +42,7 @@ def test_usual_indices_keep_their_graph():
         assert ops() == stock
     report = so.patch_report()
     assert report.served == {}
-    assert report.passed["setitem"] == {"static graph": 4}
-    assert report.passed["getitem"]["static graph"] >= 13
+    assert report.passed["getitem"]["static graph"] >= 11
 
 
 def test_counts_and_unpatch(data):
@@ -127,124 +110,6 @@ def test_control_flow_and_tensor_arrays():
         ]
 
 
-@pytest.mark.usefixtures("patched")
-def test_a_write_that_cannot_be_made_visible_is_refused(monkeypatch):
-    def write(x):
-        y = x.astype("uint8")
-        y[0] = 1
-        return y
-
-    monkeypatch.setattr(rebinding, "_legacy_map", lambda: None)
-    monkeypatch.setattr(rebinding, "_pir_map", lambda: None)
-    with pytest.raises(RuntimeError, match="no way to write"):
-        full(write)(T(arange(3)))
-
-
-def through_a_view(x):
-    y = x * 2 + 1 - 3
-    y[0][1] = 77.0  # warns
-    return ((y + 1) * 2 - x + 3) * x - y + 1  # long enough for the tracer to make a graph
-
-
-def through_a_reshape(x):
-    y = x * 2
-    y.reshape([-1])[1] = 77.0  # warns
-    return y
-
-
-def to_a_temporary(x):
-    y = (x * 2).reshape([-1])
-    y[1] = 77.0
-    return y
-
-
-def to_the_input(x):
-    x[0] = 77.0  # warns
-    return paddle.concat([x, x])
-
-
-def warnings_of(function, full_graph=True):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for rows in (2, 3):
-            paddle.jit.to_static(function, full_graph=full_graph)(T(arange(rows, 4)))
-    return [(w.filename, w.lineno) for w in caught if str(w.message).startswith("setitem: ")]
-
-
-def marked_lines(function):
-    lines, first = inspect.getsourcelines(function)
-    return [(__file__, first + n) for n, line in enumerate(lines) if "# warns" in line]
-
-
-@pytest.mark.usefixtures("patched")
-@pytest.mark.parametrize("function", [through_a_view, through_a_reshape, to_a_temporary])
-def test_a_lost_write_warns_once(function):
-    assert warnings_of(function) == marked_lines(function)
-
-
-@pytest.mark.skipif(IS_2_6 and sys.version_info >= (3, 12), reason="it has no such tracer")
-def test_a_lost_write_warns_in_the_bytecode_tracer():
-    importlib.import_module("paddle.jit.sot")
-    so.patch()
-    assert warnings_of(through_a_view, full_graph=False) == marked_lines(through_a_view)
-
-
-def row_used_after(x):
-    y = x * 2 + 1 - 3
-    row = y[0]
-    y[0] = 9.0  # warns
-    return ((y + 1) * 2 - x + 3) * x - row + 1  # long enough for the tracer to make a graph
-
-
-def column_returned_after(x):
-    y = x * 2
-    y[0, 0] = 1.0
-    column = y[:, -1][None]
-    y[:, 0] = 2.0
-    y[1, 1::2] = 9.0  # warns
-    return y, column
-
-
-def reshape_used_after(x):
-    y = x * 2
-    flat = y.reshape([-1])
-    y[y > 3] = 9.0  # warns
-    return flat + 1
-
-
-def views_that_miss_nothing(x):
-    y = x * 2
-    spent, apart, even, copied, measured = y[:, 1], y[:, 0], y[:, ::2], y[:, 1].clone(), y[0]
-    y[:, 1] = spent + 1
-    y[:, 3] = y[:, 1]
-    later = y[:, 1]
-    return apart + copied + later, even, paddle.zeros_like(measured), y
-
-
-@pytest.mark.usefixtures("patched")
-@pytest.mark.parametrize(
-    "function", [row_used_after, column_returned_after, reshape_used_after, views_that_miss_nothing]
-)
-def test_a_stale_view_warns_once_if_it_differs(function):
-    assert warnings_of(function) == marked_lines(function)
-    eager, graph = (paddle.utils.flatten(f(T(arange(2, 4)))) for f in (function, full(function)))
-    is_same = [y.tolist() for y in eager] == [y.tolist() for y in graph]
-    assert is_same == (not marked_lines(function))
-
-
-@pytest.mark.skipif(IS_2_6 and sys.version_info >= (3, 12), reason="it has no such tracer")
-def test_a_stale_view_warns_in_the_bytecode_tracer():
-    importlib.import_module("paddle.jit.sot")
-    so.patch()
-    assert warnings_of(row_used_after, full_graph=False) == marked_lines(row_used_after)
-
-
-@pytest.mark.usefixtures("patched")
-def test_a_graph_that_cannot_be_searched_still_runs(monkeypatch):
-    monkeypatch.delattr(graph_ops, "cuts_of")
-    assert warnings_of(row_used_after) == []
-
-
 def with_positions(x, i, columns, mask):
     y = x * 2
     y[:, i] = x[:, 0]
@@ -264,14 +129,6 @@ def test_positions_in_tensors_and_masked_fills(position):
     results = [f(*inputs) for f in (with_positions, full(with_positions, *specs))]
     eager, graph = ([y.tolist() for y in each] for each in results)
     assert graph == eager
-
-
-@pytest.mark.usefixtures("patched")
-def test_a_write_to_an_input_arrives_or_warns():
-    assert warnings_of(to_the_input) == (marked_lines(to_the_input) if IS_2_6 else [])
-    x = T(arange(2, 4))
-    full(to_the_input)(x)
-    assert IS_2_6 or x[0, 0] == 77
 
 
 @pytest.mark.usefixtures("patched")

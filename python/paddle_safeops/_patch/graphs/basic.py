@@ -23,7 +23,7 @@ def read(x: Any, cuts: Sequence[Any]) -> Any:
 
 
 def write(x: Any, cuts: Sequence[Any], value: Any) -> Any:
-    """The new ``x``. Up to stock's highest rank this writes in place, as stock does."""
+    """A changed copy of ``x``."""
     if x.ndim > stock.MAX_RANK:
         value = tensors.insert_axes(value, _integer_axes(cuts))
         return _write_by_positions(x, cuts, _cut_axes(cuts), value)

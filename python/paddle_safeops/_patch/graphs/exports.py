@@ -1,7 +1,4 @@
-"""Readies a copy of a finished PIR graph for the Predictor and for converters, as it is saved.
-
-The graph that trains is not touched, so it keeps its cheap writes in place.
-"""
+"""Readies a copy of a finished PIR graph for the Predictor and for converters, as it is saved."""
 
 from __future__ import annotations
 
@@ -12,16 +9,21 @@ import paddle
 
 from ..._tensors import dtype_name
 from . import pir_ops, portable_ops, portable_scatters, portable_slices, stock
+from .functional import in_place, pir_trace, serving
 from .pir_ops import name_of
-from .versions import WRITES, Versions
 
-#: The ops that give a changed copy of their first operand.
-_SCATTERS = {
-    *("set_value", "set_value_with_tensor", "index_add"),
-    *("scatter", "put_along_axis", "masked_fill"),
+#: Beside those that are restated, the ops for which a graph is looked at.
+_WRITES = {
+    *("set_value_", "set_value_with_tensor_", "increment_", "assign_out_"),
+    *("index_add", "masked_fill", pir_ops.WHILE),
 }
-#: Before Paddle 3.3, strided_slice may lack the others.
-_USUAL_DTYPES = ("bool", "int32", "int64", "float32", "float64")
+
+
+def output_vars(listed: Callable[..., Any], outputs: Any, spec: Any, *rest: Any) -> Any:
+    """Stock saves a tensor that the model returns twice as one output."""
+    distinct = listed(outputs, spec, *rest)
+    kinds = paddle.static.Variable, paddle.pir.Value
+    return distinct if spec else [x for x in paddle.utils.flatten(outputs) if isinstance(x, kinds)]
 
 
 def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> Any:
@@ -29,9 +31,8 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
     if not all(isinstance(x, paddle.pir.Value) for x in (*feeds, *fetches)):
         raise stock.is_right()  # which says what is wrong
     names = {name_of(op) for op in pir_ops.all_in(program.global_block())}
-    if names.isdisjoint({*WRITES, *_SCATTERS, *_RESTATED}) and all(
-        map(portable_ops.keeps_rank, fetches)
-    ):
+    is_plain = all(map(portable_ops.keeps_rank, fetches)) and not serving.lost_outputs(fetches)
+    if is_plain and names.isdisjoint({*_WRITES, *_RESTATED}):
         raise stock.is_right()
 
     mapping = paddle.pir.IrMapping()
@@ -40,40 +41,31 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
     block = program.global_block()
     with paddle.static.program_guard(program):
         paddle.pir.set_insertion_point_to_block_end(block)
-        # An op that uses the results follows them as their ops are replaced.
-        paddle.base.libpaddle.pir.cf_yield(fetches)
-        holder = block.ops[-1]
-        for op in [op for op in pir_ops.all_in(block) if name_of(op) in _RESTATED]:
-            paddle.pir.set_insertion_point(op)
-            if (result := _RESTATED[name_of(op)](op)) is not None:
-                result.stop_gradient = op.result(0).stop_gradient
-                pir_ops.replace(op, [result])
-        Versions(block).rewrite()
-        for op in list(pir_ops.all_in(block)):
-            if name_of(op) in _SCATTERS:
-                _give_own_copy(op)
+        holder = pir_ops.hold(fetches)
+        pir_trace.functionalise(block)
+        serving.drop_write_backs_of_training(block, feeds)
+        _restate(block)
         paddle.pir.set_insertion_point(holder)
-        fetches = list(map(portable_ops.without_axes, holder.operands_source()))
-        block.remove_op(holder)
+        for operand in holder.operands():
+            operand.set_source(portable_ops.without_axes(operand.source()))
+        serving.prepare(block, holder)
+        fetches = holder.operands_source()
+        pir_ops.erase(holder)
+    # Stock leaves out whatever leads to no output.
+    lasting = [op.result(0) for op in in_place.write_backs(block)]
     save = stock.unpatched(paddle.static.pir_io.normalize_pir_program)
-    return save(program, feeds, fetches, **kwargs)
+    saved = save(program, feeds, [*fetches, *lasting], **kwargs)
+    for op in [op for op in saved.global_block().ops if name_of(op) == "fetch"][len(fetches) :]:
+        pir_ops.erase(op)
+    return saved
 
 
-def _give_own_copy(op: Any) -> None:
-    """The Predictor makes a scatter work in place if it sees no later use of the operand.
-
-    It sees none for a result of oneDNN, which each use gets under a new name. No pass drops a
-    strided_slice or lets it share storage, so that is safe to overwrite, as is a scatter's result.
-    """
-    x = op.operand_source(0)
-    source = x.get_defining_op()
-    if source is None or name_of(source) in _SCATTERS or not stock.is_dense(x):
-        return
-    if (stock.TAKES_ANY_BOUNDS or dtype_name(x) in _USUAL_DTYPES) and 0 < x.ndim <= stock.MAX_RANK:
+def _restate(block: Any) -> None:
+    for op in [op for op in pir_ops.all_in(block) if name_of(op) in _RESTATED]:
         paddle.pir.set_insertion_point(op)
-        copy = paddle._C_ops.strided_slice(x, [0], [0], [stock.MAX_BOUND], [1])
-        copy.set_type(x.type())
-        op.operand(0).set_source(copy)
+        if (result := _RESTATED[name_of(op)](op)) is not None:
+            result.stop_gradient = op.result(0).stop_gradient
+            pir_ops.replace(op, [result])
 
 
 def _position(op: Any) -> Any:
@@ -88,14 +80,10 @@ def _position(op: Any) -> Any:
     return paddle.max(paddle.reshape(x.astype(result.dtype), [1])) if is_integer else None
 
 
-def _set_value(op: Any) -> Any:
-    return portable_slices.set_value(op, op.operand_source(0), in_place=False)
-
-
 #: Each builds what replaces the op's result, or changes the op and returns None.
 _RESTATED: dict[str, Callable[[Any], Any]] = {
-    "set_value": _set_value,
-    "set_value_with_tensor": _set_value,
+    "set_value": portable_slices.set_value,
+    "set_value_with_tensor": portable_slices.set_value,
     "cast": _position,
     "slice": portable_slices.mend_slice,
     "strided_slice": portable_slices.mend_strided_slice,

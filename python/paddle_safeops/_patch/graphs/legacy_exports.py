@@ -1,7 +1,8 @@
-"""Takes index_put out of a graph as Paddle 2.6 saves it. Its other writes are out of place."""
+"""Readies a graph as Paddle 2.6 saves it: keeps its writes to buffers, and takes index_put out."""
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import Any
 
 import paddle
@@ -11,10 +12,15 @@ from . import advanced, stock
 
 def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> Any:
     blocks = program.blocks if isinstance(program, paddle.static.Program) else []
-    if not any(op.type == "index_put" for block in blocks for op in block.ops):
+    fetches = fetch_vars if isinstance(fetch_vars, list) else [fetch_vars]
+    lasting = _written_buffers(program) if blocks else []
+    if not (lasting or any(op.type == "index_put" for block in blocks for op in block.ops)):
         raise stock.is_right()
     save = stock.unpatched(paddle.static.io.normalize_program)
-    copy = save(program, feed_vars, fetch_vars, **kwargs)
+    # Stock leaves out whatever leads to no output.
+    copy = save(program, feed_vars, [*fetches, *lasting], **kwargs)
+    for _ in lasting:
+        _drop_last_output(copy.global_block())
     # to_static numbers each graph's names from 0, and a loaded model may have been here before.
     prefix = f"put_{sum(len(block.vars) for block in copy.blocks)}_"
     with paddle.static.program_guard(copy), paddle.utils.unique_name.guard(prefix):
@@ -26,6 +32,23 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
                 _move(block, end, place)
         copy.current_block_idx = 0
     return copy
+
+
+def _written_buffers(program: Any) -> list[Any]:
+    """A traced graph ends with the ops that change them."""
+    block = program.global_block()
+    ops = (op for op in reversed(block.ops) if op.type != "scale")
+    targets = (block.var(*op.output("Out")) for op in takewhile(lambda x: x.type == "assign", ops))
+    return [x for x in targets if x.persistable]
+
+
+def _drop_last_output(block: Any) -> None:
+    """With the op that stock has put before it, which jit.load would take for an output too."""
+    fetched = block.ops[-1].input("X")
+    block._remove_op(len(block.ops) - 1)
+    for place, op in reversed(list(enumerate(block.ops))):
+        if op.type == "scale" and op.output("Out") == fetched:
+            block._remove_op(place)
 
 
 def _build_anew(op: Any) -> None:

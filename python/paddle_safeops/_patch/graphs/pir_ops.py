@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import paddle
 
+from ..._tensors import dtype_name
 from . import stock, tensors
 
-IF, WHILE = "if", "while"
+IF, WHILE, DETACH = "if", "while", "share_data_"
+SET_VALUES = ("set_value", "set_value_with_tensor")
 
 
 def name_of(op: Any) -> str:
@@ -33,11 +37,21 @@ def require(op: Any, operands: int, *attributes: str) -> None:
         )
 
 
+def sources(op: Any) -> list[Any]:
+    """Without the optional operands that are absent."""
+    return [x for x in op.operands_source() if x is not None and x.initialized()]
+
+
+def known_integers(listed: Any) -> list[int] | None:
+    op = listed.get_defining_op()
+    return list(op.attrs()["value"]) if name_of(op) == "full_int_array" else None
+
+
 def integers(listed: Any, count: int) -> list[Any]:
     """The entries of an operand such as ``starts``: integers if known, or else 0-D tensors."""
+    if (known := known_integers(listed)) is not None:
+        return known
     op = listed.get_defining_op()
-    if name_of(op) == "full_int_array":
-        return list(op.attrs()["value"])
     if (
         name_of(op) == "stack"
         and name_of(op := op.operand_source(0).get_defining_op()) == "combine"
@@ -68,37 +82,102 @@ def listed(entries: Sequence[Any]) -> Any:
     return result
 
 
+def constant_of(set_value: Any) -> Any:
+    """What that op writes, as a tensor."""
+    attributes, dtype = set_value.attrs(), dtype_name(set_value.result(0))
+    array = np.array(attributes["values"]).astype("float32" if dtype == "bfloat16" else dtype)
+    return tensors.cast(tensors.constant(array.reshape(attributes["shape"])), dtype)
+
+
+def can_copy(x: Any) -> bool:
+    """Before Paddle 3.3, strided_slice may lack the other dtypes."""
+    is_usual = dtype_name(x) in ("bool", "int32", "int64", "float32", "float64")
+    return (stock.TAKES_ANY_BOUNDS or is_usual) and 0 < x.ndim <= stock.MAX_RANK
+
+
+def lasting_copy(x: Any, may_be_folded: bool = True) -> Any:
+    """Unlike ``assign``, which the Predictor drops. It never folds what follows an assign_value."""
+    ops, cpu = paddle._C_ops, paddle.CPUPlace()
+    if can_copy(x):
+        start = [0] if may_be_folded else ops.assign_value([1], paddle.int64, [0], cpu)
+        copy = ops.strided_slice(x, [0], start, [stock.MAX_BOUND], [1])
+    else:
+        zero = ops.assign_value([], paddle.int64, [0], cpu)
+        wide = tensors.widened(x) if may_be_folded else x
+        copy = tensors.cast(paddle.where(zero == zero, wide, wide), dtype_name(x))
+    copy.set_type(x.type())
+    copy.stop_gradient = x.stop_gradient
+    return copy
+
+
+def hold(values: Sequence[Any]) -> Any:
+    """An op that uses the values and does nothing, so that it follows them as they are replaced."""
+    if not values:
+        return listed([0]).get_defining_op()
+    return paddle._C_ops.builtin_combine(list(values)).get_defining_op()
+
+
+def erase(op: Any) -> None:
+    op.get_parent_block().remove_op(op)
+
+
 def replace(op: Any, results: Sequence[Any]) -> None:
     for old, new in zip(op.results(), results):
         old.replace_all_uses_with(new)
-    op.get_parent_block().remove_op(op)
+    erase(op)
+
+
+@contextmanager
+def inserting_before(op: Any) -> Iterator[None]:
+    point = paddle.pir.get_current_insertion_point()
+    paddle.pir.set_insertion_point(op)
+    try:
+        yield
+    finally:
+        paddle.pir.set_insertion_point(point)
 
 
 def yielded(op: Any, block: Any) -> list[Any]:
     """What a block of a branch or loop gives for each result. A loop's condition is none."""
-    return list(block.ops[-1].operands_source()[name_of(op) == WHILE :]) if block.ops else []
+    return list(block.back().operands_source()[name_of(op) == WHILE :]) if op.num_results() else []
 
 
-def carrying(op: Any, extra: Sequence[Any]) -> Any:
-    """A branch or loop to go before ``op``, that takes its ops and gives ``extra`` as well."""
+def either(condition: Any, if_so: Any, if_not: Any) -> Any:
+    """Unlike ``where``, this copies nothing, and the two may differ in size."""
+    pir = paddle.base.libpaddle.pir
+    branch = pir.build_if_op(condition)
+    for block, x in (branch.true_block(), if_so), (branch.false_block(), if_not):
+        with block:
+            pir.cf_yield([x])
+    branch.update_output()
+    (result,) = branch.results()
+    result.stop_gradient = if_so.stop_gradient and if_not.stop_gradient
+    return result
+
+
+def carrying(op: Any, kept: Sequence[int], extra: Sequence[Any]) -> Any:
+    """A branch or loop to go before ``op``, that takes its ops and gives ``extra`` as well.
+
+    Of the op's own results it gives those that are ``kept``. Nothing uses its arguments yet.
+    """
     pir = paddle.base.libpaddle.pir
     condition, *initial = op.operands_source()
     paddle.pir.set_insertion_point(op)
     is_loop = name_of(op) == WHILE
-    new = (
-        pir.build_while_op(condition, [*initial, *extra]) if is_loop else pir.build_if_op(condition)
-    )
+    if is_loop:
+        new = pir.build_while_op(condition, [*(initial[slot] for slot in kept), *extra])
+    else:
+        new = pir.build_if_op(condition)
     blocks = [new.body()] if is_loop else [new.true_block(), new.false_block()]
     for old_block, block in zip(op.blocks(), blocks):
-        for old, argument in zip(old_block.args(), block.args()):
-            old.replace_all_uses_with(argument)
-        *body, end = old_block.ops or [None]
+        body, results = list(old_block.ops), yielded(op, old_block)
+        again = old_block.back().operands_source()[:1] if is_loop else []
         with block:
-            pir.cf_yield([*(end.operands_source() if end else ()), *extra])
+            pir.cf_yield([*again, *(results[slot] for slot in kept), *extra])
+        if body and name_of(body[-1]) == "yield":
+            erase(body.pop())
         for each in body:
-            each.move_before(block.ops[-1])
-        if end:
-            old_block.remove_op(end)
+            each.move_before(block.back())
     if not is_loop:
         new.update_output()
     return new.as_operation()

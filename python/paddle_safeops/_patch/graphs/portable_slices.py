@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import paddle
 
 from ..._tensors import dtype_name, is_tensor
@@ -26,8 +25,9 @@ class _Range(NamedTuple):
     count: Any
 
 
-def set_value(op: Any, x: Any, in_place: bool) -> Any:
-    """Builds any of the four set_value ops anew, on ``x``."""
+def set_value(op: Any) -> Any:
+    """Builds either of the ops that give a changed copy anew."""
+    x = op.operand_source(0)
     has_tensor = "with_tensor" in name_of(op)
     names = "axes", "decrease_axes", "none_axes"
     pir_ops.require(op, 4 + has_tensor, *names, *(() if has_tensor else ("shape", "values")))
@@ -35,11 +35,7 @@ def set_value(op: Any, x: Any, in_place: bool) -> Any:
     axes, dropped = ([axis % x.ndim for axis in attributes[name]] for name in names[:2])
     columns = (pir_ops.integers(each, len(axes)) for each in op.operands_source()[-3:])
     cuts = dict(zip(axes, zip(*columns))) or {0: (0, stock.MAX_BOUND, 1)}
-    if has_tensor:
-        value = op.operand_source(1)
-    else:
-        array = np.array(attributes["values"]).astype(_numpy_dtype(x))
-        value = tensors.constant(array.reshape(attributes["shape"]))
+    value = op.operand_source(1) if has_tensor else pir_ops.constant_of(op)
     kept = [axis for axis in range(x.ndim) if axis not in dropped]
     is_one_number = all(size == 1 for size in value.shape)
     value = tensors.with_rank(value, len(kept))
@@ -58,9 +54,7 @@ def set_value(op: Any, x: Any, in_place: bool) -> Any:
     if not is_one_number:
         value = tensors.stretched(value, counts)
 
-    write = (
-        paddle._C_ops.set_value_with_tensor_ if in_place else paddle._C_ops.set_value_with_tensor
-    )
+    write = paddle._C_ops.set_value_with_tensor
     axes = sorted(cuts)
     bounds = map(pir_ops.listed, zip(*(cuts[axis] for axis in axes)))
     result = write(x, tensors.cast(value, dtype_name(x)), *bounds, axes, sorted(dropped), [])
@@ -106,10 +100,6 @@ def mend_strided_slice(op: Any) -> None:
 
 def _after(negative: Any) -> Any:
     return choose(less(negative, -1), add(negative, 1), stock.MAX_BOUND)
-
-
-def _numpy_dtype(x: Any) -> str:
-    return "float32" if dtype_name(x) == "bfloat16" else dtype_name(x)
 
 
 def _in_rising_order(value: Any, axis: int, step: Any) -> Any:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import paddle
 from paddle.base import variable_index
 from paddle.base.layer_helper import LayerHelper
 
-from ..._aliasing import source_lines
+from ..._aliasing import rebinding, source_lines, trace
 from ..._versions import paddle_is_before
 from ..conventions import StockOnly
 
@@ -54,8 +54,59 @@ def read(x: Any, index: Any) -> Any:
 
 
 def write(x: Any, index: Any, value: Any) -> Any:
-    """Returns the new ``x``, which also stands for the old one in the rest of a to_static graph."""
-    return unpatched(variable_index._setitem_static)(x, index, value)
+    """A changed copy of ``x``."""
+    result = unpatched(variable_index._setitem_static)(x, index, value)
+    rebinding.forget(x)
+    if isinstance(result, paddle.static.Variable):
+        return _in_its_block(result)
+    op = result.get_defining_op()
+    copy = set_value_like(op, in_place=False)
+    op.get_parent_block().remove_op(op)
+    return copy
+
+
+def _in_its_block(result: Any) -> Any:
+    """Stock declares it in the outermost block, which a loop then takes for one of its inputs."""
+    op = result.op
+    if op.block is result.block or not paddle.base.dygraph.base.in_to_static_mode():
+        return result
+    local = op.block.create_var(dtype=result.dtype, shape=result.shape)
+    op._rename_output(result.name, local.name)
+    local.op, local.stop_gradient = op, result.stop_gradient
+    return local
+
+
+def set_value_like(op: Any, in_place: bool) -> Any:
+    """Builds any of PIR's four set_value ops again, in place or not."""
+    name, attributes = op.name().partition(".")[2].rstrip("_"), op.attrs()
+    names = ["axes", "decrease_axes", "none_axes"] + ["shape", "values"] * (name == "set_value")
+    build = getattr(paddle._C_ops, name + "_" * in_place)
+    result = build(*op.operands_source(), *(attributes[each] for each in names))
+    result.set_type(op.result(0).type())
+    with trace.using(None):
+        result.stop_gradient = op.result(0).stop_gradient
+    return result
+
+
+def set_shape(x: Any, shape: Sequence[int]) -> None:
+    """Tells shape inference what it could not work out."""
+    if isinstance(x, paddle.static.Variable):
+        x.desc.set_shape(list(shape))
+    else:
+        x.set_type(paddle.pir.create_shaped_type(x.type(), list(shape)))
+
+
+def are_alike(x: Any, other: Any) -> bool:
+    """Whether they have one dtype, and may have one shape."""
+    if not (is_dense(x) and is_dense(other) and x.dtype == other.dtype and x.ndim == other.ndim):
+        return False
+    return all(a == b or min(a, b) < 0 for a, b in zip(x.shape, other.shape))
+
+
+def key_of(x: Any) -> Hashable:
+    """What tells a graph's tensor from the others. Its Python objects come and go."""
+    key: Hashable = x.name if isinstance(x, paddle.static.Variable) else x.hash()
+    return key
 
 
 def nonzero(x: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..._aliasing import lost_writes, rebinding, source_lines, stale_views
+from ..._aliasing import rebinding, source_lines, trace
 from ..._native import index_forms
 from ..._tensors import dtype_name, is_tensor
 from . import advanced, basic, plain, stock, tensors
@@ -28,10 +28,16 @@ def getitem(x: Any, indices: Any) -> Any:
 def setitem(x: Any, indices: Any, values: Any) -> Any:
     if not stock.is_dense(x):
         raise stock.is_right()
+    new = written(x, indices, values)
+    if new is x:
+        return x
+    building = trace.current()
+    return building.write(x, new) if building else _in_place(x, new)
+
+
+def written(x: Any, indices: Any, values: Any) -> Any:
+    """A changed copy of ``x``, or ``x`` itself if nothing is selected."""
     selection = select("setitem", list(x.shape), indices)
-    writes_in_place = not stock.IS_2_6 and _set_value_takes(x)
-    lost_writes.warn_if_lost(x, reaches_caller=writes_in_place)
-    stale_views.note_write(x, selection.cuts)
     value = index_forms.to_value("setitem", values, dtype_name(x))
     value = value if is_tensor(value) else np.asarray(value)
     if _lines_up_with_x(x, selection, value):
@@ -40,14 +46,14 @@ def setitem(x: Any, indices: Any, values: Any) -> Any:
         spread = tensors.broadcast(
             tensors.with_rank(_as_tensor(value, x), x.ndim), tensors.sizes(x)
         )
-        return _commit(x, paddle.where(mask, spread, tensors.widened(x)))
+        return tensors.cast(paddle.where(mask, spread, tensors.widened(x)), dtype_name(x))
     _check_value(value, selection.shape)
     if 0 in value.shape or not plain.is_plain_write(x, indices, selection, value):
         return _write(x, selection, value)
     if plain.trips_over_ellipsis(indices):
         indices = spelled_out("setitem", x.ndim, indices)
     elif _is_plain_value(values, x, selection) and not any(map(is_tensor, selection.cuts)):
-        raise stock.is_right()
+        return stock.write(x, indices, values)
     indices = _with_safe_positions(x, indices, selection)
     return stock.write(x, indices, tensors.cast(_as_tensor(value, x), dtype_name(x)))
 
@@ -82,13 +88,11 @@ def _write(x: Any, selection: Selection, value: Any) -> Any:
         rank = max(value.ndim, len(selection.shape))
         value = advanced.write(basic.read(wide, cuts), selection, tensors.with_rank(value, rank))
         if all(map(is_whole, cuts)):
-            return _commit(x, value)
+            return tensors.cast(value, dtype_name(x))
     else:
         value = _for_slices(value, wide, selection)
-    if x.ndim == 0:
-        return _commit(x, value)
-    result = basic.write(wide, cuts, value)
-    return result if wide is x and x.ndim <= stock.MAX_RANK else _commit(x, result)
+    result = basic.write(wide, cuts, value) if x.ndim else paddle.assign(value)
+    return tensors.cast(result, dtype_name(x))
 
 
 def _for_slices(value: Any, x: Any, selection: Selection) -> Any:
@@ -103,20 +107,19 @@ def _for_slices(value: Any, x: Any, selection: Selection) -> Any:
     return tensors.broadcast(tensors.with_rank(value, len(shape)), full)
 
 
-def _set_value_takes(x: Any) -> bool:
-    return 0 < x.ndim <= stock.MAX_RANK and dtype_name(x) not in stock.UNWRITABLE
-
-
-def _commit(x: Any, result: Any) -> Any:
-    """Makes ``result`` the new ``x``."""
-    result = tensors.cast(result, dtype_name(x))
-    if _set_value_takes(x):
-        return stock.write(x, ..., result)
-    if not rebinding.rebind(x, result) and paddle.base.dygraph.base.in_to_static_mode():
-        raise RuntimeError(
-            f"setitem: in to_static, this Paddle offers no way to write to a tensor of rank "
-            f"{x.ndim} and dtype {dtype_name(x)}"
-        )
+def _in_place(x: Any, new: Any) -> Any:
+    """As stock writes where nothing rewrites the graph: PIR changes ``x``, and the older IR not."""
+    if isinstance(x, paddle.static.Variable):
+        return new
+    op = new.get_defining_op()
+    if op.name().startswith("pd_op.set_value") and op.operand_source(0).is_same(x):
+        result = stock.set_value_like(op, in_place=True)
+        op.get_parent_block().remove_op(op)
+    elif 0 < x.ndim <= stock.MAX_RANK and dtype_name(x) not in stock.UNWRITABLE:
+        return _in_place(x, stock.write(x, ..., new))
+    else:
+        result = paddle._C_ops.assign_out_(new, x)
+    rebinding.rebind(x, result)
     return result
 
 
@@ -128,7 +131,7 @@ def _as_tensor(value: Any, x: Any) -> Any:
             value = value.real
         with np.errstate(all="ignore"):
             value = tensors.constant(value.astype("float32" if dtype == "bfloat16" else dtype))
-    elif value is x:  # which set_value would read while it writes
+    elif value is x:  # which set_value, if it comes to run in place, would read while it writes
         value = paddle.assign(value)
     return tensors.widened(tensors.cast(value, dtype))
 

@@ -1,0 +1,214 @@
+"""Runs a functional graph from eager mode, and leaves the caller's tensors as eager mode would."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+from paddle.utils import flatten, pack_sequence_as
+
+from ...._tensors import is_tensor
+from .. import pir_ops, stock
+from . import stock_faults
+from .in_place import InPlace, write_backs
+from .results import Results, Retake
+
+
+@dataclass
+class Traced:
+    """What a trace hands to ``layer_for``, as an attribute of its graph."""
+
+    program: Any
+    results: Results
+    needs_preparing: bool
+    #: The keyword arguments with which the function was traced.
+    options: dict[str, Any]
+
+
+def layer_for(build: Callable[..., Any], built: Any, from_method: bool = False) -> Any:
+    """``build`` makes the object with which to_static runs a graph."""
+    traced: Traced | None = getattr(built.main_program, "safeops_traced", None)
+    if traced is None or (traced.results.is_plain and not traced.needs_preparing):
+        return build(built, from_method)
+    if traced.results.is_plain:
+        layer = build(built, from_method)
+    else:
+        changed = copy.copy(built)
+        changed.main_program, changed.outputs = traced.program, [traced.results.values]
+        layer = build(changed, from_method)
+        layer.__class__ = _with_results(layer.__class__)
+        layer.safeops_call = _Call(built, traced, layer, from_method)
+    if not isinstance(traced.program, paddle.base.framework.Program):
+        layer.add_hooker(_hook(len(traced.results.write_backs)))
+    return layer
+
+
+@functools.cache
+def _with_results(base: Any) -> type:
+    class Layer(base):  # type: ignore[misc]
+        def __call__(self, inputs: Any) -> Any:
+            return super()._remove_no_value(self.safeops_call.run(super().__call__, inputs))
+
+        def sot_call(self, inputs: Any) -> Any:
+            return self.safeops_call.run(super().sot_call, inputs)
+
+        def _remove_no_value(self, results: Any) -> Any:
+            return results
+
+    return Layer
+
+
+def _hook(write_back_count: int) -> Any:
+    """Stock calls it on the copies of the graph that it makes for training and for inference."""
+    from paddle.jit.dy2static.pir_partial_program import PartialProgramLayerHook
+
+    def prepare(program: Any, results: list[Any], is_differentiated: bool) -> list[Any]:
+        block = program.global_block()
+        with paddle.static.program_guard(program):
+            holder = pir_ops.hold(results)
+            stock_faults.separate_loop_inputs(block, paddle.assign)
+            if is_differentiated:
+                stock_faults.separate_yields(block)
+            else:
+                InPlace(block).rewrite()
+        backs = write_backs(block)
+        for op in backs[len(backs) - write_back_count :]:
+            pir_ops.erase(op)
+        results = list(holder.operands_source())
+        pir_ops.erase(holder)
+        return results
+
+    class Hook(PartialProgramLayerHook):  # type: ignore[misc]
+        def before_append_backward(self, program: Any, results: list[Any]) -> Any:
+            return program, prepare(program, results, not all(x.stop_gradient for x in results))
+
+        def after_infer(self, runnable: Any) -> Any:
+            prepare(runnable.program, [], False)
+            return runnable
+
+    return Hook()
+
+
+class _Call:
+    def __init__(self, built: Any, traced: Traced, layer: Any, from_method: bool) -> None:
+        self._layer, self._results, self._outputs = layer, traced.results, built.outputs
+        instance = built.inputs[:from_method]
+        self._function = functools.partial(built.function, *instance, **traced.options)
+        inputs = [x for x in flatten(built.inputs[from_method:]) if is_tensor(x)]
+        keys = list(map(stock.key_of, inputs))
+        if hasattr(layer, "_param_values"):
+            keys += map(stock.key_of, layer._param_values)
+        else:
+            keys += [x.name for x in layer._params]
+        #: Each input's place among the inputs and then the parameters, which include the buffers.
+        self._places = {key: place for place, key in enumerate(keys)}
+        self._written = [self._places[stock.key_of(b.target)] for b in self._results.write_backs]
+        self._is_differentiated = not all(x.stop_gradient for x in self._results.values)
+
+    def run(self, run_graph: Callable[[Any], Any], inputs: Any) -> Any:
+        layer = self._layer
+        flat = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in flatten(inputs)]
+        given = [x for x in flat if isinstance(x, Tensor)]
+        outside = [*given, *layer._params]
+        if self._written and not self._fits(outside):
+            return self._function(*self._arguments(inputs, flat, run_graph))
+
+        is_recorded = layer.training and paddle.is_grad_enabled()
+        fed, parameters = list(outside), layer._params
+        if is_recorded and self._is_differentiated:  # the backward pass may read the old elements
+            for place in self._written:
+                fed[place] = outside[place].clone()
+                fed[place].name = outside[place].name
+        feeds = iter(fed)
+        flat = [next(feeds) if isinstance(x, Tensor) else x for x in flat]
+        layer._params = list(feeds)
+        try:
+            values = list(run_graph(pack_sequence_as(inputs, flat)) or ())
+        finally:
+            layer._params = parameters
+        self._write_back(values, outside, len(given) * is_recorded)
+        return self._packed([self._output(each, values, outside) for each in self._results.outputs])
+
+    @staticmethod
+    def _arguments(inputs: Any, flat: list[Any], run_graph: Any) -> Any:
+        packed = pack_sequence_as(inputs, flat)
+        return [packed] if run_graph.__name__ == "sot_call" else packed
+
+    def _fits(self, outside: list[Tensor]) -> bool:
+        """The graph takes each tensor that it writes to for apart from the others."""
+        for back, place in zip(self._results.write_backs, self._written):
+            if back.needs_dense and not outside[place].is_contiguous():
+                return False
+        storages = list(map(_storage, outside))
+        counts = Counter(storages)
+        return not any(
+            other != place
+            and storage == storages[place]
+            and _may_meet(outside[place], outside[other])
+            for place in self._written
+            if counts[storages[place]] > 1
+            for other, storage in enumerate(storages)
+        )
+
+    def _write_back(self, values: list[Tensor], outside: list[Tensor], tracked: int) -> None:
+        """Gradients follow the writes to the first ``tracked`` tensors."""
+        pairs = [(p, back.result) for p, back in zip(self._written, self._results.write_backs)]
+        finals = {(_storage(outside[place]), result) for place, result in pairs}
+        storages = {storage for storage, _ in finals}
+        for number, x in enumerate(values if pairs else ()):
+            if (storage := _storage(x)) in storages and (storage, number) not in finals:
+                values[number] = x.clone()
+        for place, result in pairs:
+            x, final = outside[place], values[result]
+            needs_gradient = not (x.stop_gradient and final.stop_gradient)
+            if x.shape != final.shape:
+                paddle.assign(final.detach(), x)
+            elif place < tracked and needs_gradient and (x.stop_gradient or not x.is_leaf):
+                x[...] = final
+            elif _storage(x) == _storage(final):
+                x._bump_inplace_version()
+            else:
+                x.detach()[...] = final.detach()
+
+    def _output(self, output: int | Retake, values: list[Tensor], outside: list[Tensor]) -> Tensor:
+        if isinstance(output, int):
+            return values[output]
+        source, key = output.source, stock.key_of(output.outside)
+        x = outside[self._places[key]][...] if source is None else values[source]
+        for view, is_detached in output.steps:
+            x = view.with_operands(lambda operand: values[operand.number]).read(x)
+            x = x.detach() if is_detached else x
+        return x
+
+    def _packed(self, tensors: list[Tensor]) -> Any:
+        if self._outputs is None:
+            return None
+        taken = iter(tensors)
+        flat = [next(taken) if _is_of_graph(x) else x for x in flatten(self._outputs)]
+        outputs = pack_sequence_as(self._outputs, flat)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _is_of_graph(x: Any) -> bool:
+    return is_tensor(x) and not isinstance(x, Tensor)
+
+
+def _storage(x: Tensor) -> int:
+    """Its address. One without elements shares nothing."""
+    return (
+        int(x.data_ptr() - x.offset) if x.is_dense() and x._is_initialized() and x.size else id(x)
+    )
+
+
+def _may_meet(x: Tensor, other: Tensor) -> bool:
+    if not (x.is_contiguous() and other.is_contiguous()):
+        return True
+    first, second = sorted((x, other), key=lambda each: each.offset)
+    return bool(first.offset + first.size * first.element_size() > second.offset)

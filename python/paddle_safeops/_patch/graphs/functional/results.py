@@ -1,0 +1,77 @@
+"""What a finished graph leaves to its caller: writes to pass on, and views to take again."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from .. import stock
+from . import layouts
+from .versions import Node
+from .views import Operand, View
+
+
+class WriteBack(NamedTuple):
+    """An input, a parameter or a buffer gets the elements of a result."""
+
+    target: Any
+    result: int
+    #: Whether the graph took the target for dense when it chose between a view and a copy.
+    needs_dense: bool
+
+
+class Step(NamedTuple):
+    #: Its operands are among the results.
+    view: View
+    is_detached: bool
+
+
+class Retake(NamedTuple):
+    """An output that is a view, of a result or else of an input, a parameter or a buffer."""
+
+    source: int | None
+    outside: Any
+    steps: list[Step]
+
+
+@dataclass
+class Results:
+    #: What the graph computes, when it is run for a caller in eager mode.
+    values: list[Any] = field(default_factory=list)
+    #: For each of the function's outputs, the number of a value or the way to take it.
+    outputs: list[int | Retake] = field(default_factory=list)
+    write_backs: list[WriteBack] = field(default_factory=list)
+    _numbers: dict[Hashable, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, outputs: Sequence[Node], read: Callable[[Node], Any], keeps_strides: bool
+    ) -> Results:
+        """``keeps_strides`` is for graphs that the user does not see, between two breaks."""
+        results = cls()
+        sharers = Counter(node.root for node in set(outputs))
+        for node in outputs:
+            root = node.root
+            is_strided = keeps_strides and node.base and not layouts.is_dense(node.layout)
+            if not (root.is_outside or (node.base and sharers[root] > 1) or is_strided):
+                results.outputs.append(results.add(read(node)))
+                continue
+            steps = [
+                Step(each.view.with_operands(lambda x: Operand(results.add(x))), each.is_detached)
+                for each in node.chain()[1:]
+            ]
+            source = None if root.is_outside else results.add(read(root))
+            results.outputs.append(Retake(source, root.value, steps))
+        return results
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.write_backs and all(isinstance(each, int) for each in self.outputs)
+
+    def add(self, value: Any) -> int:
+        number = self._numbers.setdefault(stock.key_of(value), len(self.values))
+        if number == len(self.values):
+            self.values.append(value)
+        return number

@@ -1,0 +1,67 @@
+"""Mends the faults of stock's in PIR graphs that need no write to show."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+
+from ...._aliasing.graph_writes import comes_from_outside
+from .. import pir_ops, stock
+from ..pir_ops import DETACH, IF, WHILE, name_of
+from .views import is_differentiable
+
+
+def separate_detached(block: Any) -> None:
+    """The last op that uses a tensor may overwrite it, though its ``detach()`` is still in use."""
+    ops = list(pir_ops.all_in(block))
+    places = {op.id(): place for place, op in enumerate(ops)}
+    for place, op in enumerate(ops):
+        if name_of(op) != DETACH or comes_from_outside(x := op.operand_source(0)):
+            continue
+        if any(places.get(user.id(), place + 1) > place for user in x.all_used_ops()):
+            paddle.pir.set_insertion_point(op)
+            copy = paddle.assign(x)
+            copy.stop_gradient = op.result(0).stop_gradient
+            pir_ops.replace(op, [copy])
+
+
+def separate_loop_inputs(block: Any, copy: Callable[[Any], Any]) -> None:
+    """A loop frees the values that it starts from, though a later op may need them."""
+    ops = list(pir_ops.all_in(block))
+    places = {op.id(): place for place, op in enumerate(ops)}
+    for place, op in enumerate(ops):
+        first = place - sum(1 for inner in op.blocks() for _ in pir_ops.all_in(inner))
+        for operand in op.operands()[1:] if name_of(op) == WHILE else ():
+            x = operand.source()
+            users = [y for y in x.all_used_ops() if y != op and name_of(y) != "assign_out_"]
+            if stock.is_dense(x) and any(places.get(user.id(), -1) >= first for user in users):
+                paddle.pir.set_insertion_point(op)
+                operand.set_source(copy(x))
+
+
+def separate_yields(block: Any) -> None:
+    """A branch's gradient goes astray for a result that it did not make, or that it also uses."""
+    for op in list(pir_ops.all_in(block)):
+        for inner in op.blocks() if name_of(op) == IF and op.num_results() else ():
+            paddle.pir.set_insertion_point(end := inner.back())
+            for operand, result in zip(end.operands(), op.results()):
+                if is_differentiable(result) and not result.stop_gradient:
+                    operand.set_source(paddle.assign(operand.source()))
+
+
+def differentiate_block(
+    append: Callable[..., Any], op: Any, inputs: Any, *arguments: Any, **options: Any
+) -> Any:
+    """A branch inside another gives no gradient to what the outer one has made.
+
+    Stock looks those gradients up under the copies that the backward pass has of such tensors.
+    """
+    if name_of(op) == IF and (copies := options.get("control_flow_value_to_copyvalue_map")):
+        originals = {copy.hash(): original for original, copy in copies.items()}
+        inputs = list(inputs)
+        for place in range(len(inputs)):
+            while inputs[place].hash() in originals:
+                inputs[place] = originals[inputs[place].hash()]
+    return append(op, inputs, *arguments, **options)

@@ -1,0 +1,169 @@
+"""Puts a trace around each graph that to_static builds, in either of its modes."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import paddle
+from paddle.jit.dy2static import partial_program, program_translator
+
+from ...._aliasing import trace
+from ...._tensors import is_tensor
+from .. import exports, replacing, stock
+from . import calls, legacy_control, methods, stock_faults
+from .legacy_trace import LegacyTrace
+from .pir_marks import GradMode, Stopped
+from .pir_trace import PirTrace
+from .views import is_differentiable
+
+_TRACER = "paddle.jit.sot"
+
+
+def install(undo: ExitStack) -> None:
+    if stock.IS_2_6:
+        _install_for_legacy_graphs(undo)
+    else:
+        _install_for_pir(undo)
+    replacing.wrap(paddle.nn.Layer, "__setattr__", _set_attribute, undo)
+    replacing.wrap(paddle.jit.api, "_get_output_vars", exports.output_vars, undo)
+    if _TRACER in sys.modules:
+        _install_in_tracer(undo)
+    else:  # it takes a while to load, and most scripts never need it
+        pending = [undo]
+
+        def first_call(call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+            with suppress(ImportError, IndexError):
+                _install_in_tracer(pending.pop())
+            return call(*arguments, **options)
+
+        replacing.wrap(program_translator.SymbolicStaticFunction, "_perform_call", first_call, undo)
+
+
+def _install_for_pir(undo: ExitStack) -> None:
+    from paddle.autograd import ir_backward
+    from paddle.jit.dy2static import pir_partial_program
+
+    value = paddle.pir.Value
+    methods.install(value, undo)
+    replacing.wrap(program_translator.ConcreteProgram, "pir_from_func_spec", _build, undo)
+    replacing.wrap(pir_partial_program, "partial_program_from", calls.layer_for, undo)
+    replacing.wrap(ir_backward, "append_backward_ops", stock_faults.differentiate_block, undo)
+    if hasattr(program_translator, "check_view_api_used_by_inplace"):
+        replacing.put(program_translator, "check_view_api_used_by_inplace", id, undo)
+    flag = vars(value)["stop_gradient"]
+
+    def set_flag(x: Any, stops: bool) -> None:
+        flag.fset(x, stops)
+        if (tracing := trace.current()) and is_differentiable(x):
+            tracing.mark(Stopped(bool(stops)), x)
+
+    replacing.put(value, "stop_gradient", property(flag.fget, set_flag), undo)
+
+
+def _install_for_legacy_graphs(undo: ExitStack) -> None:
+    methods.install(paddle.static.Variable, undo)
+    replacing.wrap(program_translator.ConcreteProgram, "from_func_spec", _build, undo)
+    replacing.wrap(partial_program, "partial_program_from", calls.layer_for, undo)
+    replacing.wrap(paddle.base.framework.Block, "append_op", _append_op, undo)
+    replacing.wrap(paddle.static.Variable, "detach", _detach, undo)
+    replacing.wrap(paddle.static.Variable, "clone", _clone, undo)
+    replacing.wrap(paddle.static.nn, "cond", legacy_control.cond, undo)
+    replacing.wrap(paddle.static.nn, "while_loop", legacy_control.while_loop, undo)
+
+
+def _install_in_tracer(undo: ExitStack) -> None:
+    def module(name: str) -> Any:
+        return importlib.import_module(f"{_TRACER}.{name}")
+
+    # It would point the caller's tensor at the graph's result, away from the tensor's views.
+    graph = module("opcode_translator.executor.function_graph").FunctionGraph
+    replacing.put(graph, "add_inplace_tensors", lambda graph, variable: None, undo)
+    replacing.put(module("symbolic.interpreter").Interpreter, "api", _run_statement, undo)
+    # These run eagerly, since the tracer would not see a new shape, and a graph no storage.
+    config, names = module("utils.paddle_api_config"), {*methods.RETARGETING, "as_strided", "view"}
+    functions = {getattr(paddle, name) for name in names if hasattr(paddle, name)}
+    known = getattr(config, "break_graph_functions", None)
+    for breaks, ours in (
+        (config.break_graph_tensor_method, names),
+        (config.break_graph_set if known is None else known, functions),
+    ):
+        undo.callback(breaks.difference_update, ours - breaks)
+        breaks.update(ours)
+
+
+def _run_statement(interpreter: Any, statement: Any, inputs: Any) -> Any:
+    arguments, options = inputs
+    if paddle.in_dynamic_mode() and statement.api is paddle.static.setitem:  # see calls.py
+        x, index, value = arguments
+        x[index] = value
+        return x
+    return methods.with_out(statement.api, *arguments, **options)
+
+
+def _build(
+    build: Callable[..., Any],
+    func_spec: Any,
+    input_spec: Any,
+    input_kwargs_spec: Any,
+    class_instance: Any,
+    **options: Any,
+) -> Any:
+    tracing = LegacyTrace() if stock.IS_2_6 else PirTrace()
+    with ExitStack() as undo:
+        undo.callback(tracing.restore_buffers)
+        with trace.using(tracing), ExitStack() as hooks:
+            if isinstance(tracing, PirTrace):  # only now, since eager mode calls it often
+                replacing.wrap(paddle.base.core, "_set_has_grad", _set_grad_mode, hooks)
+            built = build(func_spec, input_spec, input_kwargs_spec, class_instance, **options)
+        undo.enter_context(trace.using(None))
+        undo.enter_context(paddle.base.framework._dygraph_guard(None))
+        undo.enter_context(paddle.static.program_guard(built.main_program, built.startup_program))
+        if stock.IS_2_6:
+            undo.enter_context(paddle.utils.unique_name.guard(built.name_generator))
+        is_between_breaks = str(built.function.__module__).startswith(_TRACER)
+        program, results = tracing.finish(built, is_between_breaks)
+    keywords = dict(input_kwargs_spec or {})
+    built.main_program.safeops_traced = calls.Traced(
+        program, results, tracing.needs_preparing, keywords
+    )
+    return built
+
+
+def _set_grad_mode(set_mode: Callable[[bool], None], is_enabled: bool) -> None:
+    set_mode(is_enabled)
+    if tracing := trace.current():
+        tracing.mark(GradMode(is_enabled))
+
+
+def _append_op(append: Callable[..., Any], block: Any, *arguments: Any, **options: Any) -> Any:
+    tracing = trace.current()
+    if tracing is None or "type" not in options:
+        return append(block, *arguments, **options)
+    return tracing.append_op(append, block, **options)
+
+
+def _detach(detach: Callable[[Any], Any], x: Any) -> Any:
+    tracing = trace.current()
+    return tracing.detach(x) if tracing and stock.is_dense(x) else detach(x)
+
+
+def _clone(clone: Callable[[Any], Any], x: Any) -> Any:
+    """Stock's clone of a buffer counts as a buffer too."""
+    return paddle.assign(x) if trace.current() and stock.is_dense(x) else clone(x)
+
+
+def _set_attribute(assign: Callable[..., None], layer: Any, name: str, value: Any) -> None:
+    tracing = trace.current()
+    is_buffer = tracing and is_tensor(vars(layer).get("_buffers", {}).get(name))
+    if (
+        is_buffer
+        and stock.is_dense(value)
+        and (tracing.is_at_top() or stock.are_alike(getattr(layer, name), value))
+    ):
+        tracing.assign_buffer(layer, name, value)
+    else:
+        assign(layer, name, value)

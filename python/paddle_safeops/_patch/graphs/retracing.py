@@ -1,0 +1,62 @@
+"""Keeps the graphs that to_static has built with the patch apart from those built without."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+from paddle.jit.dy2static import program_translator
+
+from . import replacing
+
+#: The bytecode tracer's caches, by their module.
+_TRACER_CACHES = {
+    "paddle.jit.sot.opcode_translator.executor.executor_cache": "OpcodeExecutorCache",
+    "paddle.jit.sot.symbolic.compile_cache": "CompileSIRCache",
+}
+_families: set[str] = set()
+_hooks = ExitStack()
+#: What the caches held for other sets of families.
+_shelved: dict[tuple[frozenset[str], type, str], Any] = {}
+
+
+def install(family: str, undo: ExitStack) -> None:
+    _switch(_families | {family})
+    undo.callback(lambda: _switch(_families - {family}))
+
+
+def _switch(families: set[str]) -> None:
+    for owner, name in _caches():
+        cache = getattr(owner, name)
+        _shelved[frozenset(_families), type(owner), name] = cache
+        shelved = _shelved.pop((frozenset(families), type(owner), name), None)
+        setattr(owner, name, type(cache)() if shelved is None else shelved)
+    if not families:
+        _hooks.close()
+    elif not _families:
+        replacing.wrap(program_translator.CacheKey, "__hash__", _with_families, _hooks)
+        replacing.wrap(program_translator.ProgramCache, "last", _built_again, _hooks)
+    _families.clear()
+    _families.update(families)
+
+
+def _caches() -> Iterator[tuple[Any, str]]:
+    """Those of rewritten code and of the bytecode tracer, whose keys leave no room for more."""
+    for name in "_converted_static_func_caches", "_code_to_ast_caches":
+        yield program_translator._FUNCTION_CACHE, name
+    for module, name in _TRACER_CACHES.items():
+        if singleton := getattr(sys.modules.get(module), name, None):
+            yield singleton(), "cache"
+
+
+def _with_families(stock: Callable[..., int], key: Any) -> int:
+    return hash((stock(key), frozenset(_families)))
+
+
+def _built_again(stock: Callable[..., Any], cache: Any) -> Any:
+    """jit.save, when it is given no input_spec, takes the graph of the last call."""
+    if cache._recent_cache_key is not None:
+        cache[cache._recent_cache_key]
+    return stock(cache)

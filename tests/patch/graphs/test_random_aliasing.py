@@ -1,0 +1,35 @@
+"""Random programs of views, writes, branches and loops give NumPy's values and eager gradients.
+
+SAFEOPS_TEST_EXAMPLES multiplies the number of programs, for a long run.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from paddle_safeops._versions import paddle_is_before
+from support.processes import ROOT, run
+
+IS_2_6 = paddle_is_before(3, 0)
+BATCHES = range(int(os.environ.get("SAFEOPS_TEST_EXAMPLES", 1)))
+PROGRAMS = 2 if IS_2_6 else 5
+WAYS = ["full", "full_gradients", "loaded"]
+WAYS += ["bytecode", "bytecode_gradients"] * (not IS_2_6 or sys.version_info < (3, 12))
+# The Predictor of 3.0 needs a model with parameters, and Paddle2ONNX is installed from 3.3.
+WAYS += ["predictor"] * IS_2_6
+WAYS += ["predictor", "patched_predictor", "onnx"] * (not paddle_is_before(3, 3))
+
+
+@pytest.mark.parametrize("batch", BATCHES)
+def test_none_is_wrong(batch):
+    search = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+    script, first = Path(__file__).with_name("alias_runs.py"), 2 + batch * PROGRAMS
+    child = run(sys.executable, script, first, PROGRAMS, *WAYS, seconds=300, PYTHONPATH=search)
+    lines = (line.partition(" ") for line in child.stdout.splitlines())
+    outcomes = [json.loads(rest) for word, _, rest in lines if word == "outcome"]
+    assert len(outcomes) == PROGRAMS * len(WAYS)
+    assert not [each for each in outcomes if each[2] in ("wrong", "failed")]
+    assert any(kind == "right" for _, _, kind, _ in outcomes)
