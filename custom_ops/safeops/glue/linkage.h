@@ -1,18 +1,25 @@
-// Calls that Paddle makes to its own exported functions go through slots of its linkage table, as
-// calls between libraries do. Changing such a slot lets us stand in for a function.
+// Calls that Paddle makes to its own exported functions go through slots of its libraries' linkage
+// tables. Changing such a slot lets us stand in for a function.
 #pragma once
 
+#include <map>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace safeops::glue {
 
-// A function by its mangled name, and the slots through which its own library calls it.
+// A function, and the slots through which Paddle's libraries call it.
 class Linkage {
  public:
-  explicit Linkage(const char* symbol);
+  // Of the functions whose mangled names start so, by those names.
+  static std::map<std::string, Linkage> starting_with(std::string_view prefix);
 
-  // Null if there is no such function, or its library calls it directly, as with -Bsymbolic.
-  void* function() const { return slots_.empty() ? nullptr : function_; }
+  Linkage() = default;
+  explicit Linkage(const char* symbol) : Linkage(starting_with(symbol)[symbol]) {}
+
+  // Null if there is no such function, or it is only called directly, as with -Bsymbolic.
+  void* function() const { return function_; }
 
   // For good. False if the slots cannot be made writable.
   bool redirect(void* stand_in) const;

@@ -13,6 +13,5 @@
 bool safeops::glue::predictor::guard_passes(const std::atomic<bool>&) { return true; }
 #endif
 
-#include "safeops/glue/linkage.cc"
 #include "safeops/glue/predictor/pdmodel.cc"
 #include "safeops/glue/predictor/predictor.cc"

@@ -36,7 +36,8 @@ View KernelCall::input(Input given, const char* argument) {
   if (form == Form::kOneDnn && is_blocked(tensor)) tensor = hold(unblocked(tensor, argument));
   if (!has_plain_layout(tensor)) throw LeaveToStock{};
 
-  const View view = (form == Form::kStrided ? view_of : row_major_view_of)(tensor, argument);
+  const bool has_strides = form == Form::kStrided || form == Form::kReadsViews;
+  const View view = (has_strides ? view_of : row_major_view_of)(tensor, argument);
   const phi::Place home = compute_place(tensor);
   await_copies(tensor);
   if (home == place()) return view;

@@ -16,9 +16,10 @@ using Outputs = std::vector<Output>;
 
 // Paddle may have a kernel in several forms, each with its own entries in the table.
 enum class Form {
-  kRowMajor,  // the usual one
-  kStrided,   // in eager mode, takes and gives views
-  kOneDnn,    // takes and gives oneDNN's layouts
+  kRowMajor,    // the usual one
+  kStrided,     // in eager mode, takes and gives views
+  kReadsViews,  // stands in the place of the usual one, but follows its inputs' strides
+  kOneDnn,      // takes and gives oneDNN's layouts
 };
 
 // A kernel throws this, before it has written anything, for arguments that only stock's can take.

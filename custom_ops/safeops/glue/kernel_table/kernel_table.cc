@@ -5,6 +5,7 @@
 
 #include "safeops/glue/gpu.h"
 #include "safeops/glue/kernel_table/replacement.h"
+#include "safeops/glue/linkage.h"
 #include "safeops/glue/paddle_errors.h"
 #include "safeops/glue/predictor/predictor.h"
 
@@ -24,9 +25,10 @@ std::atomic<bool> is_paddle_2;
 const std::vector<Replacement*>& replacements() {
   static const auto& all = *[] {
     auto* const list = new std::vector<Replacement*>;
-    for (const auto part : {slice_replacements, indexing_replacements, gather_scatter_replacements,
-                            detection_replacements}) {
-      for (Replacement* replacement : part()) list->push_back(replacement);
+    for (const auto family :
+         {slice_replacements, indexing_replacements, gather_scatter_replacements,
+          detection_replacements, copy_replacements}) {
+      for (Replacement* replacement : family()) list->push_back(replacement);
     }
     return list;
   }();
@@ -44,7 +46,7 @@ bool has_signature(const phi::Kernel& kernel, const std::vector<int>& signature)
       typeid(Inputs),      typeid(paddle::optional<Inputs>),
       typeid(Output),      typeid(Outputs)};
   constexpr A attribute_types[] = {A::BOOL,   A::INT32,   A::FLOAT32,   A::INT32S, A::INT64S,
-                                   A::SCALAR, A::SCALARS, A::INT_ARRAY, A::STRING};
+                                   A::SCALAR, A::SCALARS, A::INT_ARRAY, A::STRING, A::INT64};
   static_assert(std::size(tensor_types) + std::size(attribute_types) ==
                 std::tuple_size_v<ParameterTypes>);
 
@@ -135,9 +137,42 @@ auto keep_onednn_check(Kernel& ours, const Kernel& stock, int)
 template <class Kernel>
 void keep_onednn_check(Kernel&, const Kernel&, ...) {}
 
+// Takes the calls of stock's function that do not go through the table. Where Paddle's libraries
+// have no slots for them, they stay stock's.
+void take_direct_calls(Replacement& replacement) {
+  constexpr std::pair<DType, const char*> kMangled[] = {
+      {DType::kBool, "b"},
+      {DType::kInt8, "a"},
+      {DType::kUInt8, "h"},
+      {DType::kInt16, "s"},
+      {DType::kInt32, "i"},
+      {DType::kInt64, "l"},
+      {DType::kFloat32, "f"},
+      {DType::kFloat64, "d"},
+      {DType::kFloat16, "NS_5dtype7float16E"},
+      {DType::kBFloat16, "NS_5dtype8bfloat16E"},
+      {DType::kComplex64, "NS_5dtype7complexIfEE"},
+      {DType::kComplex128, "NS_5dtype7complexIdEE"}};
+  const std::string name = replacement.function_name;
+  const std::string stem = "_ZN3phi" + std::to_string(name.size()) + name + "I";
+  const auto linkages = Linkage::starting_with(stem);
+  for (const auto& [dtype, mangled] : kMangled) {
+    const std::string prefix = stem + mangled + "NS_10CPUContextEEE";
+    const auto has_prefix = [&](const auto& entry) { return entry.first.rfind(prefix, 0) == 0; };
+    void*& stock = replacement.stock_functions[false][static_cast<size_t>(dtype)];
+    // Only an overload could have other parameters than the table's kernel.
+    if (!stock || std::count_if(linkages.begin(), linkages.end(), has_prefix) != 1) continue;
+    const Linkage& linkage = linkages.lower_bound(prefix)->second;
+    if (!linkage.function()) continue;
+    stock = linkage.function();  // since the table's kernel may itself call through a slot
+    linkage.redirect(replacement.functions[static_cast<size_t>(dtype)]);
+  }
+}
+
 void install(Replacement& replacement, bool on_gpu) {
   if (std::exchange(replacement.is_installed[on_gpu], true)) return;
-  if ((on_gpu && replacement.form == Form::kOneDnn) || obstacle_to(replacement, on_gpu)) return;
+  const bool is_for_cpus = replacement.form == Form::kOneDnn || replacement.function_name;
+  if ((on_gpu && is_for_cpus) || obstacle_to(replacement, on_gpu)) return;
 
   // The entries are changed in a copy. The old ones are never freed, since an op that is running in
   // another thread holds a reference to its own.
@@ -148,7 +183,7 @@ void install(Replacement& replacement, bool on_gpu) {
     const phi::Kernel* const stock = find_kernel(replacement, on_gpu, dtype);
     // A GPU gains no dtypes. Paddle takes those to the CPU's kernel, which also works on a GPU that
     // ours cannot run on, and AMP decides by the table which inputs it may round, boxes included.
-    const bool may_add = !on_gpu && replacement.form != Form::kOneDnn;
+    const bool may_add = !on_gpu && !is_for_cpus;
     if (!includes(replacement.dtypes, dtype) || !(stock || may_add)) continue;
     const phi::Kernel& model = stock ? *stock : *find_kernel(replacement, on_gpu, DType::kFloat32);
     phi::Kernel ours = our_kernel(replacement, dtype, model, stock);
@@ -157,6 +192,7 @@ void install(Replacement& replacement, bool on_gpu) {
     changed[key_of(replacement, on_gpu, dtype)] = std::move(ours);
   }
   entries.swap(changed);
+  if (replacement.function_name) take_direct_calls(replacement);
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ using Scalars = std::vector<phi::Scalar>;
 // positions in this tuple.
 using ParameterTypes =
     std::tuple<phi::DenseTensor, OptionalInput, Inputs, OptionalInputs, Output, Outputs, bool, int,
-               float, Int32s, Int64s, phi::Scalar, Scalars, phi::IntArray, std::string>;
+               float, Int32s, Int64s, phi::Scalar, Scalars, phi::IntArray, std::string, int64_t>;
 
 template <class T, size_t kPosition = 0>
 constexpr int position_of() {
@@ -105,6 +105,10 @@ struct Replacement {
   void (*run_in_context)(KernelCall& call, phi::KernelContext& context);
   std::array<void*, kDTypeCount> functions;  // each knows its dtype, and so its stock function
 
+  // Set for a kernel that is replaced for speed alone, and so only on the CPU and for stock's
+  // dtypes. It is the name of stock's function, which Paddle's other kernels call directly.
+  const char* function_name = nullptr;
+
   // By whether the device is a GPU, and then by dtype. Null where stock has no kernel.
   void* stock_functions[2][kDTypeCount] = {};
   bool is_installed[2] = {};
@@ -171,7 +175,15 @@ Replacement* replace(const char* name, int families, DTypes dtypes = DTypes::kAl
   return Adapter<kKernel, kForm>::make(name, families, dtypes);
 }
 
+template <auto kKernel, Form kForm = Form::kRowMajor>
+Replacement* speed_up(const char* name, const char* function_name, DTypes dtypes = DTypes::kAll) {
+  Replacement* const replacement = replace<kKernel, kForm>(name, kSlices, dtypes);
+  replacement->function_name = function_name;
+  return replacement;
+}
+
 // From the replace_*.cc files.
+std::vector<Replacement*> copy_replacements();
 std::vector<Replacement*> slice_replacements();
 std::vector<Replacement*> indexing_replacements();
 std::vector<Replacement*> gather_scatter_replacements();
