@@ -62,9 +62,8 @@ def gain(step: Callable[[], Any]) -> tuple[float, float]:
 
 def main() -> None:
     paddle.set_device("cpu")
-    print(
-        "| Model | Inference: stock, ms | Gain | Training: stock, ms | Gain |\n|---|--:|--:|--:|--:|"
-    )
+    print("| Model | Inference: stock, ms | Gain | Training: stock, ms | Gain |")
+    print("|---|--:|--:|--:|--:|")
     gains = []
     for name, network in NETWORKS.items():
         if sys.argv[1:] and not any(part in name for part in sys.argv[1:]):
@@ -74,9 +73,8 @@ def main() -> None:
         print(f"| {name} | {cells} |", flush=True)
         gains += [ratio for _, ratio in both if network.moves_much_data]
     if gains:
-        print(
-            f"\nGeometric mean of those that move much data: {statistics.geometric_mean(gains):.2f}x"
-        )
+        mean = statistics.geometric_mean(gains)
+        print(f"\nGeometric mean of those that move much data: {mean:.2f}x")
 
 
 if __name__ == "__main__":

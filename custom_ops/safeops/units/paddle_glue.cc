@@ -8,6 +8,8 @@
 #include "safeops/glue/kernel_table/replace_detection.cc"
 #include "safeops/glue/kernel_table/replace_gather_scatter.cc"
 #include "safeops/glue/kernel_table/replace_indexing.cc"
+#include "safeops/glue/kernel_table/replace_ordering.cc"
+#include "safeops/glue/kernel_table/replace_resampling.cc"
 #include "safeops/glue/kernel_table/replace_slices.cc"
 #include "safeops/glue/linkage.cc"
 #include "safeops/glue/onednn.cc"

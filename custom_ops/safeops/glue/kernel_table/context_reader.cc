@@ -53,6 +53,8 @@ template Outputs ContextReader::next();
 template bool ContextReader::next();
 template int ContextReader::next();
 template int64_t ContextReader::next();
+template Floats ContextReader::next();
+template Doubles ContextReader::next();
 template float ContextReader::next();
 template const Int32s& ContextReader::next();
 template const Int64s& ContextReader::next();

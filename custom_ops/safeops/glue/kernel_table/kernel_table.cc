@@ -25,9 +25,9 @@ std::atomic<bool> is_paddle_2;
 const std::vector<Replacement*>& replacements() {
   static const auto& all = *[] {
     auto* const list = new std::vector<Replacement*>;
-    for (const auto family :
-         {slice_replacements, indexing_replacements, gather_scatter_replacements,
-          detection_replacements, copy_replacements}) {
+    for (const auto family : {slice_replacements, indexing_replacements,
+                              gather_scatter_replacements, detection_replacements,
+                              copy_replacements, ordering_replacements, resampling_replacements}) {
       for (Replacement* replacement : family()) list->push_back(replacement);
     }
     return list;
@@ -45,8 +45,9 @@ bool has_signature(const phi::Kernel& kernel, const std::vector<int>& signature)
       typeid(DenseTensor), typeid(paddle::optional<DenseTensor>),
       typeid(Inputs),      typeid(paddle::optional<Inputs>),
       typeid(Output),      typeid(Outputs)};
-  constexpr A attribute_types[] = {A::BOOL,   A::INT32,   A::FLOAT32,   A::INT32S, A::INT64S,
-                                   A::SCALAR, A::SCALARS, A::INT_ARRAY, A::STRING, A::INT64};
+  constexpr A attribute_types[] = {A::BOOL,   A::INT32,  A::FLOAT32,  A::INT32S,
+                                   A::INT64S, A::SCALAR, A::SCALARS,  A::INT_ARRAY,
+                                   A::STRING, A::INT64,  A::FLOAT32S, A::FLOAT64S};
   static_assert(std::size(tensor_types) + std::size(attribute_types) ==
                 std::tuple_size_v<ParameterTypes>);
 
@@ -171,7 +172,7 @@ void take_direct_calls(Replacement& replacement) {
 
 void install(Replacement& replacement, bool on_gpu) {
   if (std::exchange(replacement.is_installed[on_gpu], true)) return;
-  const bool is_for_cpus = replacement.form == Form::kOneDnn || replacement.function_name;
+  const bool is_for_cpus = replacement.form == Form::kOneDnn || replacement.is_for_speed;
   if ((on_gpu && is_for_cpus) || obstacle_to(replacement, on_gpu)) return;
 
   // The entries are changed in a copy. The old ones are never freed, since an op that is running in
@@ -249,7 +250,9 @@ std::vector<Status> statuses(bool resets_counts) {
   std::vector<Status> list;
   for (Replacement* replacement : replacements()) {
     const auto take = [&](std::atomic<int64_t>& n) { return resets_counts ? n.exchange(0) : +n; };
-    const char* const obstacle = obstacle_to(*replacement, false);
+    // Those for speed come in each version's signature, and nothing is wrong without them.
+    const char* const obstacle =
+        replacement->is_for_speed ? nullptr : obstacle_to(*replacement, false);
     list.push_back({replacement->name, obstacle ? obstacle : "", take(replacement->served),
                     take(replacement->passed), replacement->families});
   }

@@ -27,13 +27,15 @@ namespace safeops::glue::kernel_table {
 struct OptionalInputs : Inputs {};  // empty if missing
 using Int32s = std::vector<int>;
 using Int64s = std::vector<int64_t>;
+using Floats = std::vector<float>;
+using Doubles = std::vector<double>;
 using Scalars = std::vector<phi::Scalar>;
 
 // The types that a kernel's parameters may have, references aside. A signature is a list of
 // positions in this tuple.
-using ParameterTypes =
-    std::tuple<phi::DenseTensor, OptionalInput, Inputs, OptionalInputs, Output, Outputs, bool, int,
-               float, Int32s, Int64s, phi::Scalar, Scalars, phi::IntArray, std::string, int64_t>;
+using ParameterTypes = std::tuple<phi::DenseTensor, OptionalInput, Inputs, OptionalInputs, Output,
+                                  Outputs, bool, int, float, Int32s, Int64s, phi::Scalar, Scalars,
+                                  phi::IntArray, std::string, int64_t, Floats, Doubles>;
 
 template <class T, size_t kPosition = 0>
 constexpr int position_of() {
@@ -105,8 +107,9 @@ struct Replacement {
   void (*run_in_context)(KernelCall& call, phi::KernelContext& context);
   std::array<void*, kDTypeCount> functions;  // each knows its dtype, and so its stock function
 
-  // Set for a kernel that is replaced for speed alone, and so only on the CPU and for stock's
-  // dtypes. It is the name of stock's function, which Paddle's other kernels call directly.
+  // A kernel that is replaced for speed alone is so only on the CPU, and for stock's dtypes.
+  bool is_for_speed = false;
+  // The name of stock's function, if we also take the calls that other kernels make to it.
   const char* function_name = nullptr;
 
   // By whether the device is a GPU, and then by dtype. Null where stock has no kernel.
@@ -176,14 +179,17 @@ Replacement* replace(const char* name, int families, DTypes dtypes = DTypes::kAl
 }
 
 template <auto kKernel, Form kForm = Form::kRowMajor>
-Replacement* speed_up(const char* name, const char* function_name, DTypes dtypes = DTypes::kAll) {
+Replacement* speed_up(const char* name, DTypes dtypes, const char* function_name = nullptr) {
   Replacement* const replacement = replace<kKernel, kForm>(name, kSlices, dtypes);
+  replacement->is_for_speed = true;
   replacement->function_name = function_name;
   return replacement;
 }
 
 // From the replace_*.cc files.
 std::vector<Replacement*> copy_replacements();
+std::vector<Replacement*> ordering_replacements();
+std::vector<Replacement*> resampling_replacements();
 std::vector<Replacement*> slice_replacements();
 std::vector<Replacement*> indexing_replacements();
 std::vector<Replacement*> gather_scatter_replacements();
