@@ -1,5 +1,6 @@
 """The kernels that are replaced only for speed give what stock's give, on the CPU."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -102,6 +103,21 @@ def test_stack(axis):
     check("stack", stack, numbers(4, 5, dtype="float64"))
 
 
+@pytest.mark.parametrize("op", ["add", "subtract", "multiply", "divide"])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_arithmetic_that_broadcasts(op, dtype):
+    x, function = numbers(3, 20, 33, dtype=dtype), getattr(paddle, op)
+    for shape in (33,), (20, 1), (3, 1, 33), (), (2, 1, 1, 1):
+        y = numbers(*shape, dtype=dtype)
+        (result,) = check(op, function, x, y)
+        np.testing.assert_array_equal(result, getattr(np, op)(x, y))
+        check(op, function, y, x)
+    check(op, function, x[:, :, :1], x[:, :1])
+    check(op, lambda x, y: getattr(x, f"{op}_")(y), x, x[0, 0])
+    check("", function, x, x)
+    check("", function, x.reshape(-1, 2), x[0, 0, :2])
+
+
 def scores(kind, length):
     ramp = np.arange(length)
     return {
@@ -177,7 +193,10 @@ def test_grid_sample(padding, aligns, dtype):
         grid = RNG.uniform(-1.5, 1.5, (shape[0], 6, 7, 2)).astype(dtype)
         grid[0, 0, :3] = [[-1, 1], [0, 0], [1e4, 0]]
         x, tolerance = numbers(*shape, dtype=dtype) / 9, {"float32": 2e-5, "float64": 1e-12}[dtype]
-        check("grid_sample grid_sample_grad", sample, x, grid, gradients=True, tolerance=tolerance)
+        kernels = "grid_sample" + " grid_sample_grad" * (padding == "zeros")
+        check(kernels, sample, x, grid, gradients=True, tolerance=tolerance)
+        by_image = functools.partial(sample, grid=paddle.to_tensor(grid))
+        check("grid_sample_grad", by_image, x, gradients=True, tolerance=tolerance)
 
 
 def test_points_that_are_not_finite():

@@ -4,6 +4,7 @@
 #include "safeops/glue/kernel_table/context_reader.cc"
 #include "safeops/glue/kernel_table/kernel_call.cc"
 #include "safeops/glue/kernel_table/kernel_table.cc"
+#include "safeops/glue/kernel_table/replace_broadcasts.cc"
 #include "safeops/glue/kernel_table/replace_copies.cc"
 #include "safeops/glue/kernel_table/replace_detection.cc"
 #include "safeops/glue/kernel_table/replace_gather_scatter.cc"

@@ -56,6 +56,10 @@ class KernelCall : private Call {
   // Gives the elements of `x` that `layout` selects: as a view in the strided form, else as a copy.
   void select_into(Output output, Input x, const View& whole, const Layout& layout);
 
+  // Leaves the call to stock, uncounted. It is for the usual case, where LeaveToStock is too slow.
+  void pass() { is_passed = true; }
+
+  bool is_passed = false;
   const Form form;
   const phi::DeviceContext& context;
   const bool is_paddle_2;

@@ -25,10 +25,10 @@ std::atomic<bool> is_paddle_2;
 const std::vector<Replacement*>& replacements() {
   static const auto& all = *[] {
     auto* const list = new std::vector<Replacement*>;
-    for (const auto family : {slice_replacements, indexing_replacements,
-                              gather_scatter_replacements, detection_replacements,
-                              copy_replacements, ordering_replacements, resampling_replacements}) {
-      for (Replacement* replacement : family()) list->push_back(replacement);
+    for (const auto part : {slice_replacements, indexing_replacements, gather_scatter_replacements,
+                            detection_replacements, broadcast_replacements, copy_replacements,
+                            ordering_replacements, resampling_replacements}) {
+      for (Replacement* replacement : part()) list->push_back(replacement);
     }
     return list;
   }();
@@ -204,12 +204,14 @@ void* Replacement::serve(size_t dtype, const phi::DeviceContext& context,
   const bool on_gpu = place.GetType() == phi::AllocationType::GPU;
   void* const stock = stock_functions[on_gpu][dtype];
   if (families_on[on_gpu].load(std::memory_order_relaxed) & families) {
+    bool is_passed = false;
     const bool is_served = guarded(name, [&] {
       if (on_gpu && gpu_refusal(place.GetDeviceId())) return false;
       KernelCall call(name, form, context, is_paddle_2);
       call.stock_function = stock;
       try {
-        return kernel(call), true;
+        kernel(call);
+        return !(is_passed = call.is_passed);
       } catch (const LeaveToStock&) {
         return false;
       } catch (const Error& error) {
@@ -217,7 +219,7 @@ void* Replacement::serve(size_t dtype, const phi::DeviceContext& context,
         return false;
       }
     });
-    (is_served ? served : passed).fetch_add(1, std::memory_order_relaxed);
+    if (!is_passed) (is_served ? served : passed).fetch_add(1, std::memory_order_relaxed);
     if (is_served) return nullptr;
   }
   if (!stock) fail_without_kernel(name, to_text(static_cast<DType>(dtype)).c_str());

@@ -99,7 +99,9 @@ void grid_sample_grad(KernelCall& call, Input x, Input grid, Input out_grad,
                       Output x_grad, Output grid_grad) {
   const Sampling given(call, x, grid, mode, padding, aligns_corners);
   const View grad = call.device().aligned(call.gradient(out_grad, given.shape()));
-  if (grad.dtype != given.image.dtype) throw LeaveToStock{};
+  // Right on the border, the versions of Paddle take the slope from different sides.
+  if (grad.dtype != given.image.dtype || (given.rule.repeats_border && grid_grad))
+    throw LeaveToStock{};
   const auto like = [&](Output output, const View& input) {
     return output ? call.into(output).result(input.dtype, input.shape).data : nullptr;
   };

@@ -187,6 +187,7 @@ Replacement* speed_up(const char* name, DTypes dtypes, const char* function_name
 }
 
 // From the replace_*.cc files.
+std::vector<Replacement*> broadcast_replacements();
 std::vector<Replacement*> copy_replacements();
 std::vector<Replacement*> ordering_replacements();
 std::vector<Replacement*> resampling_replacements();

@@ -20,7 +20,7 @@ struct Coordinate {
     const T last = T(size - 1);
     slope = (rule.aligns_corners ? last : T(size)) / 2;
     T at = (given + 1) * slope - (rule.aligns_corners ? 0 : T(0.5));
-    if (rule.repeats_border && (at <= 0 || at >= last)) at = at <= 0 ? 0 : last, slope = 0;
+    if (rule.repeats_border) at = at < 0 ? 0 : at > last ? last : at;
     const T floor = std::floor(at);
     share = at - floor;
     low = floor >= -1 && floor <= last ? static_cast<int64_t>(floor) : -2;

@@ -21,7 +21,8 @@ struct GridRule {
   bool repeats_border;  // or else there are zeros around the image
 };
 
-// A point that is not finite gives NaN, and no gradient to the image. Either gradient may be null.
+// A point that is not finite gives NaN, and no gradient to the image. Either gradient may be null,
+// and the grid's must be if the border repeats.
 void grid_sample(Device& device, const View& x, const View& grid, GridRule rule, const View& out);
 void grid_sample_grad(Device& device, const View& x, const View& grid, GridRule rule,
                       const View& grad, char* x_grad, char* grid_grad);
