@@ -156,17 +156,15 @@ def test_buffers_keep_what_the_model_writes(export, engine):
     ]
 
 
-@pytest.mark.skipif(IS_2_6, reason="its passes need no guard")
-def test_a_paddle_whose_passes_cannot_be_reached(tmp_path):
-    """The function then lies in a library that has no slot for it."""
-    (tmp_path / "other.c").write_text(
-        "void _ZN6paddle17AnalysisPredictor27OptimizeInferencePirProgramEv() {}"
-    )
+def test_a_paddle_whose_linkage_cannot_be_reached(tmp_path):
+    (tmp_path / "other.c").write_text("int dlinfo() { return -1; }")
     run("gcc", "-shared", "-fPIC", "other.c", "-o", "other.so", cwd=tmp_path)
     code = """
         import paddle, paddle_safeops as so
         so.patch()
         assert paddle.arange(4).reshape([2, 2])[::-1, [0]].tolist() == [[2], [0]]
+        assert (-paddle.arange(4).reshape([2, 2]).T).tolist() == [[0, -2], [-1, -3]]
+        assert "contiguous" not in so.patch_report().kernels
     """
     finished = run_python(code, LD_PRELOAD=tmp_path / "other.so")
     assert "delete constant_folding_pass and inplace_pass" in finished.stderr

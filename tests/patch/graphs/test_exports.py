@@ -205,9 +205,9 @@ def test_lengths_are_served_but_not_converted(exports, served, converted):
 
 
 @needs_onnx
-def test_onnx_starts_from_the_saved_buffers_each_time(exports, converted):
-    expected = [next(export_cases.memory_in_numpy([each])) for each in exports["memory"].requests]
-    assert_answers(converted["memory", "through_onnx"], expected)
+@pytest.mark.parametrize("name", ["memory", "counter"])
+def test_a_model_with_state_is_not_converted(converted, name):
+    assert converted[name, "through_onnx"] == REFUSED
 
 
 @pytest.mark.parametrize("name", ["memory", "counter"])

@@ -48,13 +48,15 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
         paddle.pir.set_insertion_point(holder)
         for operand in holder.operands():
             operand.set_source(portable_ops.without_axes(operand.source()))
+        states = {op.operand_source(1).hash() for op in in_place.write_backs(block)}
+        barriers = portable_ops.bar_state(holder, states - {x.hash() for x in feeds})
         serving.prepare(block, holder)
         fetches = holder.operands_source()
         pir_ops.erase(holder)
     # Stock leaves out whatever leads to no output.
     lasting = [op.result(0) for op in in_place.write_backs(block)]
     save = stock.unpatched(paddle.static.pir_io.normalize_pir_program)
-    saved = save(program, feeds, [*fetches, *lasting], **kwargs)
+    saved = save(program, feeds, [*fetches, *lasting, *barriers], **kwargs)
     for op in [op for op in saved.global_block().ops if name_of(op) == "fetch"][len(fetches) :]:
         pir_ops.erase(op)
     return saved

@@ -86,6 +86,20 @@ def rnn(op: Any) -> None:
     return None
 
 
+def bar_state(holder: Any, buffers: set[int]) -> list[Any]:
+    """An unused op that stops a conversion, if an output depends on one of the updated buffers.
+
+    ONNX would start each request from their saved values. ``holder`` uses the outputs.
+    """
+    reached = set(buffers)
+    for op in holder.get_parent_block().ops if buffers else ():
+        inner = (each for block in op.blocks() for each in pir_ops.all_in(block))
+        if any(x.hash() in reached for each in (op, *inner) for x in pir_ops.sources(each)):
+            reached.update(x.hash() for x in op.results())
+    is_stateful = any(x.hash() in reached for x in holder.operands_source())
+    return [unconvertible(paddle.zeros([1]))] if is_stateful else []
+
+
 def unconvertible(x: Any) -> Any:
     """A real ``x`` through an op that ONNX lacks, so that a wrong conversion fails instead."""
     return paddle._C_ops.conj(x)
