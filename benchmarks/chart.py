@@ -1,4 +1,4 @@
-"""The chart of docs/performance.md: a row of dots for each family."""
+"""The chart of docs/performance.md: a row of dots for each suite."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 Run it with the interpreter that `make test-detection` sets up. The weights are random.
 
-The gain is small beside the noise of a whole run. So the time inside the ops of the "heads" family
+The gain is small beside the noise of a whole run. So the time inside the ops of the "heads" suite
 is also taken, in the same runs.
 """
 

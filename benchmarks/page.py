@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 
 import report
-from families import FAMILIES
+from suites import SUITES
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "performance.md"
@@ -32,7 +32,7 @@ def save(results: report.Results) -> None:
 
 
 def _parts(results: report.Results) -> dict[str, str]:
-    sections = (report.family_section(*family) for family in report.in_order(results))
+    sections = (report.suite_section(*suite) for suite in report.in_order(results))
     parts = {"machine": results["machine"], "cases": "\n\n".join(sections)}
     if results["scaling"]:
         parts["bandwidth"] = report.bandwidth_table(results["bandwidths"])
@@ -56,7 +56,7 @@ def publish(results: report.Results) -> None:
     speedups = {name: report.speedups(report.headline(r)) for name, r in report.in_order(results)}
     if speedups:
         chart.draw(speedups, PAGE.with_suffix(".svg"))
-    absent = [name for name in FAMILIES if name not in speedups]
+    absent = [name for name in SUITES if name not in speedups]
     absent += [] if results["scaling"] else ["scaling"]
     if absent:
         print(f"\nThe page has no figures from this machine yet for: {' '.join(absent)}")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import geometric_mean
 from typing import TypedDict
 
-from families import FAMILIES
 from harness import COLD, COPY, DENSE, ORDINARY, OURS, READ, WARM, WRITE, YARDSTICKS
+from suites import SUITES
 
 FIXED, RANDOM = "fixed", "random"
 #: Cold, with an allocator that never gives memory back to the system.
@@ -21,7 +21,7 @@ class Timed(TypedDict):
     seconds: dict[str, dict[str, float]]
 
 
-#: A family's cases, in the same order on each set of shapes.
+#: A suite's cases, in the same order on each set of shapes.
 Runs = dict[str, list[Timed]]
 
 
@@ -42,13 +42,13 @@ class Growth(TypedDict):
 
 class Results(TypedDict):
     machine: str
-    families: dict[str, Runs]
+    suites: dict[str, Runs]
     bandwidths: list[Bandwidth]
     scaling: list[Growth]
 
 
 def no_results(machine: str) -> Results:
-    return Results(machine=machine, families={}, bandwidths=[], scaling=[])
+    return Results(machine=machine, suites={}, bandwidths=[], scaling=[])
 
 
 def _best_peer(seconds: dict[str, float]) -> float:
@@ -64,7 +64,7 @@ def headline(runs: Runs) -> list[Timed]:
 
 
 def in_order(results: Results) -> Iterator[tuple[str, Runs]]:
-    return ((name, results["families"][name]) for name in FAMILIES if name in results["families"])
+    return ((name, results["suites"][name]) for name in SUITES if name in results["suites"])
 
 
 def _number(value: float) -> str:
@@ -81,7 +81,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]], texts: int = 1)
     return "\n".join([lines[0], "|---" * texts + "|--:" * (len(header) - texts) + "|", *lines[1:]])
 
 
-def family_section(family: str, runs: Runs) -> str:
+def suite_section(suite: str, runs: Runs) -> str:
     cases = headline(runs)
     times = [case["seconds"][COLD] for case in cases]
     shown = [who for who in (OURS, *PEERS, *YARDSTICKS) if any(who in each for each in times)]
@@ -96,7 +96,7 @@ def family_section(family: str, runs: Runs) -> str:
         ]
         for case, seconds, *values in zip(cases, times, *ratios.values())
     ]
-    return f"### {family}\n\n{_table(['Case, cold, in us', *shown, *ratios], rows)}"
+    return f"### {suite}\n\n{_table(['Case, cold, in us', *shown, *ratios], rows)}"
 
 
 def summary_table(results: Results) -> str:
@@ -104,8 +104,8 @@ def summary_table(results: Results) -> str:
     for name, runs in in_order(results):
         cold, warm = (speedups(headline(runs), method) for method in (COLD, WARM))
         ratios = map(_ratio, (geometric_mean(cold), min(cold), geometric_mean(warm), min(warm)))
-        rows.append([FAMILIES[name].title, FAMILIES[name].peers, *ratios])
-    header = ["Family", "Against the fastest of", "Mean", "Worst", "Mean, warm", "Worst, warm"]
+        rows.append([SUITES[name].title, SUITES[name].peers, *ratios])
+    header = ["Suite", "Against the fastest of", "Mean", "Worst", "Mean, warm", "Worst, warm"]
     return _table(header, rows, texts=2)
 
 
@@ -123,7 +123,7 @@ def method_table(results: Results) -> str:
         of_shapes = geometric_mean([random_warm / fixed_warm, random_cold / fixed_cold])
         of_method = geometric_mean([fixed_cold / fixed_warm, random_cold / random_warm])
         effects = (f"{effect - 1:+.0%}" for effect in (of_shapes, of_method))
-        rows.append([FAMILIES[name].title, *map(_ratio, means), *effects])
+        rows.append([SUITES[name].title, *map(_ratio, means), *effects])
     header = ["Mean speed-up", "Fixed, warm", "Fixed, cold", "Random, warm", "Random, cold"]
     return _table([*header, "Due to shapes", "Due to method"], rows)
 
@@ -186,16 +186,16 @@ def scaling_table(scaling: list[Growth]) -> str:
 
 
 def summaries(results: Results) -> dict[str, str]:
-    """The tables about whole families, by their names in the page."""
-    families, tables = results["families"], {}
-    if families:
+    """The tables about whole suites, by their names in the page."""
+    suites, tables = results["suites"], {}
+    if suites:
         tables["summary"] = summary_table(results)
-    if any(RANDOM in runs for runs in families.values()):
+    if any(RANDOM in runs for runs in suites.values()):
         tables["methods"] = method_table(results)
-    if "nonzero" in families:
-        tables["nonzero"] = nonzero_table(families["nonzero"])
-    if "copies" in families:
-        tables["copies"] = copy_table(families["copies"])
+    if "nonzero" in suites:
+        tables["nonzero"] = nonzero_table(suites["nonzero"])
+    if "copies" in suites:
+        tables["copies"] = copy_table(suites["copies"])
     return tables
 
 

@@ -24,17 +24,17 @@ import paddle_safeops as so
 import page
 import report
 import scaling
-from families import FAMILIES
 from harness import Case, check, measure
 from shapes import Shapes
+from suites import SUITES
 
 SCALING = "scaling"
 PUBLISHED_SEED = 0
 
 
-def _cases(family: str, seed: int | None) -> Iterator[Case]:
-    generate = getattr(import_module(f"cases.{FAMILIES[family].module}"), family)
-    yield from generate(Shapes(seed)) if FAMILIES[family].has_random_shapes else generate()
+def _cases(suite: str, seed: int | None) -> Iterator[Case]:
+    generate = getattr(import_module(f"cases.{SUITES[suite].module}"), suite)
+    yield from generate(Shapes(seed)) if SUITES[suite].has_random_shapes else generate()
 
 
 def _versions() -> Iterator[str]:
@@ -81,20 +81,20 @@ def _time(case: Case, attempts: int) -> report.Timed:
     return report.Timed(name=case.name, seconds=seconds)
 
 
-def _time_family(family: str, options: argparse.Namespace) -> report.Runs:
+def _time_suite(suite: str, options: argparse.Namespace) -> report.Runs:
     seeds: dict[str, int | None] = {report.FIXED: None}
-    if FAMILIES[family].has_random_shapes:
+    if SUITES[suite].has_random_shapes:
         seeds[report.RANDOM] = options.seed
     return {
-        shapes: [_time(case, options.attempts) for case in _cases(family, seed)]
+        shapes: [_time(case, options.attempts) for case in _cases(suite, seed)]
         for shapes, seed in seeds.items()
     }
 
 
 def _options() -> argparse.Namespace:
-    known = [*FAMILIES, SCALING]
+    known = [*SUITES, SCALING]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", help=f"of {', '.join(known)}; by default all")
+    parser.add_argument("suites", nargs="*", help=f"of {', '.join(known)}; by default all")
     parser.add_argument("--print-only", action="store_true", help="leave the page as it is")
     parser.add_argument(
         "--seed",
@@ -106,12 +106,12 @@ def _options() -> argparse.Namespace:
         "--attempts", type=int, default=3, help="at a case, while other processes take CPU time"
     )
     options = parser.parse_args()
-    if not set(options.families) <= set(known):
-        parser.error(f"the families are {', '.join(known)}")
+    if not set(options.suites) <= set(known):
+        parser.error(f"the suites are {', '.join(known)}")
     if options.attempts < 1:
         parser.error("--attempts must be 1 or more")
     # In this order, since scaling must come last.
-    options.families = [name for name in known if name in (options.families or known)]
+    options.suites = [name for name in known if name in (options.suites or known)]
     options.print_only |= options.seed != PUBLISHED_SEED
     return options
 
@@ -119,19 +119,19 @@ def _options() -> argparse.Namespace:
 def main() -> None:
     options = _options()
     paddle.set_device("cpu")
-    _share_threads(any(f == SCALING or "PyTorch" in FAMILIES[f].peers for f in options.families))
+    _share_threads(any(f == SCALING or "PyTorch" in SUITES[f].peers for f in options.suites))
     machine = _machine()
     print(machine)
     results = report.no_results(machine) if options.print_only else page.saved_results(machine)
-    for family in options.families:
-        if family == SCALING:
+    for suite in options.suites:
+        if suite == SCALING:
             results["bandwidths"] = list(scaling.bandwidths())
             results["scaling"] = scaling.growths()
             print(f"\n{report.bandwidth_table(results['bandwidths'])}")
             print(f"\n{report.scaling_table(results['scaling'])}", flush=True)
         else:
-            runs = results["families"][family] = _time_family(family, options)
-            print(f"\n{report.family_section(family, runs)}", flush=True)
+            runs = results["suites"][suite] = _time_suite(suite, options)
+            print(f"\n{report.suite_section(suite, runs)}", flush=True)
         if not options.print_only:
             page.save(results)
     report.print_summaries(results)

@@ -1,4 +1,4 @@
-"""The two sets of shapes on which a family's cases run."""
+"""The two sets of shapes on which a suite's cases run."""
 
 from __future__ import annotations
 

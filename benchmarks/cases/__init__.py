@@ -1,4 +1,4 @@
 """The cases, by subject.
 
-A family is a generator of that name, so that only one case's tensors exist at a time.
+A suite is a generator of that name, so that only one case's tensors exist at a time.
 """

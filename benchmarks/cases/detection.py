@@ -124,7 +124,7 @@ def generate_fpn_proposals(shapes: Shapes) -> Iterator[Case]:
 
 
 def _nms_case(count: int, per_object: int, categories: int = 0) -> Case:
-    import torch  # only this family needs them
+    import torch  # only this suite needs them
     import torchvision
 
     arrays = [*rpn.detections(count, per_object=per_object)]

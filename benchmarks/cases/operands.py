@@ -1,4 +1,4 @@
-"""Arrays and views that several families share."""
+"""Arrays and views that several suites share."""
 
 from __future__ import annotations
 
