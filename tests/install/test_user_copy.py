@@ -7,17 +7,15 @@ import pytest
 from support.processes import run
 
 SCRIPT = """
-import os, sys
+import sys
 import zlib  # loaded after Paddle 2.6.2, it crashes
 import paddle
 from paddle.utils import cpp_extension
 
 directory, order = sys.argv[1:]
-cache = os.environ.get("PADDLE_SAFEOPS_CACHE", "")
-if order == "own copy first":  # with an empty cache, importing loads nothing
-    os.environ["PADDLE_SAFEOPS_CACHE"] = directory
 import paddle_safeops as so
-os.environ["PADDLE_SAFEOPS_CACHE"] = cache
+if order == "installed copy first":
+    so.load()
 registered = paddle.base.framework.OpProtoHolder.instance().op_proto_map
 assert ("safeops_nonzero" in registered) == (order != "own copy first")
 

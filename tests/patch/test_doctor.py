@@ -188,7 +188,6 @@ def test_one_gpu_of_each_card_is_probed_unless_others_are_named(arguments, probe
     monkeypatch.setattr(paddle.device, "get_available_device", list)
     monkeypatch.setattr(gpus, "advice", lambda _: [])
     monkeypatch.setattr(_doctor, "_examine", examine)
-    monkeypatch.setattr("paddle_safeops.__main__._import_package", lambda: None)
     monkeypatch.setattr(sys, "argv", ["paddle_safeops", "doctor", *arguments])
     with pytest.raises(SystemExit, match="0"):
         main()
