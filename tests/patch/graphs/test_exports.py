@@ -210,6 +210,13 @@ def test_a_model_with_state_is_not_converted(converted, name):
     assert converted[name, "through_onnx"] == REFUSED
 
 
+@pytest.mark.skipif(not IS_2_6, reason="Paddle 3's exports are converted here")
+def test_what_would_convert_wrongly_from_2_6_is_barred(exports, folder):
+    barred = {name for name in exports if b"conj" in (folder / f"{name}.pdmodel").read_bytes()}
+    assert {"whole_and_reversed", "memory", "counter"} <= barred
+    assert barred.isdisjoint({"scratch", "written_copy", "masked_rows", "through_views"})
+
+
 @pytest.mark.parametrize("name", ["memory", "counter"])
 def test_a_loaded_model_keeps_its_buffers(exports, folder, name):
     model, (requests, expected) = paddle.jit.load(str(folder / name)), exports[name]

@@ -1,4 +1,7 @@
-"""Readies a graph as Paddle 2.6 saves it: keeps its writes to buffers, and takes index_put out."""
+"""Readies a graph as Paddle 2.6 saves it: keeps its writes to buffers, and takes index_put out.
+
+Its writes are not restated for ONNX, so a graph that would convert wrongly is made not to convert.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +10,23 @@ from typing import Any
 
 import paddle
 
-from . import advanced, stock
+from ..._tensors import dtype_name
+from . import advanced, stock, tensors
 
 
 def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> Any:
     blocks = program.blocks if isinstance(program, paddle.static.Program) else []
     fetches = fetch_vars if isinstance(fetch_vars, list) else [fetch_vars]
     lasting = _written_buffers(program) if blocks else []
-    if not (lasting or any(op.type == "index_put" for block in blocks for op in block.ops)):
+    ops = [op for block in blocks for op in block.ops]
+    is_barred = bool(lasting) or any(map(_is_mistranslated, ops))
+    if not (is_barred or any(op.type == "index_put" for op in ops)):
         raise stock.is_right()
+    if is_barred:
+        # As in portable_ops.unconvertible. An unused op would be dropped from this format.
+        with paddle.static.program_guard(program):
+            first = paddle.conj(tensors.widened(fetches[0]))
+            fetches = [tensors.cast(first, dtype_name(fetches[0])), *fetches[1:]]
     save = stock.unpatched(paddle.static.io.normalize_program)
     # Stock leaves out whatever leads to no output.
     copy = save(program, feed_vars, [*fetches, *lasting], **kwargs)
@@ -32,6 +43,23 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
                 _move(block, end, place)
         copy.current_block_idx = 0
     return copy
+
+
+def _is_mistranslated(op: Any) -> bool:
+    """Paddle2ONNX's write knows no negative step, no start before the axis, and no fill of all."""
+    if op.type != "set_value":
+        return False
+    given = {name: op.input(name) for name in op.input_names}
+    (x,), values = (
+        [*map(op.block._var_recursive, given.get(name, []))] for name in ("Input", "ValueTensor")
+    )
+    if not op.attr("axes"):
+        return not values or values[0].shape != x.shape
+    if given.get("StepsTensorList") or any(step < 0 for step in op.attr("steps")):
+        return True
+    return any(
+        start < -x.shape[axis] < 0 for axis, start in zip(op.attr("axes"), op.attr("starts"))
+    )
 
 
 def _written_buffers(program: Any) -> list[Any]:
