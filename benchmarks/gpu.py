@@ -93,8 +93,8 @@ def copies() -> Iterator[Case]:
 
 def reduction_case(name: str, x: torch.Tensor, axes: list[int], op: str) -> Case:
     theirs = functools.partial(x.sum if op == "sum" else x.amax, axes)
-    contenders = {OURS: ours("reduce_read", [x], Given(axes), op, False), "PyTorch": theirs}
-    return Case(f"{op} {name}", contenders)
+    reduce = ours("reduce_read", [x], Given(axes), op, False)
+    return Case(f"{op} {name}", {OURS: reduce, "PyTorch": theirs})
 
 
 def reductions() -> Iterator[Case]:

@@ -54,7 +54,7 @@ def gain(step: Callable[[], Any]) -> tuple[float, float]:
                 started = time.thread_time()  # which leaves out the time of other processes
                 results.append(step())
                 seconds.append(time.thread_time() - started)
-        np.testing.assert_allclose(*results, rtol=0, atol=1e-3 * abs(results[0]).max())
+        np.testing.assert_allclose(results[1], results[0], 0, 1e-3 * abs(results[0]).max())
         rounds.append((seconds[0], seconds[0] / seconds[1]))
     stock, ratio = map(statistics.median, zip(*rounds[1:]))
     return stock, ratio

@@ -63,11 +63,12 @@ def rnn(op: Any) -> None:
     pir_ops.require(op, 5, *names, "is_test")
     x, states, weights, lengths, dropout_state = op.operands_source()
     if lengths.initialized():
-        return op.operand(3).set_source(unconvertible(lengths))
+        op.operand(3).set_source(unconvertible(lengths))
+        return
     given, finals = op.attrs(), _entries(op.result(2))
     layers, directions = given["num_layers"], 1 + given["is_bidirec"]
     if layers == 1 or not given["is_test"] or all(final.use_empty() for final in finals):
-        return None
+        return
 
     states, weights = (each.get_defining_op().operands_source() for each in (states, weights))
     by_layer = []
@@ -83,7 +84,6 @@ def rnn(op: Any) -> None:
     op.result(0).replace_all_uses_with(x)
     for final, parts in zip(finals, zip(*by_layer)):
         final.replace_all_uses_with(paddle.concat(parts))
-    return None
 
 
 def bar_state(holder: Any, buffers: set[int]) -> list[Any]:
