@@ -39,7 +39,7 @@ def settle(x: Any, result: Any, caller: FrameType | None, op: str = "setitem") -
 def comes_from_outside(x: Any) -> bool:
     """Whether it is an input, a parameter or a buffer."""
     if isinstance(x, paddle.static.Variable):
-        return bool(x.is_data or x.persistable)
+        return bool(x.is_data or (x.persistable and x.op is None))
     op = x.get_defining_op()
     return op is not None and op.name() in ("pd_op.data", "pd_op.feed", "builtin.parameter")
 

@@ -79,11 +79,11 @@ def setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     are stored exactly. Floats truncate to integers; NaN and values out of range give what stock
     Paddle gives on x86. A real ``x`` drops the imaginary part of an array or tensor.
 
-    With ``to_static(full_graph=False)`` this is an eager call between two graphs. Under ``patch``, a
-    full graph follows the write as eager mode does. Without it, later uses of ``x`` see the write,
-    but the caller's own tensor and the base of a view do not. In a plain static graph, and without
-    the patch also in a branch or loop on a tensor that ``x`` was made before and for a leaf that
-    needs a gradient, ``x`` stays as it was: use the returned tensor.
+    With ``to_static(full_graph=False)`` this is an eager call between two graphs. Under ``patch``,
+    a full graph follows the write as eager mode does. Without it, later uses of ``x`` see the
+    write, but the caller's own tensor and the base of a view do not. In a plain static graph, and
+    without the patch also in a branch or loop on a tensor that ``x`` was made before and for a leaf
+    that needs a gradient, ``x`` stays as it was: use the returned tensor.
 
     Args:
         x: A tensor of any shape and dtype. The write runs on its device.

@@ -79,7 +79,7 @@ def add(families: list[str]) -> None:
     """Patches all of these or none, without a look at the obstacles."""
     from . import hooks, views
     from .families import FAMILIES
-    from .graphs import retracing
+    from .graphs import retracing, second_order
     from .graphs.functional import tracing
 
     with _changing, ExitStack() as on_failure:
@@ -92,6 +92,7 @@ def add(families: list[str]) -> None:
             if family == "indexing":
                 views.install(undo)
                 tracing.install(undo)
+                second_order.install(undo)
             retracing.install(family, undo)
         on_failure.pop_all()
 

@@ -60,6 +60,7 @@ _PARTICULARS: dict[str, dict[str, Any]] = {
     "masked_fill": {"declines": gather_scatter.masked_fill_declined},
     "masked_fill_": {"declines": gather_scatter.larger_mask_declined},
     "masked_scatter": {"declines": gather_scatter.larger_mask_declined},
+    "take": {"in_graph": scatters.take},
     "take_along_axis": {"in_graph": scatters.take_along_axis},
     "put_along_axis": {"in_graph": scatters.put_along_axis},
     "slice_scatter": {"in_graph": scatters.slice_scatter},

@@ -1,5 +1,6 @@
 """Under the patch, a graph has the views and writes of eager mode."""
 
+import gc
 import inspect
 import sys
 
@@ -8,6 +9,7 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle.static import InputSpec
+from paddle.utils import inplace_utils
 
 import paddle_safeops as so
 from paddle_safeops._versions import paddle_is_before
@@ -268,13 +270,35 @@ def to_one_of_two_views(x, n):
     return y
 
 
+def to_a_view_from_the_last_pass(x, n):
+    y = x * 2
+    row = y[0]
+    for step in range(n):
+        for _ in range(n):
+            y[2] = row  # here
+        row = y[step]
+    return y
+
+
+def with_a_view_that_is_named_in_inner_loops(x, n):
+    y = x * 2
+    for step in range(n):
+        for _ in range(n):
+            row = y[step]
+            y[2] = y[2] + row
+        y[step, 0] = 5.0
+    return y
+
+
 BEYOND_2_6 = [in_a_loop_with_a_view_in_use, after_a_loop_that_may_copy]
+REFUSED = [to_one_of_two_views, to_a_view_from_the_last_pass, *(BEYOND_2_6 if IS_2_6 else [])]
 
 
 @pytest.mark.parametrize(
     "function",
     [
         *(in_a_loop, in_a_loop_through_a_view, in_a_loop_to_the_input, with_a_loop_variable_in_use),
+        with_a_view_that_is_named_in_inner_loops,
         *([] if IS_2_6 else BEYOND_2_6),
     ],
 )
@@ -285,10 +309,11 @@ def test_loops(function):
         assert lists([graph(x, T(count)), x]) == lists([function(other, T(count)), other])
 
 
-@pytest.mark.parametrize("function", [to_one_of_two_views, *(BEYOND_2_6 if IS_2_6 else [])])
+@pytest.mark.parametrize("function", REFUSED)
 def test_what_a_graph_cannot_follow_is_refused_at_its_line(function):
     with pytest.raises(NotImplementedError, match=f"{marked_line(function)} changes"):
         full(function)(T(arange(3, 4)), T(1))
+    gc.collect()  # of the half-rewritten graph
 
 
 def test_as_strided_of_a_view_is_refused_at_its_line():
@@ -525,3 +550,59 @@ def test_a_recurrent_layer():
     layer, x = paddle.nn.RNN(paddle.nn.GRUCell(2, 2)), T(arange(2, 3, 2) / 9)
     due = layer(x)[0].numpy()
     np.testing.assert_allclose(full(layer)(x)[0].numpy(), due, rtol=1e-5, atol=1e-6)
+
+
+def test_a_second_order_through_a_graph_is_refused():
+    def cubes(x):
+        return x**3
+
+    x = T([1.0, 2.0], stop_gradient=False)
+    y = full(cubes)(x)
+    loss = (y * y).sum()
+    of_x, of_y = paddle.grad(loss, [x, y], create_graph=True)
+    assert of_x.tolist() == [6, 192]
+    assert paddle.grad(of_y.sum(), y, retain_graph=True)[0].tolist() == [2, 2]
+    with pytest.raises((NotImplementedError, OSError), match=r"aliasing\.py, line .* second order"):
+        (of_x.sum() + x.sum()).backward()
+
+
+@pytest.mark.parametrize("mode", ["raise", "wrap", "clip"])
+def test_take_with_unknown_sizes(mode):
+    def take(x, index, how):
+        return paddle.take(x, index, how)
+
+    index = np.array([[-2, 0], [5, -6]]) * (1 if mode == "raise" else 3)
+    graph = full(take, InputSpec([None, 2]), InputSpec([None, None], "int64"), mode)
+    assert (
+        graph(T(arange(3, 2)), T(index), mode).tolist()
+        == arange(3, 2).take(index, mode=mode).tolist()
+    )
+
+
+def test_in_place_functions_of_an_unknown_form_stop_the_patch(monkeypatch):
+    so.unpatch()
+    monkeypatch.setattr(inplace_utils, "_inplace_apis_in_dygraph_only_", lambda f: lambda: f())
+    with pytest.raises(so.UnsupportedPaddleError, match="in-place functions"):
+        so.patch()
+    assert "eval" not in vars(inplace_utils)
+    so.patch("nonzero")
+
+
+@pytest.mark.parametrize("full_graph", MODES)
+def test_a_graph_that_computes_nothing_that_is_returned(full_graph):
+    class Keeper(paddle.nn.Layer):
+        def __init__(self):
+            super().__init__()
+            for name in "kept", "shown":
+                self.register_buffer(name, paddle.ones([2]))
+
+        def forward(self, x):
+            self.kept = x * 2
+            return x[1:], self.shown
+
+    def row(x):
+        return x[0]
+
+    model = paddle.jit.to_static(Keeper(), full_graph=full_graph)
+    assert lists([model(T([3.0, 4.0])), model.kept]) == [[4], [1, 1], [6, 8]]
+    assert paddle.jit.to_static(row, full_graph=full_graph)(T([[3.0]])).tolist() == [3]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._aliasing import source_lines
 from ..._tensors import dtype_name, is_tensor
 from ..._versions import paddle_is_before
 from . import stock
@@ -58,8 +59,10 @@ def are_plain_cuts(x: Any, cuts: Sequence[Any]) -> bool:
     has_steps = not all(_has_unit_step(cut) for cut, _ in slices)
     if has_steps and any(map(is_tensor, positions)):
         return False
-    # On 2.6 the gradient of the op with steps forgets the axes that were dropped.
-    if stock.IS_2_6 and has_steps and positions and not x.stop_gradient:
+    # On 2.6 the op with steps forgets the axes that were dropped: in its gradient, and altogether
+    # in the bytecode tracer's graphs.
+    forgets = stock.IS_2_6 and has_steps and positions
+    if forgets and (not x.stop_gradient or source_lines.current().is_traced):
         return False
     # Once one bound is a tensor, PIR infers wrong sizes from those that are not.
     if not (stock.IS_2_6 or has_steps) and any(map(holds_tensor, cuts)):

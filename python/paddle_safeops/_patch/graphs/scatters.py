@@ -8,7 +8,7 @@ import paddle
 from paddle.base.layer_helper import LayerHelper
 
 from ..._ops.scatter import checked_axes
-from ..._tensors import is_tensor
+from ..._tensors import dtype_name, is_tensor
 from ..._versions import paddle_is_before
 from . import stock, tensors
 
@@ -32,6 +32,27 @@ def take_along_axis(
     indices.stop_gradient = True
     result = stock.take_along_axis(arr, indices, axis % arr.ndim)
     return result if out is None else paddle.assign(result, out)
+
+
+def take(x: Any, index: Any, mode: str = "raise", name: str | None = None) -> Any:
+    """Stock computes with -1 where a size is unknown."""
+    is_usual = stock.is_dense(x) and stock.is_dense(index) and mode in ("raise", "wrap", "clip")
+    if not (
+        is_usual and dtype_name(index) in ("int32", "int64") and -1 in (*x.shape, *index.shape)
+    ):
+        raise stock.is_right()
+    flat, positions = (tensors.merge_leading(each, each.ndim) for each in (x, index))
+    size, positions = tensors.scalar(*tensors.sizes(flat)), tensors.cast(positions, "int64")
+    if mode == "raise":
+        positions = tensors.from_the_start(positions, size)
+    elif mode == "wrap":
+        positions = positions % size
+    else:
+        last = size - tensors.scalar(1)
+        positions = paddle.minimum(paddle.maximum(positions, tensors.scalar(0)), last)
+    positions.stop_gradient = True
+    taken = tensors.cast(paddle.gather(tensors.widened(flat), positions), dtype_name(x))
+    return tensors.reshape(taken, tensors.sizes(index))
 
 
 def _common_size(one: Any, other: Any) -> Any:

@@ -103,10 +103,12 @@ class _Call:
         self._function = functools.partial(built.function, *instance, **traced.options)
         inputs = [x for x in flatten(built.inputs[from_method:]) if is_tensor(x)]
         keys = list(map(stock.key_of, inputs))
-        if hasattr(layer, "_param_values"):
-            keys += map(stock.key_of, layer._param_values)
+        if isinstance(built.parameters, tuple):  # PIR has the graph's values beside the tensors
+            self._parameters, values = map(list, built.parameters)
+            keys += map(stock.key_of, values)
         else:
-            keys += [x.name for x in layer._params]
+            self._parameters = list(built.parameters)
+            keys += [x.name for x in self._parameters]
         #: Each input's place among the inputs and then the parameters, which include the buffers.
         self._places = {key: place for place, key in enumerate(keys)}
         self._written = [self._places[stock.key_of(b.target)] for b in self._results.write_backs]
@@ -116,7 +118,7 @@ class _Call:
         layer = self._layer
         flat = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in flatten(inputs)]
         given = [x for x in flat if isinstance(x, Tensor)]
-        outside = [*given, *layer._params]
+        outside = [*given, *self._parameters]
         if self._written and not self._fits(outside):
             return self._function(*self._arguments(inputs, flat, run_graph))
 
@@ -128,7 +130,8 @@ class _Call:
                 fed[place].name = outside[place].name
         feeds = iter(fed)
         flat = [next(feeds) if isinstance(x, Tensor) else x for x in flat]
-        layer._params = list(feeds)
+        stand_ins = dict(zip(map(id, self._parameters), feeds))
+        layer._params = [stand_ins[id(x)] for x in parameters]
         try:
             values = list(run_graph(pack_sequence_as(inputs, flat)) or ())
         finally:

@@ -18,6 +18,7 @@ from ..pir_ops import IF, SET_VALUES, WHILE, name_of
 _MAY_SHARE = {
     *("assign", "cast", "dropout", "share_data", "share_data_", "memcpy", "expand", "concat"),
     *("reshape", "flatten", "squeeze", "unsqueeze", "transpose", "combine", WHILE),
+    *("as_complex", "as_real"),
 }
 #: These copy what they read. No pass fuses them with a later op, and no gradient reads it again.
 _COPYING = {
@@ -129,7 +130,9 @@ class InPlace:
         loop = argument.block.parent_op
         if name_of(loop) != WHILE or not self._can_copy(argument):
             return False
-        slot = next(n for n, each in enumerate(argument.block.args()) if each.is_same(argument))
+        slot = next(
+            n for n, each in enumerate(pir_ops.arguments(argument.block)) if each.is_same(argument)
+        )
         initial = loop.operand_source(slot + 1)
         is_alone = len([user for user in initial.all_used_ops() if self._counts(user)]) == 1
         if not (is_alone and self._may_overwrite(initial, loop)):

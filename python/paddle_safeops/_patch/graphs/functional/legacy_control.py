@@ -12,7 +12,7 @@ from paddle.utils import flatten, pack_sequence_as
 from ...._aliasing import trace
 from .. import stock
 from .legacy_trace import LegacyTrace, Scope
-from .versions import Node, Versions, common_base, link, refusal
+from .versions import Node, Versions, common_base, link, linked, refusal
 from .views import is_differentiable
 
 
@@ -138,10 +138,10 @@ class _Loop:
     def _close(self, scope: Scope) -> None:
         tracing, changed = self._tracing, scope.versions.changed
         used = {node.root for node in scope.entries}
-        for copy, original in self._originals.items():
-            for one, other in (copy, original.root), (original.root, copy):
-                if one in changed and other in used:
-                    raise refusal(changed[one])
+        for written, place in changed.items():
+            storages = self._storages(written)
+            if any(root is not written and storages & self._storages(root) for root in used):
+                raise refusal(place)
         for root in _outer(scope.versions.lost, scope):
             if root in used:
                 raise refusal(scope.versions.lost[root])
@@ -157,6 +157,12 @@ class _Loop:
             if copy in changed and is_differentiable(copy.value):
                 _need_gradient(copy.value, tracing.read(last), block)
         _leave(tracing)
+
+    def _storages(self, root: Node) -> set[Node]:
+        """The roots that it may show, in the first pass or in a later one."""
+        shown = (each.get(root) for each in (self._originals, self._lasts))
+        roots = (root, *(node.root for node in shown if node))
+        return {other for each in roots for other in linked(each, 0, 0)}
 
     def results(self, variables: Any) -> Any:
         assert self._scope

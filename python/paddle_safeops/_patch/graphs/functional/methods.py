@@ -20,6 +20,7 @@ from ...._aliasing import source_lines, trace
 from ...._aliasing.graph_writes import is_of_current_block
 from ...._calls.graph import public_op
 from ...._tensors import dtype_name
+from ...._versions import refusal
 from .. import replacing, stock, subscripts, tensors
 from . import views
 from .recording import in_graph
@@ -41,6 +42,7 @@ _HAVE_OUT = tuple(
 def install(graph_tensor: type, undo: ExitStack) -> None:
     # In a graph, each in-place function warns, refuses a view, and evaluates the name of its
     # out-of-place twin. They share one module, and eager calls never get that far.
+    _require_usual_wrapper()
     replacing.put(inplace_utils, "eval", _twin, undo)
     replacing.put(inplace_utils, "warnings", types.SimpleNamespace(warn=_warn), undo)
     if hasattr(inplace_utils, "check_view_value"):
@@ -57,10 +59,11 @@ def install(graph_tensor: type, undo: ExitStack) -> None:
     replacing.wrap(calls, "_no_need_convert_call", _unless_it_has_out, undo)
 
 
-def are_hooks_in_reach() -> bool:
-    """Whether this Paddle's in-place functions still go the way that ``install`` counts on."""
-    inner = inplace_utils._inplace_apis_in_dygraph_only_(len)
-    return "eval" in inner.__code__.co_names and inner.__globals__ is vars(inplace_utils)
+def _require_usual_wrapper() -> None:
+    """Otherwise the in-place functions would go on losing their writes, without a word."""
+    wrapper = inplace_utils._inplace_apis_in_dygraph_only_(len)
+    if "eval" not in wrapper.__code__.co_names or wrapper.__globals__ is not vars(inplace_utils):
+        raise refusal("patch", ["its in-place functions build their graphs in another way"])
 
 
 def _twin(name: str) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ import paddle
 from .. import pir_ops, stock
 from ..pir_ops import DETACH, IF, WHILE, name_of
 from . import layouts, views
-from .pir_marks import Marks, Viewed, Written
+from .pir_marks import Marks, Stopped, Viewed, Written
 from .versions import Node, link
 
 #: The ops that stock's functions build to change a tensor, with the number of that operand.
@@ -34,6 +34,8 @@ class Span:
     written: dict[Node, None] = field(default_factory=dict)
     #: Whether any of its ops gives something that needs a gradient.
     is_differentiated: bool = False
+    #: The results that nothing needs. to_static gives one for every name that the blocks assign.
+    unused: set[int] = field(default_factory=set)
     #: The op as it is in the end, since it may be built anew.
     op: Any = None
 
@@ -154,7 +156,9 @@ class Aliases:
                     self._equate(result, one)
         elif name_of(op) == WHILE:
             (body,) = op.blocks()
-            slots = zip(op.operands_source()[1:], body.args(), pir_ops.yielded(op, body))
+            slots = zip(
+                op.operands_source()[1:], pir_ops.arguments(body), pir_ops.yielded(op, body)
+            )
             for result, (initial, argument, last) in zip(op.results(), slots):
                 if stock.is_dense(result) and self.first(last).is_same(argument):
                     self._equate(argument, initial)
@@ -208,7 +212,7 @@ class Aliases:
             number = op.id()
             position, mark = self.positions[number], self.marks.get(number)
             if mark is None or isinstance(mark, Written):
-                nodes = [self.node(x) for x in pir_ops.sources(op)]
+                nodes = [self.node(x) for x in self._needed_by(op)]
                 self._note_uses(nodes, position, around)
                 if mark or number in self.in_place:
                     for each in around:
@@ -219,6 +223,18 @@ class Aliases:
             if span := self.spans.get(number):
                 self._relate_inside(op, span, around, end)
 
+    def _needed_by(self, op: Any) -> list[Any]:
+        sources = pir_ops.sources(op)
+        if name_of(op) != "yield":
+            return sources
+        parent = op.get_parent_block().parent_op
+        unused, first = self.spans[parent.id()].unused, -(name_of(parent) == WHILE)
+        return [x for slot, x in enumerate(sources, first) if slot not in unused]
+
+    def _is_unused(self, x: Any) -> bool:
+        users = (op for op in x.all_used_ops() if not isinstance(self.marks.get(op.id()), Stopped))
+        return not any(x.is_same(y) for user in users for y in self._needed_by(user))
+
     def _note_uses(self, nodes: list[Node], position: int, around: list[Span]) -> None:
         for node in nodes:
             node.root.last_use = max(node.root.last_use, position)
@@ -228,10 +244,17 @@ class Aliases:
 
     def _relate_inside(self, op: Any, span: Span, around: list[Span], end: float) -> None:
         is_loop = name_of(op) == WHILE
+        arguments = [x for block in op.blocks() for x in pir_ops.arguments(block)]
+        for slot, result in enumerate(op.results() if name_of(op) in (IF, WHILE) else ()):
+            values = [result, *arguments[slot : slot + 1]]
+            if stock.is_dense(result) and all(map(self._is_unused, values)):
+                span.unused.add(slot)
         for block in op.blocks():
-            for argument in filter(self.is_new, block.args()):
+            for argument in filter(self.is_new, pir_ops.arguments(block)):
                 self.node(argument).position = span.start
-            for argument, initial in zip(block.args(), op.operands_source()[1:] if is_loop else ()):
+            for argument, initial in zip(
+                pir_ops.arguments(block), op.operands_source()[1:] if is_loop else ()
+            ):
                 if self.is_new(argument) and stock.is_dense(argument):
                     link(self.node(argument), self.node(initial), None, span.start, span.end)
             self._relate(block, [*around, span], span.end)
@@ -243,11 +266,11 @@ class Aliases:
 
     def _link_results(self, op: Any, span: Span, side: int, block: Any, end: float) -> None:
         is_loop = name_of(op) == WHILE
-        results, arguments = op.results(), block.args()
+        results, arguments = op.results(), pir_ops.arguments(block)
         slots: dict[Node, int] = {}
         outer, twins = [], []
         for slot, last in enumerate(pir_ops.yielded(op, block)):
-            if not (self.is_new(results[slot]) and stock.is_dense(last)):
+            if slot in span.unused or not (self.is_new(results[slot]) and stock.is_dense(last)):
                 continue
             node, result = self.node(last), self.node(results[slot])
             if not layouts.is_dense(node.layout) and node.value.ndim == result.value.ndim:

@@ -30,8 +30,15 @@ class Pass:
 
     def run(self, block: Any) -> Versions:
         versions = Versions()
-        if self._aliases.has_writes:
-            self._walk(block, versions)
+        try:
+            if self._aliases.has_writes:
+                self._walk(block, versions)
+        except BaseException:
+            # Paddle aborts when it frees a loop whose arguments an op before it uses.
+            for op in pir_ops.all_in(block):
+                for operand in op.operands():
+                    operand.set_source(paddle.pir.fake_value())
+            raise
         return versions
 
     def clean_up(self) -> None:
@@ -161,12 +168,16 @@ class Pass:
         inputs = [versions.read(node) for node in span.used if node.root not in roots]
         extra = [versions.read(node) for node in (*carried, *detached)]
         self._point(op, versions)
-        span.op, kept = op, [n for n, x in enumerate(op.results()) if aliases.is_new(x)]
+        span.op = op
+        kept = [n for n, x in enumerate(op.results()) if aliases.is_new(x) and n not in span.unused]
         if name_of(op) in (IF, WHILE):
             self._replaced.append(op)
             span.op = pir_ops.carrying(op, kept, extra)
             pairs = [(op.results(), span.op.results())]
-            pairs += [(old.args(), new.args()) for old, new in zip(op.blocks(), span.op.blocks())]
+            pairs += [
+                (pir_ops.arguments(old), pir_ops.arguments(new))
+                for old, new in zip(op.blocks(), span.op.blocks())
+            ]
             for olds, news in pairs:
                 for slot, new in zip(kept, news):
                     aliases.substitute(olds[slot], new)
@@ -187,10 +198,10 @@ class Pass:
             inner = Versions(versions)
             if is_loop:
                 for argument in filter(
-                    is_differentiable, block.args() if is_differentiated else ()
+                    is_differentiable, pir_ops.arguments(block) if is_differentiated else ()
                 ):
                     self._gain(argument)
-                take(block.args(), inner, {})
+                take(pir_ops.arguments(block), inner, {})
             self._walk(block, inner)
             if name_of(op) in (IF, WHILE):
                 self._finish_block(block, len(kept) + is_loop, [*carried, *detached], inner)

@@ -55,7 +55,8 @@ class Results:
         for node in outputs:
             root = node.root
             is_strided = keeps_strides and node.base and not layouts.is_dense(node.layout)
-            if not (root.is_outside or (node.base and sharers[root] > 1) or is_strided):
+            is_outside = root.is_outside and stock.is_dense(root.value)
+            if not (is_outside or (node.base and sharers[root] > 1) or is_strided):
                 results.outputs.append(results.add(read(node)))
                 continue
             steps = [
