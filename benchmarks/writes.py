@@ -68,13 +68,13 @@ def _graph(function: Callable[..., Any]) -> Any:
 
 
 def _least(runs: list[Callable[[], Any]], rounds: int) -> list[float]:
-    """Each one's shortest time. They take turns, so that they share the machine's moods."""
+    """Each one's least CPU time. They take turns, so that they share the machine's moods."""
     times = np.empty((rounds, len(runs)))
     for round_, number in np.ndindex(times.shape):
         with so.patch("indexing") if number else nullcontext():
-            start = time.perf_counter()
+            start = time.process_time()
             runs[number]()
-            times[round_, number] = time.perf_counter() - start
+            times[round_, number] = time.process_time() - start
     return list(times.min(0))
 
 
@@ -94,9 +94,9 @@ def _serve(name: str, function: Callable[..., Any], folder: Path) -> None:
         run_predictor(predictors[-1], inputs)
     times = np.empty((ROUNDS, 2))
     for round_, number in np.ndindex(times.shape):
-        start = time.perf_counter()
+        start = time.process_time()
         predictors[number].run()
-        times[round_, number] = time.perf_counter() - start
+        times[round_, number] = time.process_time() - start
     _print(name, "Predictor", *times.min(0))
 
 
@@ -109,9 +109,9 @@ def main() -> None:
         _serve("A loop of 84 writes", decoding, Path(folder))
         _serve("The same, into zeros", decoding_from_zeros, Path(folder))
         _serve("One write to an input", one_step_into_an_input, Path(folder))
-    for count in 10, 100, 1000:
+    for count in 100, 1000:
         function = unrolled(count)
-        times = _least([lambda f=function: _graph(f).concrete_program] * 2, 3)  # type: ignore[misc]
+        times = _least([lambda f=function: _graph(f).concrete_program] * 2, 2)  # type: ignore[misc]
         _print(f"{count:,} writes", "Tracing", *times)
 
 
