@@ -191,6 +191,26 @@ def with_methods_of_eager_mode(x, n):
     return y, y.as_strided([2, 2], [4, 1], 4) * 1
 
 
+class Doubling(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(context, x):
+        y = x * 2
+        y[0][0] = 0.0
+        return y
+
+    @staticmethod
+    def backward(context, gradient):
+        result = gradient * 2
+        result[1] = 0.0
+        return result
+
+
+def in_a_py_layer(x, n):
+    y = x * 1
+    y[1][1] = 5.0
+    return Doubling.apply(y) * 3
+
+
 CASES = [
     *(through_views, through_what_eager_mode_copies, through_other_names, to_the_input),
     *(through_detach, with_a_detached_value_in_use, with_a_position_that_changes),
@@ -213,6 +233,10 @@ def test_values_and_gradients(function, full_graph):
     graph = paddle.jit.to_static(function, full_graph=full_graph)
     for count in range(3):
         assert outcome(graph, count) == outcome(function, count)
+
+
+def test_writes_in_a_py_layer():
+    assert outcome(full(in_a_py_layer), 0) == outcome(in_a_py_layer, 0)
 
 
 def in_a_loop(x, n):

@@ -18,7 +18,7 @@ from .. import stock
 from . import views
 from .recording import Recording, in_graph
 from .results import Results, WriteBack
-from .versions import Node, Versions, detached
+from .versions import Node, Versions, detached, misplaced
 
 _PIR_NAMES = {
     **{f"{name}2": name for name in ("reshape", "squeeze", "unsqueeze", "transpose")},
@@ -57,7 +57,8 @@ class LegacyTrace(Recording):
         if depth and node.position < scope.block and node not in scope.entries:
             with _appending_to(self.scopes[depth - 1].block):
                 scope.entries[node] = self.read(node, depth - 1)
-        with trace.using(None), _appending_to(scope.block):
+        is_local = node.position == _program().current_block_idx
+        with trace.using(None), _appending_to(node.position if is_local else scope.block):
             return scope.versions.read(node)
 
     def latest(self, given: Any) -> Any:
@@ -84,15 +85,24 @@ class LegacyTrace(Recording):
     def write(self, x: Any, new: Any) -> Any:
         node, new = self.node(x), self.latest(new)
         old = self.read(node)
-        if self.scopes[-1].block != _program().current_block_idx:
+        if _program().current_block_idx not in (self.scopes[-1].block, node.root.position):
             return self._write_in_unknown_block(x, old, new)
         with trace.using(None):
             self.scopes[-1].versions.write(node, new, source_lines.current())
+            if self.scopes[-1].block != _program().current_block_idx:
+                # A PyLayer takes its gradients by their names, and through no op.
+                paddle.assign(self.read(node.root), node.root.value)
         self._nodes[new.name] = node
         return new
 
     def _write_in_unknown_block(self, x: Any, old: Any, new: Any) -> Any:
         """Such as a PyLayer's. Only a change of the variable itself outlasts it."""
+        if self.node(x).base:
+            raise misplaced(
+                "a PyLayer or a hand-built block writes through a view of a tensor from outside it",
+                source_lines.current(),
+                "Write to a clone()",
+            )
         with trace.using(None):
             paddle.assign(new, old)
         return x
