@@ -8,6 +8,7 @@ GPU_VENV := .venvs/paddlepaddle-gpu-2.6.2
 TOOLS := .venvs/tools
 ARM := .venvs/aarch64
 DETECTION := .venvs/detection
+TORCH := .venvs/torch
 PYTEST := -m pytest -q
 UNDER_PADDLE := $(addprefix tests/,gpu/under_paddle paddle_api patch training kernel_table predictor audit saved_models)
 CXX_FILES = $(shell find custom_ops tests examples -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
@@ -22,7 +23,7 @@ export PATH := $(if $(wildcard /usr/lib/ccache),/usr/lib/ccache:)$(PATH)
 # Each build has a scratch folder of its own.
 export CCACHE_NOHASHDIR := 1
 
-.PHONY: build demo bench test test-all test-slow test-paddle test-native test-threads test-aarch64 test-nvcc test-gpu-wheel simulated-gpu test-simulated-gpu test-detection lint format clean
+.PHONY: build demo bench test test-all test-slow test-paddle test-native test-threads test-aarch64 test-nvcc test-gpu-wheel simulated-gpu test-simulated-gpu test-paddle-suite test-against-torch test-detection lint format clean
 
 build: $(VENV)/ready
 	$(VENV)/bin/python -m paddle_safeops build
@@ -79,6 +80,15 @@ simulated-gpu:
 test-simulated-gpu: simulated-gpu
 	build/simulated_gpu/python $(PYTEST) $(or $(TESTS),$(UNDER_PADDLE)) $(ARGS)
 
+# Paddle's own tests, from a checkout: make test-paddle-suite CHECKOUT=../Paddle
+test-paddle-suite: build
+	$(VENV)/bin/python tests/paddle_suite/run.py "$(CHECKOUT)" $(ARGS)
+
+# Random programs beside PyTorch, which gets an environment of its own.
+test-against-torch: build $(TORCH)/ready
+	SAFEOPS_TEST_TORCH=$(abspath $(TORCH))/bin/python $(VENV)/bin/python $(PYTEST) -s \
+		tests/training/test_against_torch.py
+
 test-detection: $(DETECTION)/ready
 	$(DETECTION)/bin/python $(PYTEST) tests/detection
 
@@ -105,6 +115,11 @@ $(VENV)/ready: pyproject.toml tests/requirements-onnx.txt
 $(TOOLS)/ready: tests/requirements-tools.txt
 	$(PYTHON) -m venv $(TOOLS)
 	$(TOOLS)/bin/pip install -q -r $<
+	touch $@
+
+$(TORCH)/ready:
+	$(PYTHON) -m venv $(TORCH)
+	$(TORCH)/bin/pip install -q torch==2.13.0 numpy
 	touch $@
 
 $(ARM)/ready: $(TOOLS)/ready

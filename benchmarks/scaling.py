@@ -59,7 +59,7 @@ def _small_pages() -> Iterator[None]:
     _forbid_huge_pages(False)
 
 
-def _memory(run: Callable[[], Any]) -> tuple[int, int]:
+def memory_of(run: Callable[[], Any]) -> tuple[int, int]:
     """The most that a call adds to the process, and the size of its result."""
     with _small_pages():  # so that memory is counted to 4 KiB
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
@@ -80,7 +80,7 @@ def _growth(name: str, dtype: str, op: Callable[[Any], Any]) -> Growth:
     for x in _operands(dtype):
         for method, seconds in measure(Case(name, {OURS: partial(op, x)})).items():
             growth["seconds"].setdefault(method, []).append(seconds[OURS])
-        peak, result = _memory(partial(op, x))
+        peak, result = memory_of(partial(op, x))
         growth["peak_bytes"].append(peak)
         growth["operand_bytes"].append(_bytes(x))
         growth["result_bytes"].append(result)

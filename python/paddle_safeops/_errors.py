@@ -17,6 +17,14 @@ def warn_caller(message: str) -> None:
     warnings.warn(message, stacklevel=next(outside, 1))
 
 
+def users_line() -> str:
+    """The nearest line outside Paddle and this package, as ``file:number``."""
+    for frame, number in traceback.walk_stack(inspect.currentframe()):
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES:
+            return f"{frame.f_code.co_filename}:{number}"
+    return "an unknown line"
+
+
 class KernelUnavailableError(RuntimeError):
     """A tensor is on a GPU for which this build has no kernels that the driver can run.
 
@@ -105,10 +113,6 @@ class DeviceMismatchError(ValueError):
         >>> picked.tolist()
         [2]
     """
-
-
-class LeafViewError(ValueError):
-    """A constant is written to a leaf that needs a gradient, through a view of a part of it."""
 
 
 class NeedsCopyError(RuntimeError):

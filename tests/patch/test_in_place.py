@@ -1,8 +1,5 @@
 """In-place writes to views, by name and under the patch: the right elements, and gradients."""
 
-import subprocess
-import sys
-
 import numpy as np
 import paddle
 import pytest
@@ -121,7 +118,7 @@ def test_gradients_pass_straight_through_a_whole_tensor(patched, op, whole):
 
 
 @pytest.mark.parametrize("op", ["copy_", "set_value"])
-def test_a_load_between_the_passes_is_allowed(write, op):
+def test_a_harmless_load_between_the_passes_is_allowed(write, op):
     x, weight = (T(arange(2, 2), stop_gradient=False) for _ in range(2))
     buffer = T(arange(2, 2))
     loss = (x * buffer[0]).sum() + (x * weight).sum()
@@ -129,6 +126,16 @@ def test_a_load_between_the_passes_is_allowed(write, op):
     write(op, weight, T(arange(2, 2).T.copy()).T)
     loss.backward()
     assert (x.grad.tolist(), buffer.tolist()) == ([[0, 2], [2, 4]], [[0, 1], [8, 9]])
+
+
+@pytest.mark.parametrize("op", ["copy_", "set_value"])
+@pytest.mark.parametrize("saved", [lambda x: x, lambda x: x[1], lambda x: x.detach()[1]])
+def test_a_load_that_spoils_a_saved_tensor_fails_the_backward_pass(write, op, saved):
+    x, buffer = T(arange(2, 2), stop_gradient=False), T(arange(2, 2))
+    loss = (x * saved(buffer)).sum()
+    write(op, buffer[1], T([8.0, 9.0]))
+    with pytest.raises(RuntimeError, match=r"test_in_place\.py"):
+        loss.backward()
 
 
 def test_set_value_takes_an_array(patched):
@@ -181,16 +188,14 @@ def test_in_a_graph_later_uses_see_the_write():
     assert paddle.jit.to_static(body, full_graph=True)(T([1.0, 2.0])).tolist() == [9, 4]
 
 
-def test_a_uint8_index_holds_positions_and_warns_once(tmp_path):
-    script = tmp_path / "script.py"
-    script.write_text(
-        "import zlib, paddle, paddle_safeops as so\n"
-        "so.patch()\n"
-        "x, index = paddle.arange(3), paddle.to_tensor([1, 1, 0], 'uint8')\n"
-        "print(x[index].tolist())\n"
-        "print(x[index].tolist())\n"
-    )
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
-    assert done.stdout == "[1, 1, 0]\n" * 2
-    (warning,) = (line for line in done.stderr.splitlines() if "a uint8 tensor" in line)
-    assert warning.startswith(f"{script}:4:")
+def test_a_uint8_index_is_refused(patched):
+    x, index = paddle.arange(3), T([1, 1, 0], "uint8")
+
+    @paddle.jit.to_static(full_graph=True)
+    def in_graph(x, index):
+        return so.getitem(x, index)
+
+    for call in paddle.Tensor.__getitem__, lambda x, i: so.setitem(x, i, 0), in_graph:
+        with pytest.raises(TypeError, match=r"astype\('int64'\) or astype\('bool'\)"):
+            call(x, index)
+    assert x.tolist() == [0, 1, 2]

@@ -45,7 +45,7 @@ def test_uninitialised_tensor():
 def test_nms_with_integer_scores():
     boxes = T([[0, 0, 9, 9], [0, 0, 9, 8]], "float32")
     assert paddle.vision.ops.nms(boxes, scores=T([1, 5])).tolist() == [1]
-    assert so.patch_report().passed == {"nms": {"another dtype": 1}}
+    assert not so.patch_report().passed
 
 
 def reason_for(*arguments):

@@ -117,10 +117,8 @@ def test_a_write_to_a_view_that_overlaps_itself_is_refused():
         lambda view: view.scatter_(T([0, 1]), T([7.0, 7.0])),
     ],
 )
-def test_any_write_through_a_view_of_a_leaf_is_served_with_a_warning(write):
+def test_any_write_through_a_view_of_a_leaf_is_served(write):
     weight = T(matrix().numpy(), stop_gradient=False)
-    with pytest.warns(UserWarning, match="writes to a leaf") as caught:
-        write(weight[:, 1])
-    assert [warning.filename for warning in caught] == [__file__]
+    write(weight[:, 1])
     assert (weight.tolist(), weight.is_leaf) == ([[0, 7, 2], [3, 7, 5]], True)
     assert not so.patch_report().passed

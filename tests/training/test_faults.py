@@ -135,30 +135,24 @@ def test_write_through_a_view_of_a_whole_leaf(whole, index):
 
 
 @each_partial_view
-def test_setitem_refuses_part_of_a_leaf(view, index):
+@each(
+    "write",
+    patched=lambda x, i, v: x.__setitem__(i, v),
+    setitem=so.setitem,
+    add=lambda x, i, v: x.add_(v),
+)
+def test_tracked_value_is_not_written_to_part_of_a_leaf(view, index, write):
     w = W(2, 2)
-    for value in 0.0, paddle.zeros([]), W() * 2:
-        with pytest.raises(ValueError, match=r"(?i)leaf"):
-            so.setitem(view(w), index, value)
+    with pytest.raises(ValueError, match=r"leaf.*detach\(\)"):
+        write(view(w), index, W() * 2)
     assert w.tolist() == [[1, 1], [1, 1]]
 
 
 @each_partial_view
-def test_tracked_value_is_written_to_part_of_a_leaf_with_a_warning(view, index):
-    w, value = W(2, 2), W()
-    part = view(w)
-    with pytest.warns(UserWarning, match=r"(?i)leaf"):
-        part[index] = value * 2
-    part[index].sum().backward()
-    assert (w.is_leaf, w.tolist()) == (True, [[1, 2], [1, 1]])
-    assert (value.grad.item(), w.grad.tolist()) == (2, [[0, 0], [0, 0]])
-
-
-@each_partial_view
-def test_constant_is_written_to_part_of_a_leaf_with_a_warning(view, index):
+@each("value", constant=lambda w: 0.0, its_own=lambda w: w[1, 1] - 1)
+def test_part_of_a_leaf_is_given_new_values(view, index, value):
     w = W(2, 2)
-    with pytest.warns(UserWarning, match=r"(?i)leaf"):
-        view(w)[index] = 0.0
+    view(w)[index] = value(w)
     assert w.is_leaf
     (w * w).sum().backward()
     assert (w.tolist(), w.grad.tolist()) == ([[1, 0], [1, 1]], [[2, 0], [2, 2]])

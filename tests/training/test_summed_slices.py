@@ -129,7 +129,7 @@ def test_a_failed_pass_leaves_nothing_behind():
 def test_a_pass_within_a_pass(is_announced):
     """An entry to the engine that was taken before the patch does not announce its pass."""
     w, inner = leaf(), []
-    stock = paddle.base.core.eager.run_backward.__self__
+    stock = paddle.base.core.eager.run_backward.__wrapped__
 
     def run_inner(grad):
         with pytest.MonkeyPatch.context() as patches, paddle.enable_grad():

@@ -62,7 +62,7 @@ def test_hooks_on_a_view_outlive_a_write(written):
     (y if written == "base" else view[0])[0] = 0.0
     view.sum().backward()
     assert w.grad.tolist() == [0, -1, -1, -1]
-    assert view.grad.tolist() == [[0, -1], [-1, -1]]
+    assert view.grad.tolist() == [[-1 if written == "base" else 0, -1], [-1, -1]]
 
 
 def test_grad_by_a_base_whose_reshape_was_written():
@@ -137,16 +137,15 @@ def test_frozen_parameter_stays_a_leaf():
     assert weight.grad.tolist() == [[1, 1], [1, 1]]
 
 
-@pytest.mark.filterwarnings("ignore:this writes to a leaf")
 def test_recompute_writes_to_a_view_of_its_input():
     def block(x):
         flat = x.reshape([4])
         flat[:2] = flat[2:] * 2
-        return flat * 1
+        return flat + x.flatten()
 
     w = W(2, 2)
     recompute(block, w * 1).sum().backward()
-    assert w.grad.tolist() == [[0, 0], [3, 3]]
+    assert w.grad.tolist() == [[0, 0], [6, 6]]
 
 
 # Stock's in-place ops

@@ -20,7 +20,6 @@ enum class ErrorKind {
   kNoMachineCode,  // the library holds no code that this GPU and its driver can run
   kForeignDevice,  // a tensor is on neither the CPU nor a CUDA GPU
   kMixedDevices,   // the tensors are on different GPUs
-  kLeafView,       // a constant is written to a leaf that needs a gradient, through a partial view
   kNeedsCopy,      // a write needs a gradient that only its out-of-place form has
   kUntrusted,      // a kernel has not passed its self-test on this GPU
   kEarlierIndex,   // a deferred check has found a bad index in an earlier call

@@ -22,7 +22,6 @@ void rethrow_for_paddle(const char* op) {
       case ErrorKind::kValue:
       case ErrorKind::kForeignDevice:
       case ErrorKind::kMixedDevices:
-      case ErrorKind::kLeafView:
       case ErrorKind::kNeedsCopy:
         PADDLE_THROW(phi::errors::InvalidArgument("%s: %s", op, error.what()));
       case ErrorKind::kIndex:

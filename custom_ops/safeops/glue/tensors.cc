@@ -346,6 +346,10 @@ void narrow_snapshot(const Tensor& snapshot, const Layout& layout, int64_t shift
              meta.offset + layout.offset * phi::SizeOf(meta.dtype) + shift);
 }
 
+void lay_out_snapshot(const Tensor& snapshot, DType dtype, const Layout& layout, int64_t offset) {
+  set_layout(snapshot, to_paddle(dtype), layout, offset);
+}
+
 Storage storage_of(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.is_dense_tensor()) return {nullptr, 0};
   const auto& holder = Inside::holder(dense(tensor));
@@ -359,6 +363,30 @@ bool owns_host_memory(const Tensor& tensor) {
   static const phi::Allocation& stock = *Inside::holder(dense(stock_tensor()));
   return typeid(*storage) == typeid(HostBlock) ||
          (typeid(*storage) == typeid(stock) && typeid(stock) != typeid(phi::Allocation));
+}
+
+void mend_borrowed_storage(const Tensor& tensor) {
+  if (!storage_of(tensor).identity) return;
+  auto& storage = Inside::holder(dense(tensor));
+  const phi::DenseTensorMeta& meta = dense(tensor).meta();
+  if (typeid(*storage) != typeid(phi::Allocation) || meta.offset != 0) return;
+  const Layout layout{to_dims(meta.dims), to_dims(meta.strides)};
+  if (layout.shape.contains(0) || layout.strides.size() != layout.rank()) return;
+  const Extent extent = layout.extent();
+  const auto width = static_cast<int64_t>(phi::SizeOf(meta.dtype));
+  // The size that Paddle computes for it, which tells it from a bad result of as_strided.
+  const int64_t signed_size = (extent.lowest + extent.highest + 1) * width;
+  if (extent.lowest >= 0 || static_cast<int64_t>(storage->size()) != signed_size) return;
+
+  struct Borrowed final : phi::Allocation {
+    using Allocation::Allocation;
+    std::shared_ptr<phi::Allocation> lender;
+  };
+  const auto mended =
+      std::make_shared<Borrowed>(static_cast<char*>(storage->ptr()) + extent.lowest * width,
+                                 (extent.highest - extent.lowest + 1) * width, storage->place());
+  mended->lender = std::exchange(storage, mended);
+  set_layout(tensor, meta.dtype, layout, -extent.lowest * width);
 }
 
 phi::Place compute_place(const Tensor& tensor) {

@@ -82,6 +82,9 @@ Tensor unwatched(const Tensor& tensor);
 // `shift` bytes.
 void narrow_snapshot(const Tensor& snapshot, const Layout& layout, int64_t shift = 0);
 
+// Gives a snapshot any dtype and layout, at a byte offset from the start of its storage.
+void lay_out_snapshot(const Tensor& snapshot, DType dtype, const Layout& layout, int64_t offset);
+
 // The capacity leaves out what an allocator has added to one of our results.
 Placement placement_of(const Tensor& tensor);
 
@@ -95,6 +98,10 @@ Storage storage_of(const Tensor& tensor);
 // Whether a dense tensor's storage is host memory from Paddle's allocator or ours, which nothing
 // but its holders can see. That of a NumPy array, say, is not.
 bool owns_host_memory(const Tensor& tensor);
+
+// Paddle takes an array from DLPack to start at its first element, so one with a reversed axis
+// seems to leave its storage. This gives such a tensor the storage that it really covers.
+void mend_borrowed_storage(const Tensor& tensor);
 
 // Where an op on this tensor runs. Pinned memory counts as the host's, as does an empty tensor
 // without storage.

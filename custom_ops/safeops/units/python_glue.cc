@@ -6,3 +6,4 @@
 #include "safeops/glue/eager/python.cc"
 #include "safeops/glue/eager/tracked_write.cc"
 #include "safeops/glue/eager/view_group.cc"
+#include "safeops/glue/eager/view_history.cc"

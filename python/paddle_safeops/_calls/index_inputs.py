@@ -22,7 +22,7 @@ def encode(op: str, x: Any, index: Any, argument: str = "index") -> tuple[list[A
         if allow_mask and dtype == "bool":
             return "mask"
         if allow_mask and dtype == "uint8":
-            index_forms.warn_of_uint8()
+            index_forms.refuse_uint8(op)
         if "int" not in dtype and not (allow_mask and 0 in tensor.shape):
             where = argument if allow_mask else "a slice"
             raise TypeError(f"{op}: a tensor in {where} must hold integers, got {dtype}")

@@ -22,6 +22,9 @@ def into(op: str, out: Tensor | None, result: Tensor) -> Tensor:
         raise ValueError(f"{op}: out must not need a gradient, got stop_gradient=False")
     if not paddle.in_dynamic_mode():
         return paddle.assign(result, out)
+    is_alike = out.shape == result.shape and out.dtype == result.dtype
+    if is_alike and not result.stop_gradient and not native.is_whole(out):
+        return native.setitem(out, ..., result)
     native.assign_result(result, out)
     if not result.stop_gradient:
         native.take_history(out, result)

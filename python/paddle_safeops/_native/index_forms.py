@@ -5,16 +5,14 @@ The bindings call back into this module for any other form.
 
 from __future__ import annotations
 
-import functools
 import math
 import numbers
 import operator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import paddle
 
-from .._errors import warn_caller
 from .._tensors import dtype_name, is_tensor
 
 #: Entries are int, bool, slice, None, Ellipsis, a tensor, or a C-ordered array in a memoryview.
@@ -33,11 +31,10 @@ def normalize(op: str, index: Any, argument: str = "index") -> Index:
     return tuple(_normalize_entry(op, entry, argument) for entry in entries)
 
 
-@functools.cache
-def warn_of_uint8() -> None:
-    warn_caller(
-        "a uint8 tensor in an index holds positions here, as in NumPy, while PyTorch reads it as a "
-        "mask; say which you mean with astype('int64') or astype('bool')"
+def refuse_uint8(op: str) -> NoReturn:
+    raise TypeError(
+        f"{op}: a tensor in an index must not be uint8, which NumPy reads as positions and PyTorch "
+        "as a mask; say which you mean with astype('int64') or astype('bool')"
     )
 
 

@@ -18,6 +18,7 @@ from .._native.library import native
 from .._native.records import attribute_to
 from .._tensors import dtype_name, is_tensor
 from .._versions import paddle_is_before
+from . import loading
 from .scatter_calls import require_shape_of_x
 from .stock_operands import for_stock, scaled_for_division, widened
 
@@ -305,10 +306,8 @@ def _load(op: str, x: Tensor, value: Any) -> Tensor:
     if not graph.tensor(op, "x", x).stop_gradient:
         with contextlib.suppress(ValueError):  # such as for a leaf; any other is raised again below
             return native.setitem(x, ..., value)
-    # Scripts rely on autograd not noticing stock's copy_ and set_value, as when they update an
-    # average of the weights between the forward and the backward pass.
     with paddle.no_grad():
-        _assign(op, native.unwatched(x), value)
+        loading.load(x, lambda: _assign(op, native.unwatched(x), value))
     return x
 
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
 import numbers
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +10,6 @@ import paddle
 from paddle import Tensor
 
 from .._calls import index_inputs
-from .._errors import LeafViewError, warn_caller
 from .._native import index_forms
 from .._native.library import native
 from .._ops import nonzero as _nonzero
@@ -43,13 +39,13 @@ def nonzero(x: Tensor, as_tuple: bool = False, **options: Any) -> Any:
 def slice_(input: Tensor, axes: Any, starts: Any, ends: Any) -> Tensor:
     if _IS_2_6:
         starts, ends = _truncated(starts), _truncated(ends)
-    return native.slice(input, axes, _listed(starts), _listed(ends))
+    return native.slice(input, axes, listed(starts), listed(ends))
 
 
 def strided_slice(
     x: Tensor, axes: Any, starts: Any, ends: Any, strides: Any, name: str | None = None
 ) -> Tensor:
-    axes, starts, ends, strides = map(_listed, (axes, starts, ends, strides))
+    axes, starts, ends, strides = map(listed, (axes, starts, ends, strides))
     if _IS_2_6:
         ends = native.integers("strided_slice", "ends", ends)
         strides = native.integers("strided_slice", "strides", strides)
@@ -57,15 +53,32 @@ def strided_slice(
     return native.strided_slice(x, axes, starts, ends, strides)
 
 
-def contiguous(x: Tensor) -> Tensor:
-    """Stock's method makes its receiver dense, and leaves its place in the autograd graph."""
+def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
+    """Stock's counts from the start of the storage, and not from that of a view."""
+    if not isinstance(input, Tensor):
+        raise TypeError(f"narrow: input must be a Tensor, got {type(input).__name__}")
+    dim, start, length = (
+        native.integer("narrow", *pair)
+        for pair in (("dim", dim), ("start", start), ("length", length))
+    )
+    if not -input.ndim <= dim < input.ndim:
+        raise IndexError(f"narrow: dim must be an axis of the shape {input.shape}, got {dim}")
+    size = input.shape[dim]
+    first = start + size if start < 0 else start
+    if not 0 <= first <= first + length <= size:
+        raise ValueError(f"narrow: start {start} and length {length} must fit the size {size}")
+    return native.slice(input, [dim], [first], [first + length])
+
+
+def contiguous(x: Tensor, memory_format: Any = None) -> Tensor:
+    """Stock's method makes its receiver dense, in any format, and leaves its history as it is."""
     if not native.is_contiguous(x):
         native.make_contiguous(x)
     return x
 
 
 def _getitem_on_2_6(x: Tensor, index: Any) -> Tensor:
-    return native.getitem(x, _index_on_2_6(index))
+    return native.subscript(x, _index_on_2_6(index))
 
 
 def _setitem_on_2_6(x: Tensor, index: Any, value: Any) -> None:
@@ -73,43 +86,15 @@ def _setitem_on_2_6(x: Tensor, index: Any, value: Any) -> None:
         # There the value lines up with x, as in `where`, rather than with the selected elements.
         value = value if isinstance(value, Tensor) else paddle.to_tensor(value, x.dtype, x.place)
         value = native.getitem(native.broadcast_read(value, x.shape), index)
-    _setitem(x, _index_on_2_6(index), value)
+    native.setitem(x, _index_on_2_6(index), value)
 
 
 def _setitem(x: Tensor, index: Any, value: Any) -> None:
-    """``allowing_views_of_leaves``, written out for the most frequent write."""
-    try:
-        native.setitem(x, index, value)
-    except LeafViewError:
-        _cut_off_from_leaf(x)
-        native.setitem(x, index, value)
+    native.setitem(x, index, value)
 
 
 getitem = _getitem_on_2_6 if _IS_2_6 else None
 setitem = _setitem_on_2_6 if _IS_2_6 else _setitem
-
-
-def allowing_views_of_leaves(write: Callable[..., Any]) -> Callable[..., Any]:
-    target = next(iter(inspect.signature(write).parameters))
-
-    @functools.wraps(write)
-    def serve(*arguments: Any, **options: Any) -> Any:
-        try:
-            return write(*arguments, **options)
-        except LeafViewError:
-            _cut_off_from_leaf(arguments[0] if arguments else options[target])
-            return write(*arguments, **options)
-
-    return serve
-
-
-def _cut_off_from_leaf(view: Tensor) -> None:
-    """Stock allows `weight[0][1] = 0.`, and scripts initialise their parameters that way."""
-    warn_caller(
-        "this writes to a leaf that needs a gradient, through a view, so the leaf's gradient "
-        "does not see the write; write under paddle.no_grad()"
-    )
-    native.unlink_view(view)
 
 
 def generate_proposals(
@@ -152,6 +137,8 @@ def nms(
         top_k = None
     if category_idxs is None:
         categories = None
+    if isinstance(scores, Tensor) and not has_gradients(scores):  # which stock sorts in Python
+        scores = scores.astype("float64")
     return _nms.nms(boxes, iou_threshold, scores, category_idxs, categories, top_k)
 
 
@@ -164,9 +151,7 @@ def nms_declined(
     *_: Any,
     **__: Any,
 ) -> str | None:
-    """Stock sorts and compares in Python, so integer scores and float categories work there."""
-    if isinstance(scores, Tensor) and not has_gradients(scores):
-        return ANOTHER_DTYPE
+    """Stock compares categories in Python, so floats work there."""
     if not isinstance(category_idxs, Tensor):
         return None
     labels = categories.tolist() if hasattr(categories, "tolist") else categories
@@ -211,7 +196,7 @@ def _counts_of(x: Tensor, boxes: Tensor, boxes_num: Tensor) -> Tensor:
     return paddle.zeros(x.shape[:1], "int32") if is_idle else boxes_num
 
 
-def _listed(integers: Any) -> Any:
+def listed(integers: Any) -> Any:
     return [integers] if isinstance(integers, numbers.Integral) else integers
 
 

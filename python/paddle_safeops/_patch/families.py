@@ -17,7 +17,6 @@ from .._native.records import records
 from .._ops import in_place, indexing, strided
 from .._versions import paddle_is_before
 from . import conventions, gather_scatter
-from .conventions import allowing_views_of_leaves
 from .graphs import exports, functions, legacy_exports, nms, scatters, subscripts
 
 
@@ -25,7 +24,7 @@ class Op(NamedTuple):
     #: The module or class that holds stock's.
     owner: Any
     name: str
-    #: None for the eager binding of that name, which saves a Python call.
+    #: None for an eager binding, which saves a Python call.
     ours: Callable[..., Any] | None
     #: Whether it changes its first argument, which must then stay on its device.
     in_place: bool = False
@@ -39,6 +38,8 @@ class Op(NamedTuple):
     worker: str | None = None
     #: For an op that is left to stock unless a view is involved: the binding that decides.
     gate: str | None = None
+    #: The eager binding that serves it, if not its namesake.
+    binding: str | None = None
     #: Takes the arguments of an eager call, and gives the reason for leaving it to stock, if any.
     declines: Callable[..., str | None] | None = None
 
@@ -57,13 +58,14 @@ _PARTICULARS: dict[str, dict[str, Any]] = {
     "gather": {"worker": "_gather_wrapper"},
     "scatter": {"worker": "_scatter_wrapper"},
     "scatter_": {"worker": "_scatter_inplace_wrapper"},
+    "index_fill": {"declines": gather_scatter.index_fill_declined},
+    "index_fill_": {"declines": gather_scatter.index_fill_declined},
     "masked_fill": {"declines": gather_scatter.masked_fill_declined},
-    "masked_fill_": {"declines": gather_scatter.larger_mask_declined},
     "masked_scatter": {"declines": gather_scatter.larger_mask_declined},
     "take": {"in_graph": scatters.take},
     "take_along_axis": {"in_graph": scatters.take_along_axis},
     "put_along_axis": {"in_graph": scatters.put_along_axis},
-    "slice_scatter": {"in_graph": scatters.slice_scatter},
+    "slice_scatter": {"ours": gather_scatter.slice_scatter, "in_graph": scatters.slice_scatter},
 }
 
 
@@ -77,7 +79,7 @@ def _gathers_and_scatters() -> list[Op]:
         and hasattr(paddle.tensor, record.name)
     ]
     if hasattr(paddle.tensor.manipulation, worker := "_put_along_axis_inplace_wrapper"):
-        ours = allowing_views_of_leaves(gather_scatter.scatter_along_dim_)
+        ours = gather_scatter.scatter_along_dim_
         rows.append(Op(paddle.tensor, "scatter_", ours, in_place=True, worker=worker))
     return rows
 
@@ -88,17 +90,15 @@ def _gather_or_scatter(name: str) -> Op:
     row = Op(paddle.tensor, name, function, is_in_place)
     if not is_in_place:
         row = row._replace(amp_name=_BUILT_ON.get(name, name))
-    if "positions" in kinds or name.startswith("index_put"):
-        is_fill = name.startswith("index_fill")
-        rule = gather_scatter.index_fill_declined if is_fill else gather_scatter.positions_declined
-        row = row._replace(declines=functools.partial(rule, function))
-        if "value" in kinds:
-            function = gather_scatter.with_any_value_for_no_positions(function)
+    if name in ("gather", "gather_nd", "index_select"):
+        row = row._replace(
+            declines=functools.partial(gather_scatter.empty_source_declined, function)
+        )
+    if "value" in kinds and ("positions" in kinds or name.startswith("index_put")):
+        function = gather_scatter.with_any_value_for_no_positions(function)
     if name.startswith("index_add") and not _takes(getattr(paddle.tensor, name), "alpha"):
         function = gather_scatter.without_alpha(function)
-    if is_in_place:
-        function = allowing_views_of_leaves(function)
-    return row._replace(ours=function, **_PARTICULARS.get(name, {}))
+    return row._replace(ours=function)._replace(**_PARTICULARS.get(name, {}))
 
 
 def _takes(function: Callable[..., Any], parameter: str) -> bool:
@@ -110,7 +110,6 @@ def _writes_to_views() -> list[Op]:
     """The function and the method of each name end in the one that is replaced here."""
 
     def strided_write(ours: Callable[..., Any], **columns: Any) -> Op:
-        ours = allowing_views_of_leaves(ours)
         return Op(paddle._C_ops, ours.__name__, ours, in_place=True, gate="if_strided", **columns)
 
     arithmetic = in_place.add_, in_place.subtract_, in_place.multiply_, in_place.divide_
@@ -155,10 +154,11 @@ FAMILIES = {
             amp_name="strided_slice",
         ),
         Op(paddle.tensor.manipulation, "as_strided", strided.as_strided, amp_name="as_strided"),
+        *([Op(paddle.tensor, "narrow", conventions.narrow)] if hasattr(paddle, "narrow") else []),
         Op(Tensor, "contiguous", conventions.contiguous, in_place=True),
     ],
     "indexing": [
-        Op(Tensor, "getitem", conventions.getitem),
+        Op(Tensor, "getitem", conventions.getitem, binding="subscript"),
         Op(Tensor, "setitem", conventions.setitem, in_place=True),
         Op(
             paddle.tensor.search,

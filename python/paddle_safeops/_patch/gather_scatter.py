@@ -20,7 +20,7 @@ from .._native.library import native
 from .._native.records import records
 from .._ops import in_place, scatter
 from .._versions import paddle_is_before
-from .conventions import ANOTHER_DTYPE, ONLY_STOCK_TAKES
+from .conventions import ANOTHER_DTYPE, ONLY_STOCK_TAKES, listed
 
 _Function = Callable[..., Any]
 #: Before 3.1, masked_fill is a `where`, which promotes x to the dtype of the value.
@@ -42,25 +42,20 @@ def _by_role(op: _Function, arguments: tuple[Any, ...], options: dict[str, Any])
     return {each.role: call.arguments.get(each.name) for each in records()[op.__name__].arguments}
 
 
-def positions_declined(op: _Function, /, *arguments: Any, **options: Any) -> str | None:
-    """Stock takes any position on an empty axis, as where detectors gather from no boxes."""
+def empty_source_declined(op: _Function, /, *arguments: Any, **options: Any) -> str | None:
+    """Stock gathers any position of an empty axis, as detectors do for an image without boxes."""
     if not native.has_empty(*arguments, *options.values()):
         return None
     given = _by_role(op, arguments, options)
-    x, arrays = given.get("x"), _tensors_in(given.get("index"))
-    if not isinstance(x, Tensor) or 0 not in x.shape or not arrays or native.has_empty(*arrays):
+    x, index = given.get("x"), given.get("index")
+    if not (isinstance(x, Tensor) and isinstance(index, Tensor) and index.size and 0 in x.shape):
         return None
-    name = op.__name__.rstrip("_")
-    if name in ("gather_nd", "scatter_nd_add"):
-        sizes = x.shape[: arrays[0].shape[-1]] if arrays[0].ndim else []
-    elif name == "index_put":
-        sizes = x.shape[: len(arrays)]
-    elif name == "take":
-        sizes = x.shape
+    sizes: list[int] = []
+    if op.__name__ == "gather_nd":
+        sizes = x.shape[: index.shape[-1]] if index.ndim else []
     else:
-        axis, sizes = given.get("axis", name == "index_sample") or 0, []
         with contextlib.suppress(IndexError, TypeError, ValueError):
-            sizes = [x.shape[int(axis)]]
+            sizes = [x.shape[int(given.get("axis") or 0)]]
     return ONLY_STOCK_TAKES if 0 in sizes else None
 
 
@@ -70,18 +65,28 @@ def with_any_value_for_no_positions(op: _Function) -> _Function:
     name = next(each.name for each in records()[op.__name__].arguments if each.role == "value")
     position = parameters.index(name)
 
+    def without_value(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """None unless the call writes nothing."""
+        given = _by_role(op, arguments, options)
+        if not (
+            _writes_nothing(op.__name__, given) and isinstance(value := given["value"], Tensor)
+        ):
+            return None
+        # One number fits any shape, and the sum still gives the value its zero gradient.
+        one = 0 if value.stop_gradient else native.reduce_read(value, None, "sum", False)
+        if name in options:
+            return op(*arguments, **{**options, name: one})
+        return op(*arguments[:position], one, *arguments[position + 1 :], **options)
+
     @functools.wraps(op)
     def serve(*arguments: Any, **options: Any) -> Any:
-        if native.has_empty(*arguments, *options.values()):
-            given = _by_role(op, arguments, options)
-            if _writes_nothing(op.__name__, given) and isinstance(value := given["value"], Tensor):
-                # One number fits any shape, and the sum still gives the value its zero gradient.
-                one = 0 if value.stop_gradient else native.reduce_read(value, None, "sum", False)
-                if name in options:
-                    options[name] = one
-                else:
-                    arguments = (*arguments[:position], one, *arguments[position + 1 :])
-        return op(*arguments, **options)
+        # Only a value that does not fit is worth a look at the masks, which waits for a GPU.
+        try:
+            return op(*arguments, **options)
+        except ValueError:
+            if (result := without_value(arguments, options)) is None:
+                raise
+            return result
 
     return serve
 
@@ -90,15 +95,16 @@ def _writes_nothing(op: str, given: dict[str, Any]) -> bool:
     x, arrays = given.get("x"), _tensors_in(given.get("index"))
     # A row without coordinates names all of x.
     shapes = (each.shape[:-1] if op == "scatter_nd_add" else each.shape for each in arrays)
-    return isinstance(x, Tensor) and (0 in x.shape or any(0 in shape for shape in shapes))
+    return isinstance(x, Tensor) and (
+        0 in x.shape
+        or any(0 in shape for shape in shapes)
+        or any(each.dtype == paddle.bool and not each.any() for each in arrays)
+    )
 
 
-def index_fill_declined(op: _Function, /, *arguments: Any, **options: Any) -> str | None:
+def index_fill_declined(x: Any = None, index: Any = None, *_: Any, **__: Any) -> str | None:
     """Stock's is an index_put, and so takes a mask for the positions."""
-    index = arguments[1] if len(arguments) > 1 else options.get("index")
-    if isinstance(index, Tensor) and index.dtype == paddle.bool:
-        return ONLY_STOCK_TAKES
-    return positions_declined(op, *arguments, **options)
+    return ONLY_STOCK_TAKES if isinstance(index, Tensor) and index.dtype == paddle.bool else None
 
 
 def masked_fill_declined(
@@ -109,7 +115,7 @@ def masked_fill_declined(
 
 
 def larger_mask_declined(x: Any = None, mask: Any = None, *_: Any, **__: Any) -> str | None:
-    """Stock broadcasts x to the mask, also in masked_scatter and in place."""
+    """Stock broadcasts x to the mask, also in masked_scatter."""
     if isinstance(x, Tensor) and isinstance(mask, Tensor) and mask.shape != x.shape:
         with contextlib.suppress(ValueError):
             if list(np.broadcast_shapes(x.shape, mask.shape)) != list(x.shape):
@@ -124,6 +130,12 @@ def without_alpha(ours: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return ours(x, index, axis, value)
 
     return serve
+
+
+def slice_scatter(
+    x: Tensor, value: Any, axes: Any, starts: Any, ends: Any, strides: Any, name: str | None = None
+) -> Tensor:
+    return scatter.slice_scatter(x, value, *map(listed, (axes, starts, ends, strides)))
 
 
 def scatter_along_dim_(
@@ -152,9 +164,10 @@ def copy_(x: Tensor, src: Tensor, blocking: bool = True) -> Tensor:
 
 
 def copy_declined(x: Tensor, src: Any = None, *_: Any, **__: Any) -> str | None:
-    """Stock gives x the shape of src."""
+    """Stock gives x the shape of src, which for a view means writing outside it."""
     differs = isinstance(src, Tensor) and (src.shape, src.dtype) != (x.shape, x.dtype)
-    return "another shape or dtype" if differs else None
+    is_stocks = differs and native.is_whole(x) and not native.would_overrun(x, src)
+    return "another shape or dtype" if is_stocks else None
 
 
 def set_value(x: Tensor, value: Any) -> Tensor:

@@ -109,6 +109,7 @@ def _replace_body(op: Op, function: FunctionType, undo: ExitStack) -> None:
     or after, and Paddle's own callers such as `where`. to_static, which knows Paddle's functions by
     identity, goes on recognising it.
     """
+    signature = inspect.signature(function)
     stock = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
     stock.__kwdefaults__ = function.__kwdefaults__
     stock.__annotations__ = function.__annotations__
@@ -120,7 +121,7 @@ def _replace_body(op: Op, function: FunctionType, undo: ExitStack) -> None:
         undo.callback(setattr, function, attribute, getattr(function, attribute))
         setattr(function, attribute, value)
     undo.callback(setattr, function, "__dict__", vars(function))
-    shown = {"__wrapped__": stock, "__signature__": inspect.signature(stock)}
+    shown = {"__wrapped__": stock, "__signature__": signature}
     function.__dict__ = vars(function) | shown
 
 

@@ -11,10 +11,11 @@ from typing import Any, Protocol
 
 import paddle
 
+from .._calls import results
 from .._errors import UntrustedKernelError
 from .._native.library import native
 from .._versions import is_newer, paddle_is_before
-from . import amp, keywords, lookup, report
+from . import amp, error_classes, keywords, lookup, report
 from .conventions import ONLY_STOCK_TAKES, StockOnly
 from .families import Op
 from .graphs.stock import warn_of_legacy_graphs
@@ -41,7 +42,7 @@ def route(op: Op, stock: _Function) -> _Function:
     build = _graph_route(op, stock)
     if op.builder:
         return build
-    ours, declines = op.ours or getattr(native, op.name), op.declines
+    ours, declines = op.ours or getattr(native, op.binding or op.name), op.declines
     parameters = frozenset(lookup.our_signature(op).parameters if op.ours else ())
     counts, is_eager, obstacle_to = (
         report.counts[op.name],
@@ -52,7 +53,11 @@ def route(op: Op, stock: _Function) -> _Function:
     has_accelerators = _has_accelerators()
 
     def with_aliases(*arguments: Any, **options: Any) -> Any:
-        return ours(*arguments, **keywords.translated(op.name, options, parameters))
+        given = keywords.translated(op.name, options, parameters)
+        if "out" in parameters or op.in_place:
+            return ours(*arguments, **given)
+        out = given.pop("out", None)  # which Paddle adds to each function that it moves to C++
+        return results.into(op.name, out, ours(*arguments, **given))
 
     def obstacle_with_keywords(arguments: tuple[Any, ...], given: dict[str, Any]) -> str | None:
         # `out` may be a tensor without data.
@@ -62,7 +67,7 @@ def route(op: Op, stock: _Function) -> _Function:
 
     def obstacle_with_aliases(arguments: tuple[Any, ...], options: dict[str, Any]) -> str | None:
         given = keywords.translated(op.name, options, parameters)
-        if parameters.issuperset(given):
+        if parameters.issuperset(given.keys() - {"out"}):
             return obstacle_with_keywords(arguments, given)
         return ONLY_STOCK_TAKES if is_newer() else None  # which may know more aliases than we do
 
@@ -86,6 +91,8 @@ def route(op: Op, stock: _Function) -> _Function:
             except UntrustedKernelError as refusal:
                 # Only the op knows which kernels a call needs. It asks before it writes anything.
                 reason = refusal.reason
+            except (TypeError, ValueError, IndexError) as error:
+                raise error_classes.widened(op.name, error) from error.__cause__
             else:
                 counts.served += 1
                 return result

@@ -13,13 +13,19 @@ import paddle
 from paddle import Tensor
 
 from .._native.library import native
+from .._versions import paddle_is_before
+from . import backward, loads
 
 #: Stock's ops that may return a view of their first argument, on some version or device.
 _VIEW_OPS = (
+    "as_complex",
+    "as_real",
     "as_strided",
     "diagonal",
     "expand",
     "flatten",
+    "imag",
+    "real",
     "reshape",
     "slice",
     "split",
@@ -30,10 +36,28 @@ _VIEW_OPS = (
     "transpose",
     "unbind",
     "unsqueeze",
+    "view_dtype",
     "view_shape",
 )
 #: Stock's in-place ops that change how a tensor shows its elements, but none of their values.
 _RESHAPING_OPS = ("flatten_", "reshape_", "squeeze_", "transpose_", "unsqueeze_")
+#: Those that write to their second argument.
+_WRITING_TO_SECOND = ("assign_out_", "where_")
+#: Those that save x without its history, which spoils their second order, or save their result
+#: though they do not need it.
+_MISSAVING_OPS = (
+    "acos_",
+    "cos_",
+    "divide_",
+    "lerp_",
+    "log_",
+    "multiply_",
+    "pow_",
+    "sin_",
+    "square_",
+)
+#: Those whose result does not depend on any tensor.
+_OVERWRITING_OPS = ("assign_value_", "fill_", "full_", "gaussian_inplace_", "uniform_inplace_")
 
 
 def install(undo: ExitStack) -> None:
@@ -48,28 +72,108 @@ def install(undo: ExitStack) -> None:
     # So that `y[0].scale_(3)` does, too.
     for name in dir(paddle._C_ops):
         if name.endswith("_") and not name.startswith("_"):
-            follow = (
-                native.following_reshapes if name in _RESHAPING_OPS else native.following_writes
-            )
-            wrap(paddle._C_ops, name, functools.partial(follow, name))
-    for name in "_register_grad_hook", "retain_grads":
-        wrap(Tensor, name, _marking_observed)
-    # See glue/autograd/backward_pass.h, and `adopt` in glue/eager/view_group.h.
+            wrap(paddle._C_ops, name, functools.partial(_following, name))
+    if paddle_is_before(3, 0):
+        wrap(paddle._C_ops, "squeeze_", _squeezing_reversed_views)
+    wrap(paddle._C_ops, "assign_out_", loads.assigning_tensors)
+    wrap(paddle._C_ops, "assign_value_", loads.assigning_arrays)
+    for name in "copy_", "set_value":
+        wrap(Tensor, name, loads.telling_autograd)
+    wrap(Tensor, "retain_grads", _retaining_apart)
+    wrap(Tensor, "_register_grad_hook", _registering_removably)
+    wrap(Tensor, "_remove_grad_hook", _removing)
     for name in "run_backward", "run_partial_grad":
-        wrap(paddle.base.core.eager, name, functools.partial(native.running_backward, name))
+        wrap(paddle.base.core.eager, name, functools.partial(backward.running, name))
     wrap(Tensor, "_getitem_from_offset", _following_strides)
     wrap(paddle.base.core.eager, "register_saved_tensors_hooks", _restoring_layouts)
 
 
-def _marking_observed(stock: Callable[..., Any]) -> Callable[..., Any]:
-    """A view with a hook must keep its history when another view of its storage is written."""
+def _following(name: str, stock: Callable[..., Any]) -> Any:
+    if name in _RESHAPING_OPS:
+        return native.following_reshapes(name, stock)
+    tracked = _through_a_copy(name, stock) if name in _MISSAVING_OPS else None
+    position = int(name in _WRITING_TO_SECOND)
+    return native.following_writes(name, (stock, name, position, name in _OVERWRITING_OPS, tracked))
+
+
+def _through_a_copy(name: str, stock: Callable[..., Any]) -> Callable[..., Any]:
+    compute = getattr(paddle._C_ops, name[:-1])
+
+    def write(x: Tensor, *arguments: Any) -> Any:
+        operands = [each for each in arguments if isinstance(each, Tensor)]
+        if native.obstacle_to(x, *operands) or any(each.dtype != x.dtype for each in operands):
+            return stock(x, *arguments)
+        copies = (
+            each.clone() if isinstance(each, Tensor) and each._is_shared_buffer_with(x) else each
+            for each in (x, *arguments)
+        )
+        result = compute(*copies)
+        return native.setitem(x, ..., result) if result.shape == x.shape else stock(x, *arguments)
+
+    return write
+
+
+def _squeezing_reversed_views(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """In place, the squeeze of Paddle 2.6 gives such a view strides that lead to other memory."""
+
+    def squeeze_(x: Any, *arguments: Any) -> Any:
+        if not (isinstance(x, Tensor) and x.is_dense() and min(x.get_strides(), default=0) < 0):
+            return stock(x, *arguments)
+        native.rebind(x, paddle._C_ops.squeeze(x, *arguments))
+        return x
+
+    return squeeze_
+
+
+def _retaining_apart(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """A reshape passes on the storage of its retained gradient, to which the engine then adds."""
+    register = Tensor._register_grad_hook
+
+    def copy(gradient: Tensor | None) -> Tensor | None:
+        if gradient is None or not (gradient.is_dense() and gradient._is_initialized()):
+            return None
+        return gradient.clone()
 
     @functools.wraps(stock)
-    def observe(x: Tensor, *arguments: Any) -> Any:
+    def retain_grads(x: Tensor) -> Any:
         native.mark_observed(x)
-        return stock(x, *arguments)
+        result = stock(x)
+        if not x.is_leaf and paddle.is_grad_enabled():
+            register(x, copy)
+        return result
 
-    return observe
+    return retain_grads
+
+
+class _HookId(int):
+    """Stock looks for a hook in the last step of a history, where after a write it is not."""
+
+    #: Holds the hook until it is removed.
+    hooks: list[Callable[[Tensor], Any]]
+
+
+def _registering_removably(stock: Callable[..., Any]) -> Callable[..., Any]:
+    def register_hook(x: Tensor, hook: Callable[[Tensor], Any]) -> Any:
+        if x.is_leaf:  # whose history never changes
+            return stock(x, hook)
+        native.mark_observed(x)
+        hooks = [hook]
+        number = _HookId(stock(x, lambda gradient: hooks[0](gradient) if hooks else None))
+        number.hooks = hooks
+        return number
+
+    return register_hook
+
+
+def _removing(stock: Callable[..., Any]) -> Callable[..., Any]:
+    def remove_hook(x: Tensor, number: int) -> Any:
+        if not isinstance(number, _HookId):
+            return stock(x, number)
+        was_there = bool(number.hooks)
+        number.hooks.clear()
+        return was_there
+
+    return remove_hook
 
 
 def _following_strides(stock: Callable[..., Any]) -> Callable[..., Any]:

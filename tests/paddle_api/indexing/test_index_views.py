@@ -105,7 +105,7 @@ def test_a_trainable_value_makes_its_target_trainable():
     x.persistable = True
     so.setitem(x, slice(2), value)
     so.setitem(integers, 0, value)
-    assert (x.stop_gradient, x.persistable, integers.stop_gradient) == (False, True, True)
+    assert (x.stop_gradient, x.persistable, integers.stop_gradient) == (False, True, False)
     x.sum().backward()
     assert value.grad.item() == 2
 

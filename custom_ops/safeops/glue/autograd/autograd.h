@@ -38,12 +38,41 @@ bool was_told_to_stop(const Tensor& tensor);
 // another pass through it would fail.
 bool is_spent(const Tensor& tensor, size_t nodes);
 
+// Whether the tensor's history has at most so many nodes, and ends in no leaf but this one.
+bool derives_only_from(const Tensor& tensor, const Tensor& leaf, size_t nodes);
+
+// Whether the last step of its history is one of stock's ops that give views.
+bool is_made_by_view_op(const Tensor& tensor);
+
+// Whether `record` may replace the last step of its history and keep the hooks: nothing derives
+// from that step yet.
+bool can_move_hooks(const Tensor& tensor);
+
+// Keeps its present history alive.
+std::shared_ptr<const void> hold_history(const Tensor& tensor);
+
+// A record of its own with the history of a tensor that has just been written to.
+std::shared_ptr<paddle::AbstractAutogradMeta> copy_of_history(const Tensor& tensor);
+
+// Notes the user's line that gave a buffer its history, which has just been recorded.
+void note_origin(const Tensor& buffer, std::string line);
+
+// The line of such a write whose graph has been freed, in the history of `roots`. Empty if none.
+std::string origin_of_freed_history(const Tensors& roots);
+
+// The whole of an auto-parallel tensor, as a dense one. A result of ours gets such a gradient if
+// one of stock's ops has combined it with a distributed tensor. The bindings set this.
+inline Tensor (*gather_shards)(const Tensor& distributed) = nullptr;
+
+// Under FLAGS_check_nan_inf, throws as stock's ops do if a result is not finite.
+void check_finite(const char* op, const Tensor& result);
+
 // Paddle makes a tensor's autograd record only when it is first needed. This makes it now.
 void add_record(Tensor& tensor);
 
 // Gives `result` a new history. It may be one of the inputs, whose old history the edge then takes.
 // Only the map of the first edge may overwrite the gradient.
-void record(Tensor& result, std::vector<Edge> edges);
+void record(Tensor& result, std::vector<Edge> edges, bool keeps_hooks = false);
 
 // Adds the rule to the node that has just been recorded for `result`, if one has.
 void add_rule(const Tensor& result, NonlinearRule rule);

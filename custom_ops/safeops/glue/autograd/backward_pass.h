@@ -4,13 +4,15 @@
 // The engine keeps the first gradient that arrives for a tensor, and adds the others to it in
 // place. A slice can do that itself and touch only its own elements, where it would otherwise make
 // and add a gradient of the tensor's whole size. So T slices of one tensor cost one such gradient,
-// not T.
+// not T. A slice of a tensor that was written to may run long before any gradient for that version
+// exists. It then leaves its share here, and the write's node adds it when its turn comes.
 #pragma once
 
 #include <memory>
+#include <unordered_map>
 #include <utility>
 
-#include "safeops/glue/tensors.h"
+#include "safeops/glue/autograd/saved_call.h"
 
 namespace safeops::glue {
 
@@ -24,6 +26,14 @@ class BackwardPass {
     std::shared_ptr<const void> node;
     std::pair<size_t, size_t> slot_and_rank;
   };
+
+  // The gradient of a view, and the map that puts it in its place.
+  struct Share {
+    LinearMap map;
+    Tensor gradient;
+  };
+
+  static bool is_running() { return current_; }
 
   BackwardPass() : outer_(std::exchange(current_, this)) {}
   BackwardPass(const BackwardPass&) = delete;
@@ -49,6 +59,14 @@ class BackwardPass {
     }
     if (!free) free = &entries_[evictions_++ % std::size(entries_)];
     *free = {to.node, to.slot_and_rank, gradient.impl()};
+  }
+
+  void leave_for(const void* node, Share share) { shares_[node].push_back(std::move(share)); }
+
+  std::vector<Share> take_shares(const void* node) {
+    if (shares_.empty()) return {};
+    auto found = shares_.extract(node);
+    return found ? std::move(found.mapped()) : std::vector<Share>();
   }
 
   // The sum so far, if it is a tensor of ours that only the engine can see. Otherwise undefined.
@@ -78,6 +96,7 @@ class BackwardPass {
   const void* frame_ = nullptr;
   Entry entries_[8];  // for as many tensors whose slices are used in turns
   size_t evictions_ = 0;
+  std::unordered_map<const void*, std::vector<Share>> shares_;
 };
 
 }  // namespace safeops::glue

@@ -61,6 +61,10 @@ class GradNode final : public egr::GradNodeBase {
   GradNode(const char* op, Branches branches)
       : GradNodeBase(1, branches.size()), op_(op), branches_(std::move(branches)) {}
 
+  // With the hooks of a node that has one branch too.
+  GradNode(const GradNodeBase& replaced, const char* op, Branches branches)
+      : GradNodeBase(replaced), op_(op), branches_(std::move(branches)) {}
+
   // Freeing a node frees the nodes before it, which for a long chain would overflow the stack. So a
   // node that dies while another is being freed waits for its turn.
   static std::shared_ptr<GradNode> share(GradNode* node) {
@@ -76,17 +80,23 @@ class GradNode final : public egr::GradNodeBase {
 
   egr::Slots operator()(egr::Slots& gradients, bool create_graph, bool) override {
     Tensor& slot = gradients[0][0];
+    BackwardPass* const pass = BackwardPass::of_node(__builtin_frame_address(0));
     guarded(op_, [&] {
       if (is_freed()) {
         fail(ErrorKind::kDevice,
              "an earlier backward pass has freed the tensors that the gradient ",
              "needs. Give that pass retain_graph=True");
       }
+      if (slot.defined() && slot.is_dist_tensor()) {
+        require(!create_graph,
+                "has no second order by a distributed tensor; shard its input first");
+        slot = autograd::gather_shards(slot);
+      }
       if (!slot.defined() || !slot.initialized()) slot = branches_[0].map.zero_input();
+      if (pass) add_shares(pass->take_shares(static_cast<GradNodeBase*>(this)), slot);
     });
     // Not guarded, so that an exception from a user's hook goes its usual way.
     const Tensor gradient = ApplyGradientHooks(gradients)[0][0];
-    BackwardPass* const pass = BackwardPass::of_node(__builtin_frame_address(0));
     // Such a hook sees what the node took and what it gives, so both must be whole.
     const bool has_post_hook = egr::HasNodePostHook && egr::HasNodePostHook(this);
     egr::Slots results = guarded(op_, [&] {
@@ -95,6 +105,7 @@ class GradNode final : public egr::GradNodeBase {
       return pull_back(gradient, is_exclusive(gradient, slot), pass);
     });
     if (create_graph && rule_.gradients) guarded(op_, [&] { apply_rule(gradient, results); });
+    for (const std::vector<Tensor>& result : results) autograd::check_finite(op_, result[0]);
     if (has_post_hook) results = ApplyNodePostHooks(results, egr::Slots(1, {gradient}));
     return results;
   }
@@ -111,6 +122,8 @@ class GradNode final : public egr::GradNodeBase {
 
   void add_rule(NonlinearRule rule) { rule_ = std::move(rule); }
 
+  std::shared_ptr<const std::string> origin;  // see note_origin
+
   // The engine asks for it on every visit.
   std::string name() override {
     std::string text;
@@ -126,6 +139,33 @@ class GradNode final : public egr::GradNodeBase {
     return given;
   }
 
+  // Whether this is the node of a write to the tensor that `view` gives a gradient.
+  bool takes_shares_of(const LinearMap& view) const {
+    if (is_freed()) return false;
+    const SavedCall& call = *branches_[0].map.call;
+    return call.find("value") && call.result.view.shape == view.output().view.shape &&
+           call.result.view.dtype == view.output().view.dtype &&
+           call.result.place == view.output().place;
+  }
+
+  void add_shares(const std::vector<BackwardPass::Share>& shares, Tensor& sum) const {
+    if (shares.empty()) return;
+    sum = branches_[0].map.writable_input(sum, is_exclusive(Tensor(sum), sum));
+    for (const auto& [map, gradient] : shares) {
+      require(map.add_to(sum, gradient), "cannot add the gradient of a view to that of its base");
+    }
+  }
+
+  static bool add_or_leave(BackwardPass& pass, const BackwardPass::Destination& to,
+                           const LinearMap& map, const Tensor& gradient) {
+    if (const Tensor sum = pass.sum_for(to); sum.defined()) return map.add_to(sum, gradient);
+    const auto* const next =
+        dynamic_cast<const GradNode*>(static_cast<const GradNodeBase*>(to.node.get()));
+    if (!next || !next->takes_shares_of(map)) return false;
+    pass.leave_for(to.node.get(), {map, gradient});
+    return true;
+  }
+
   egr::Slots pull_back(const Tensor& gradient, bool may_overwrite, BackwardPass* pass) {
     egr::Slots results(branches_.size());
     std::vector<std::shared_ptr<GradNodeBase>> next;
@@ -134,11 +174,9 @@ class GradNode final : public egr::GradNodeBase {
       const auto& [map, slot_and_rank] = branches_[i];
       const BackwardPass::Destination to{
           next.size() == branches_.size() ? std::move(next[i]) : nullptr, slot_and_rank};
-      if (to.node && map.is_gradient_of_view()) {
-        if (const Tensor sum = pass->sum_for(to); sum.defined() && map.add_to(sum, gradient)) {
-          results[i].emplace_back();  // which the engine skips
-          continue;
-        }
+      if (to.node && map.can_add(gradient) && add_or_leave(*pass, to, map, gradient)) {
+        results[i].emplace_back();  // which the engine skips
+        continue;
       }
       const Tensor& given = give(results[i], map(gradient, may_overwrite && i == 0));
       if (to.node) pass->remember(to, given);
@@ -169,6 +207,32 @@ class GradNode final : public egr::GradNodeBase {
   NonlinearRule rule_{};
   GradNode* next_dead_ = nullptr;
 };
+
+using Node = std::shared_ptr<egr::GradNodeBase>;
+
+// The first node that `is_wanted` among the nearest `limit`, or null.
+template <class Predicate>
+Node find_node(std::vector<Node> queue, size_t limit, const Predicate& is_wanted) {
+  std::unordered_set<const void*> seen;
+  for (size_t i = 0; i < std::min(queue.size(), limit); ++i) {
+    if (!queue[i]) continue;
+    if (is_wanted(queue[i])) return queue[i];
+    for (Node& next : queue[i]->NextFunctions()) {
+      if (next && seen.insert(next.get()).second) queue.push_back(std::move(next));
+    }
+  }
+  return nullptr;
+}
+
+bool has_been_freed(const Node& node) {
+  if (const auto* ours = dynamic_cast<GradNode*>(node.get()); ours && ours->is_freed()) return true;
+  try {
+    egr::EnforceGradNodeHasInput(node.get());
+  } catch (const std::exception&) {
+    return true;
+  }
+  return false;
+}
 
 size_t vtable_words() {
   Dl_info ours, theirs;
@@ -221,33 +285,82 @@ const void* history_of(const Tensor& tensor) {
 bool was_told_to_stop(const Tensor& tensor) { return !!EagerUtils::grad_node(tensor); }
 
 bool is_spent(const Tensor& tensor, size_t nodes) {
-  std::vector<std::shared_ptr<egr::GradNodeBase>> queue{EagerUtils::grad_node(tensor)};
-  std::unordered_set<const void*> seen;
-  for (size_t i = 0; i < lesser(queue.size(), nodes) && queue[i]; ++i) {
-    if (const auto* ours = dynamic_cast<GradNode*>(queue[i].get()); ours && ours->is_freed()) {
-      return true;
-    }
-    try {
-      egr::EnforceGradNodeHasInput(queue[i].get());
-    } catch (const std::exception&) {
-      return true;
-    }
-    for (auto& next : queue[i]->NextFunctions()) {
-      if (next && seen.insert(next.get()).second) queue.push_back(std::move(next));
-    }
+  return !!find_node({EagerUtils::grad_node(tensor)}, nodes, has_been_freed);
+}
+
+bool derives_only_from(const Tensor& tensor, const Tensor& leaf, size_t nodes) {
+  const Node wanted = EagerUtils::grad_node(leaf);
+  size_t count = 0;
+  return !find_node({EagerUtils::grad_node(tensor)}, SIZE_MAX, [&](const Node& node) {
+    return ++count > nodes || (node != wanted && node->name() == wanted->name());
+  });
+}
+
+bool is_made_by_view_op(const Tensor& tensor) {
+  if (!needs_gradient(tensor) || is_leaf(tensor)) return false;
+  const std::string name = EagerUtils::grad_node(tensor)->name();
+  for (const char* op : {"AsComplex", "AsReal", "AsStrided", "Diagonal", "Flatten", "Imag", "Real",
+                         "Reshape", "Slice", "Squeeze", "StridedSlice", "TensorUnfold", "Transpose",
+                         "Unbind", "Unsqueeze", "ViewShape"}) {
+    if (name == op + std::string("GradNode")) return true;
   }
   return false;
 }
 
+bool can_move_hooks(const Tensor& tensor) {
+  const Node node = EagerUtils::grad_node(tensor);
+  return node.use_count() == 2 && EagerUtils::OutRankInfo(tensor) == std::pair<size_t, size_t>() &&
+         node->NextFunctions().size() == 1 && !has_been_freed(node);
+}
+
+std::shared_ptr<const void> hold_history(const Tensor& tensor) {
+  return EagerUtils::grad_node(tensor);
+}
+
+std::shared_ptr<paddle::AbstractAutogradMeta> copy_of_history(const Tensor& tensor) {
+  Tensor copy;
+  egr::AutogradMeta* const meta = allow_gradient(copy);
+  EagerUtils::SetOutRankWithSlot(meta, EagerUtils::OutRankInfo(tensor).first);
+  EagerUtils::SetHistory(meta, EagerUtils::grad_node(tensor));
+  return copy.mutable_autograd_meta();
+}
+
+void note_origin(const Tensor& buffer, std::string line) {
+  auto* const node = dynamic_cast<GradNode*>(EagerUtils::grad_node(buffer).get());
+  if (node) node->origin = std::make_shared<std::string>(std::move(line));
+}
+
+std::string origin_of_freed_history(const Tensors& roots) {
+  std::vector<Node> nodes;
+  for (const Tensor& root : roots) nodes.push_back(EagerUtils::grad_node(root));
+  const Node write = find_node(std::move(nodes), SIZE_MAX, [](const Node& node) {
+    const auto* const ours = dynamic_cast<GradNode*>(node.get());
+    return ours && ours->origin && find_node({node}, SIZE_MAX, has_been_freed);
+  });
+  return write ? *static_cast<GradNode&>(*write).origin : "";
+}
+
+void check_finite(const char* op, const Tensor& result) {
+  const bool* const is_on = &paddle_flags::FLAGS_check_nan_inf;
+  if (!is_on || !*is_on || !egr::CheckTensorHasNanOrInf || !result.defined()) return;
+  const View view = view_of(result, "the result");
+  if (view.empty() || !has_gradients(view.dtype)) return;
+  // Stock's check ignores strides.
+  egr::CheckTensorHasNanOrInf(op, copy_of(result, view.dtype, compute_place(result)));
+}
+
 void add_record(Tensor& tensor) { EagerUtils::autograd_meta(&tensor); }
 
-void record(Tensor& result, std::vector<Edge> edges) {
+void record(Tensor& result, std::vector<Edge> edges, bool keeps_hooks) {
   const char* const op = edges[0].map.call->op->name;
   GradNode::Branches branches;
   for (Edge& edge : edges) {
+    if (egr::CheckGradNodeAccumulation) egr::CheckGradNodeAccumulation(*edge.input);
     branches.push_back({std::move(edge.map), EagerUtils::OutRankInfo(*edge.input)});
   }
-  const auto node = GradNode::share(new GradNode(op, std::move(branches)));
+  const auto node = GradNode::share(
+      keeps_hooks ? new GradNode(*EagerUtils::grad_node(result), op, std::move(branches))
+                  : new GradNode(op, std::move(branches)));
   for (size_t i = 0; i < edges.size(); ++i) node->SetGradOutMeta(*edges[i].input, i);
 
   egr::AutogradMeta* const meta = allow_gradient(result);

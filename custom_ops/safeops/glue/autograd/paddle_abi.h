@@ -67,6 +67,11 @@ SAFEOPS_WEAK bool HasNodePostHook(GradNodeBase* node) asm(
 // Throws if a backward pass has freed the node.
 SAFEOPS_WEAK void EnforceGradNodeHasInput(GradNodeBase* node);
 
+// Tells a leaf's node of the dtype that the leaf has now. Null where gradients are never cast.
+SAFEOPS_WEAK void CheckGradNodeAccumulation(const paddle::Tensor& tensor);
+
+SAFEOPS_WEAK void CheckTensorHasNanOrInf(const std::string& op, const paddle::Tensor& tensor);
+
 class EagerUtils {
  public:
   SAFEOPS_WEAK static AutogradMeta* autograd_meta(paddle::Tensor* tensor);
@@ -93,6 +98,10 @@ struct PassStopGradientIter {
 };
 
 }  // namespace egr
+
+namespace paddle_flags {
+SAFEOPS_WEAK extern bool FLAGS_check_nan_inf;
+}  // namespace paddle_flags
 
 #pragma GCC visibility pop
 

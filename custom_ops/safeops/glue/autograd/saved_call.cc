@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "safeops/ops/indexing/subscript_grad.h"
+#include "safeops/ops/strided/as_strided.h"
 #include "safeops/tensor/broadcast.h"
 
 namespace safeops::glue {
@@ -11,6 +12,8 @@ namespace {
 using Description = SavedCall::Description;
 
 bool is_same_name(const char* a, const char* b) { return a == b || std::strcmp(a, b) == 0; }
+
+bool is_as_strided(const SavedCall& call) { return is_same_name(call.op->name, "as_strided"); }
 
 // The saved call again, for one of its derivatives.
 class Replay final : public OpCall, private Call {
@@ -22,9 +25,7 @@ class Replay final : public OpCall, private Call {
 
   Tensor run(const LinearMap& map, const Dims& shape, const Tensor& incoming, bool may_overwrite) {
     const Derivative& derivative = saved_.op->derivatives[map.derivative];
-    incoming_ =
-        incoming.is_selected_rows() ? densified(incoming, shape) : in_shape(incoming, shape);
-    if (may_overwrite) overwritable_ = &incoming;
+    receive(shape, incoming, may_overwrite);
     if (const Derivative::Map apply = map.is_gradient ? derivative.gradient : derivative.tangent) {
       apply(*this, incoming_);
     } else {
@@ -34,13 +35,30 @@ class Replay final : public OpCall, private Call {
     return take_results().back();
   }
 
+  Tensor writable(const Dims& shape, const Tensor& incoming, bool may_overwrite) {
+    receive(shape, incoming, may_overwrite && shape_of(incoming) == shape);
+    result_from(incoming_);
+    return take_results().back();
+  }
+
+  // For as_strided: where the view lies in a dense gradient, if it shows each element at most once.
+  std::optional<Layout> window() {
+    const ViewOfBase layouts = ViewOfBase::read(*this);
+    if (!layouts.is_inside_dense_base() || layouts.view.may_overlap_itself()) return {};
+    return layouts.view;
+  }
+
   // Takes the view again, this time of `sum`, and adds `incoming` to that.
   bool add_to(const LinearMap& map, const Tensor& sum, const Tensor& incoming) {
     changed_input_ = saved_.op->derivatives[map.derivative].input;
     incoming_ = output(sum, "the gradient");
     if (incoming_.shape != like(changed_input_).shape) return false;
     addend_ = in_shape(incoming, saved_.result.view.shape);
-    saved_.op->run(*this);
+    if (is_as_strided(saved_)) {
+      give_view(*window(), 0);
+    } else {
+      saved_.op->run(*this);
+    }
     return !addend_;
   }
 
@@ -86,6 +104,12 @@ class Replay final : public OpCall, private Call {
   }
 
  private:
+  void receive(const Dims& shape, const Tensor& incoming, bool may_overwrite) {
+    incoming_ =
+        incoming.is_selected_rows() ? densified(incoming, shape) : in_shape(incoming, shape);
+    if (may_overwrite) overwritable_ = &incoming;
+  }
+
   View in_shape(const Tensor& tensor, const Dims& shape) {
     return reshaped(input(tensor, "the gradient"), shape, "the gradient");
   }
@@ -170,6 +194,29 @@ void SavedCall::keep(const char* name, Tensor snapshot) {
   kept_.push_back({name, std::move(snapshot), version});
 }
 
+SavedCall SavedCall::in_float64() const {
+  constexpr DType kWide = DType::kFloat64;
+  const auto widen = [](Description& tensor) {
+    const int64_t factor = width_of(kWide) / lesser(tensor.view.width(), width_of(kWide));
+    tensor.placement = {tensor.placement.offset * factor, tensor.placement.capacity * factor};
+    tensor.view.dtype = kWide;
+  };
+  SavedCall wide = *this;
+  widen(wide.result);
+  for (auto& [name, value] : wide.arguments_) {
+    if (Description* const tensor = std::get_if<Description>(&value)) widen(*tensor);
+  }
+  if (is_as_strided(*this)) {
+    wide.save("offset", get<int64_t>("offset") * (width_of(kWide) / result.view.width()));
+  }
+  for (Kept& kept : wide.kept_) {
+    input(kept.name);  // which checks its version
+    kept.tensor = copy_of(kept.tensor, kWide, result.place);
+    kept.version = kept.tensor.current_inplace_version();
+  }
+  return wide;
+}
+
 View SavedCall::input(const char* name) const {
   for (const Kept& kept : kept_) {
     if (!is_same_name(name, kept.name)) continue;
@@ -183,8 +230,12 @@ View SavedCall::input(const char* name) const {
 
 Tensor LinearMap::operator()(const Tensor& incoming, bool may_overwrite) const {
   const auto [from, to] = ends_of(*this);
-  // Paddle gives some integer tensors a history, such as the result of argsort.
-  if (!has_gradients(from.view.dtype) || !has_gradients(to.view.dtype)) return zeros_like(to);
+  // Paddle passes gradients through integers and bools, for which the derivatives have no kernels.
+  if (!has_gradients(from.view.dtype) || !has_gradients(to.view.dtype)) {
+    if (is_complex(from.view.dtype) || is_complex(to.view.dtype)) return zeros_like(to);
+    const LinearMap wide{std::make_shared<SavedCall>(call->in_float64()), derivative, is_gradient};
+    return copy_of(wide(incoming), to.view.dtype, to.place);
+  }
   if (incoming.dtype() != to_paddle(from.view.dtype) && incoming.is_dense_tensor()) {
     return (*this)(copy_of(incoming, from.view.dtype, call->result.place), true);
   }
@@ -194,21 +245,35 @@ Tensor LinearMap::operator()(const Tensor& incoming, bool may_overwrite) const {
   return result;
 }
 
-bool LinearMap::is_gradient_of_view() const {
+const Description& LinearMap::output() const { return ends_of(*this).second; }
+
+bool LinearMap::can_add(const Tensor& incoming) const {
+  if (!is_gradient) return false;
+  const auto [result, base] = ends_of(*this);
+  const View& view = result.view;
+  // On a GPU, add_at may wait for the device. Its index takes an axis.
+  if (!result.storage || result.storage != base.storage || result.place != phi::CPUPlace() ||
+      !has_gradients(view.dtype) || !can_add_at(view.dtype) || view.rank() == kMaxRank ||
+      base.is_nhwc_leaf || !incoming.is_dense_tensor() ||
+      incoming.dtype() != to_paddle(view.dtype)) {
+    return false;
+  }
+  if (is_as_strided(*call)) return !view.empty() && Replay(*call).window();
   // With a tangent of its own, the op cannot simply be run on a gradient.
-  if (!is_gradient || call->op->derivatives[derivative].tangent) return false;
-  const auto [view, base] = ends_of(*this);
-  return view.storage && view.storage == base.storage;
+  return !call->op->derivatives[derivative].tangent;
 }
 
 bool LinearMap::add_to(const Tensor& sum, const Tensor& incoming) const {
-  const View& view = call->result.view;
-  const phi::DataType dtype = to_paddle(view.dtype);
-  // On a GPU, add_at may wait for the device. Its index takes an axis.
-  const bool suits = call->result.place == phi::CPUPlace() && sum.is_cpu() &&
-                     can_add_at(view.dtype) && view.rank() < kMaxRank && sum.dtype() == dtype &&
-                     incoming.is_dense_tensor() && incoming.dtype() == dtype;
-  return suits && Replay(*call).add_to(*this, sum, incoming);
+  return sum.is_cpu() && sum.dtype() == incoming.dtype() &&
+         Replay(*call).add_to(*this, sum, incoming);
+}
+
+Tensor LinearMap::writable_input(const Tensor& incoming, bool may_overwrite) const {
+  const Description& from = ends_of(*this).first;
+  if (incoming.dtype() != to_paddle(from.view.dtype) && incoming.is_dense_tensor()) {
+    return writable_input(copy_of(incoming, from.view.dtype, from.place), true);
+  }
+  return Replay(*call).writable(from.view.shape, incoming, may_overwrite);
 }
 
 Tensor LinearMap::zero_input() const { return zeros_like(ends_of(*this).first); }

@@ -45,6 +45,9 @@ class SavedCall {
 
   bool holds_tensors() const { return !copies_.empty() || !kept_.empty(); }
 
+  // The same call on float64 tensors.
+  SavedCall in_float64() const;
+
   // Null if there is no argument of that name.
   const Value* find(const char* name) const;
 
@@ -85,12 +88,18 @@ struct LinearMap {
   // place. With `may_overwrite` that can be `incoming` itself.
   Tensor operator()(const Tensor& incoming, bool may_overwrite = false) const;
 
-  // Whether the map only puts the gradient in the place of a view, among zeros.
-  bool is_gradient_of_view() const;
+  const SavedCall::Description& output() const;
 
-  // For such a map: adds what it would give to `sum`, which nothing else sees. False, with nothing
-  // done, for tensors that it has no quick way with.
+  // Whether the map only puts `incoming` in the place of a view, among zeros, and add_to has a
+  // quick way with that.
+  bool can_add(const Tensor& incoming) const;
+
+  // If so: adds what the map would give to `sum`, which nothing else sees. False, with nothing
+  // done, for a sum that is not like the map's output.
   bool add_to(const Tensor& sum, const Tensor& incoming) const;
+
+  // What the map takes, as a dense tensor that nothing else sees.
+  Tensor writable_input(const Tensor& incoming, bool may_overwrite) const;
 
   // What the map takes in place of a gradient that never arrived.
   Tensor zero_input() const;

@@ -6,6 +6,7 @@
 #include "safeops/glue/eager/subscript_forms.h"
 #include "safeops/glue/eager/tracked_write.h"
 #include "safeops/glue/eager/tuned_layout.h"
+#include "safeops/glue/eager/view_history.h"
 #include "safeops/glue/onednn.h"
 
 namespace safeops::glue {
@@ -71,11 +72,11 @@ class EagerCall final : public OpCall, private Call {
     const View view = counted(output(input.snapshot, name));
     const Tensor& tensor = input.tensor();
     if (needs_gradient(input)) {
-      require(!autograd::is_leaf(tensor), name,
+      require(!autograd::is_leaf(tensor_in(given_target_, name)), name,
               " must not be a leaf that needs a gradient; write under paddle.no_grad()");
     }
-    const bool is_recorded = has_gradients(view.dtype) && autograd::is_recording();
-    if (is_recorded && (input.is_tracked || base_needs_gradient(tensor))) start_saving();
+    if (autograd::is_recording() && (input.is_tracked || base_needs_gradient(tensor)))
+      start_saving();
     return view;
   }
 
@@ -89,7 +90,7 @@ class EagerCall final : public OpCall, private Call {
     if (!is_tensor(object)) return counted(Call::input(host_arrays_.add(object)));
     Input& input = *input_named(name);
     read_input(input, object, name);
-    if (has_gradients(dtype) && needs_gradient(input)) start_saving();
+    if (needs_gradient(input)) start_saving();
     return counted(Call::input(input.snapshot, name));
   }
 
@@ -131,7 +132,7 @@ class EagerCall final : public OpCall, private Call {
     Index index = to_index(op_.name, record_of(name).name, given(name), [&](handle array) {
       if (!is_tensor(array)) return counted(Call::input(host_arrays_.add(array)));
       const View view = read_tensor(array, name);
-      if (view.dtype == DType::kUInt8) python_side.index_forms.attr("warn_of_uint8")();
+      if (view.dtype == DType::kUInt8) python_side.index_forms.attr("refuse_uint8")(op_.name);
       return view;
     });
     has_index_ = true;
@@ -141,6 +142,8 @@ class EagerCall final : public OpCall, private Call {
     is_heavy_ |= index.arrays.size() > 1;
     if (saved_) saved_->save(name, std::make_shared<Index>(index));
     if (saved_ && is_write_) check_write(index);
+    if (is_write_ && op_.name == std::string_view("setitem"))
+      overwrites_all_ = covers_target(index);
     return index;
   }
 
@@ -218,6 +221,7 @@ class EagerCall final : public OpCall, private Call {
   // Brings an argument to its device, and gives it with the axes that the caller means.
   py::object receive(handle object, const char* name) {
     const Tensor& tensor = tensor_in(object, name);
+    mend_borrowed_storage(tensor);
     const bool is_in_pinned_memory = is_pinned(tensor);
     if ((is_in_pinned_memory || is_gpu(compute_place(tensor))) &&
         !std::exchange(has_selected_gpu_, true)) {
@@ -295,7 +299,16 @@ class EagerCall final : public OpCall, private Call {
     const Layout whole = view_of(inputs_[0].snapshot, "x").layout();
     const Selection selection = select(whole, index);
     tracked_write_.emplace(inputs_[0].object, selection.is_view() ? selection.rest : whole,
-                           inputs_[1].is_tracked ? handle(inputs_[1].object) : handle());
+                           inputs_[1].is_tracked ? Tensors{inputs_[1].tensor()} : Tensors(), 2);
+  }
+
+  // Only a buffer with an adopted history needs to know.
+  bool covers_target(const Index& index) const {
+    const Link* const link = member(inputs_[0].tensor());
+    if (!link || !link->group->is_base_adopted) return false;
+    const View whole = view_of(inputs_[0].snapshot, "x");
+    const Selection selection = select(whole.layout(), index);
+    return selection.is_view() && element_count(selection.rest.shape) == whole.count();
   }
 
   py::object finish_write() {
@@ -304,6 +317,8 @@ class EagerCall final : public OpCall, private Call {
       saved_->result = Description::of(inputs_[0].snapshot);
       tracked_write_->record(saved_);
     }
+    if (overwrites_all_ && !inputs_[1].is_tracked) forget_overwritten_history(inputs_[0].tensor());
+    autograd::check_finite(op_.name, inputs_[0].snapshot);
     return py::reinterpret_borrow<py::object>(given_target_);
   }
 
@@ -317,7 +332,10 @@ class EagerCall final : public OpCall, private Call {
 
   py::object finish() {
     Tensors results = take_results();
-    for (const Tensor& result : results) show_as_stored(result);
+    for (const Tensor& result : results) {
+      show_as_stored(result);
+      autograd::check_finite(op_.name, result);
+    }
     if (results.size() != 1) {
       py::list list(results.size());
       for (size_t i = 0; i < results.size(); ++i) list[i] = to_python(results[i]);
@@ -335,7 +353,7 @@ class EagerCall final : public OpCall, private Call {
       autograd::record(results[0], std::move(edges));
     }
     py::object result = to_python(results[0]);
-    if (is_linked_view_) link_view(inputs_[0].object, result, has_index_);
+    if (is_linked_view_) link_view(inputs_[0].object, result);
     return result;
   }
 
@@ -349,7 +367,7 @@ class EagerCall final : public OpCall, private Call {
 
   std::shared_ptr<SavedCall> saved_;  // null unless the call changes some gradient
   std::optional<TrackedWrite> tracked_write_;
-  bool is_write_ = false, is_linked_view_ = false;
+  bool is_write_ = false, is_linked_view_ = false, overwrites_all_ = false;
   bool has_index_ = false, is_heavy_ = false, has_started_ = false, has_selected_gpu_ = false;
   GilRelease gil_;  // last, so that the GIL is back before the Python objects above are dropped
 };

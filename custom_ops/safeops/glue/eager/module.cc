@@ -3,12 +3,12 @@
 
 #include "safeops/cpu/isa.h"
 #include "safeops/cpu/parallel.h"
-#include "safeops/glue/autograd/backward_pass.h"
 #include "safeops/glue/eager/devices.h"
 #include "safeops/glue/eager/eager_call.h"
 #include "safeops/glue/eager/product_rule.h"
 #include "safeops/glue/eager/records.h"
-#include "safeops/glue/eager/tracked_write.h"
+#include "safeops/glue/eager/stock_ops.h"
+#include "safeops/glue/eager/subscript_forms.h"
 #include "safeops/glue/kernel_table/kernel_table.h"
 #include "safeops/glue/registered/inference_error.h"
 #include "safeops/ops/indexing/constant.h"
@@ -62,6 +62,18 @@ py::object call_op(handle op, PyObject* const* arguments, Py_ssize_t count, hand
   return run_eagerly(*static_cast<const Op*>(PyLong_AsVoidPtr(op.ptr())), arguments, count);
 }
 
+// x[index] as stock has it, where slices that cover all of x give x itself.
+py::object call_subscript(handle, PyObject* const* arguments, Py_ssize_t count, handle) {
+  static const Op& op = find_op("getitem");
+  py::object result = run_eagerly(op, arguments, count);
+  if (tensor_in(result, "x").dims() != tensor_in(arguments[0], "x").dims() ||
+      !has_only_ranges(arguments[1])) {
+    return result;
+  }
+  result = py::none();  // which would count as a view
+  return as_python_op(op, [&] { return same_tensor(arguments[0]); });
+}
+
 py::object call_obstacle_to(handle, PyObject* const* arguments, Py_ssize_t count, handle) {
   return obstacle_to(arguments, count);
 }
@@ -73,20 +85,6 @@ py::object has_empty(handle, PyObject* const* arguments, Py_ssize_t count, handl
     is_found |= tensor.defined() && tensor.numel() == 0;
   });
   return py::bool_(is_found);
-}
-
-// Calls one of stock's functions, and then kAfter on its first argument and its result.
-template <void kAfter(handle x, handle result)>
-py::object call_stock(handle stock, PyObject* const* arguments, Py_ssize_t count, handle names) {
-  const auto result = py::reinterpret_steal<py::object>(
-      PyObject_Vectorcall(stock.ptr(), arguments, count, names.ptr()));
-  if (!result || count == 0 || !is_tensor(arguments[0])) return result;
-  try {
-    kAfter(arguments[0], result);
-  } catch (const Error&) {
-    // Stock takes tensors that the ops refuse, such as one that leaves its storage.
-  }
-  return result;
 }
 
 // Calls self[0] if kApplies to the first two arguments, and otherwise self[1]. That spares the
@@ -122,10 +120,20 @@ bool is_whole(const Tensor& x) {
          (!link || link->is_base || link->group->base_layout.view.count() == view.count());
 }
 
+// Whether stock's copy_ would write a longer source over the elements of some other tensor. That
+// tells a view at the start of its storage even where it is not linked.
+bool would_overrun(const Tensor& x, const Tensor& source) {
+  const auto bytes = [](const View& view) { return view.count() * view.width(); };
+  const int64_t written = bytes(view_of(source, "src"));
+  return storage_of(x).holders > 1 && written > bytes(view_of(x, "x")) &&
+         written <= placement_of(x).capacity;
+}
+
 bool involves_a_view(const Tensor& x, const Tensor* other) {
   const Link* const link = member(x);
   return is_strided_or_aliased(x, other) || placement_of(x).offset != 0 ||
-         (link && !link->is_base) || (other && !view_of(*other, "y").is_dense());
+         (link && !link->is_base) ||
+         (other && (!view_of(*other, "y").is_dense() || would_overrun(x, *other)));
 }
 
 // Whether another tensor would show a write to x. What autograd has saved does not count, but can
@@ -134,29 +142,7 @@ bool has_aliases(const Tensor& x) {
   if (!autograd::is_recording()) return storage_of(x).holders > 1 || x.impl().use_count() > 1;
   const Link* const link = member(x);
   if (!link) return !is_whole(x);
-  return !link->is_base || !link->group->live_views().empty();
-}
-
-// Calls one of the entries to stock's engine.
-py::object call_engine(handle stock, PyObject* const* arguments, Py_ssize_t count, handle names) {
-  BackwardPass pass;
-  const auto result = py::reinterpret_steal<py::object>(
-      PyObject_Vectorcall(stock.ptr(), arguments, count, names.ptr()));
-  if (result) as_python_op("backward", forget_spent_histories);
-  return result;
-}
-
-void link_results(handle x, handle result) {
-  // The backward pass of a write through a linked view runs on our kernels.
-  if (!obstacle_to(&x.ptr(), 1).is_none()) return;
-  if (is_tensor(result)) link_view(x, result);
-  if (!PyList_Check(result.ptr())) return;
-  for (handle view : result) link_view(x, view);
-}
-
-template <bool kChangesValues>
-void follow_in_place(handle x, handle) {
-  TrackedWrite::follow_stock_op(x, kChangesValues);
+  return !link->is_base || link->group.use_count() > 1 || x.mutable_autograd_meta().use_count() > 1;
 }
 
 // Writes through `out` if it has the result's shape, dtype and place, and otherwise rebinds it.
@@ -189,6 +175,7 @@ py::object call_is_contiguous(handle, PyObject* const* arguments, Py_ssize_t cou
 
 // As stock's method: x gets dense storage of its own, and keeps its place in the autograd graph.
 void make_contiguous(handle x) {
+  member(tensor_in(x, "x"));  // a stale view catches up while it still can
   const Tensor view = snapshot(tensor_in(x, "x"));
   GilRelease gil;
   gil.release();
@@ -204,6 +191,7 @@ void define_ops(py::module_& module) {
         py::reinterpret_steal<py::object>(PyLong_FromVoidPtr(const_cast<Op*>(&op)));
     if (op.run) module.attr(op.name) = fast_function<call_op>(op.name, address);
   }
+  module.attr("subscript") = fast_function<call_subscript>("subscript", py::none());
   define(module, "assign_result", assign_result);
   define(module, "make_contiguous", make_contiguous);
   module.attr("is_contiguous") = fast_function<call_is_contiguous>("is_contiguous", py::none());
@@ -228,6 +216,7 @@ void define_ops(py::module_& module) {
 }
 
 void define_autograd(py::module_& module) {
+  autograd::gather_shards = gather_shards;
   // From now on x has the place of `recorded` in the autograd graph.
   define(
       module, "take_history", +[](handle x, handle recorded) {
@@ -243,16 +232,22 @@ void define_autograd(py::module_& module) {
   define(module, "add_product_rule", add_product_rule);
   define(module, "unlink_view", unlink_view);
   define(module, "forget_spent_histories", forget_spent_histories);
-  define(
-      module, "mark_observed", +[](handle x) {
-        if (Link* const link = member(tensor_in(x, "x"))) link->is_observed = true;
-      });
+  define(module, "mark_observed", mark_observed);
+  define(module, "set_lazy_views", set_lazy_views);
+  define(module, "may_be_saved", +[](handle x) { return may_be_saved(tensor_in(x, "x")); });
+  define(module, "note_load", note_load);
+  define(module, "origin_of_freed_history", origin_of_freed_history);
   // Each takes a name and one of stock's ops, and returns a wrapper for it.
-  module.def("linking_views", fast_function<call_stock<link_results>>);
-  module.def("following_writes", fast_function<call_stock<follow_in_place<true>>>);
+  module.def("linking_views", fast_function<call_view_op>);
+  module.def("following_reshapes", fast_function<call_reshaping_op>);
   module.def("running_backward", fast_function<call_engine>);
-  module.def("following_reshapes", fast_function<call_stock<follow_in_place<false>>>);
+  // This takes a name and a tuple. See call_writing_op.
+  module.def("following_writes", fast_function<call_writing_op>);
   define(module, "is_whole", +[](handle x) { return is_whole(tensor_in(x, "x")); });
+  define(
+      module, "would_overrun", +[](handle x, handle source) {
+        return would_overrun(tensor_in(x, "x"), tensor_in(source, "src"));
+      });
   define(module, "unwatched", +[](handle x) { return to_python(unwatched(tensor_in(x, "x"))); });
   // These take a name and a pair of functions. See call_either.
   module.def("if_strided", fast_function<call_either<is_strided_or_aliased>>);

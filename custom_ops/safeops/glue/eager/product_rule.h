@@ -12,8 +12,7 @@ inline Tensors product_gradients(const SavedCall& saved, const Tensors& inputs,
   const View& index = saved.get<View>("index");
   call.device().copy(index, call.device().result(index.dtype, index.shape));
 
-  const py::gil_scoped_acquire gil;
-  try {
+  return call_python([&] {
     const py::object formulas =
         py::module_::import("paddle_safeops._ops.products").attr("gradients");
     Tensors results;
@@ -23,10 +22,7 @@ inline Tensors product_gradients(const SavedCall& saved, const Tensors& inputs,
       results.push_back(tensor_in(result, "a gradient"));
     }
     return results;
-  } catch (const py::error_already_set& error) {
-    // Paddle's engine cannot carry a Python exception, so only its text goes on.
-    fail(error.matches(PyExc_MemoryError) ? ErrorKind::kMemory : ErrorKind::kDevice, error.what());
-  }
+  });
 }
 
 // Nothing else may hold `x` or `value`: a later write to one could make the graph a cycle.

@@ -24,8 +24,8 @@ py::object class_of(ErrorKind kind) {
   constexpr std::pair<K, const char*> kOurs[] = {
       {K::kNoCuda, "CudaNotBuiltError"},         {K::kNoMachineCode, "KernelUnavailableError"},
       {K::kUntrusted, "UntrustedKernelError"},   {K::kForeignDevice, "UnsupportedDeviceError"},
-      {K::kMixedDevices, "DeviceMismatchError"}, {K::kLeafView, "LeafViewError"},
-      {K::kNeedsCopy, "NeedsCopyError"},         {K::kEarlierIndex, "EarlierIndexError"}};
+      {K::kMixedDevices, "DeviceMismatchError"}, {K::kNeedsCopy, "NeedsCopyError"},
+      {K::kEarlierIndex, "EarlierIndexError"}};
   for (const auto& [each, name] : kOurs) {
     if (each == kind) return python_side.errors.attr(name);
   }

@@ -38,6 +38,18 @@ auto as_python_op(const OpOrName& op, const Body& body) {
   }
 }
 
+// Runs Python code in a backward pass. Paddle's engine cannot carry a Python exception, so only its
+// text goes on.
+template <class Body>
+auto call_python(const Body& body) {
+  const py::gil_scoped_acquire gil;
+  try {
+    return body();
+  } catch (const py::error_already_set& error) {
+    fail(error.matches(PyExc_MemoryError) ? ErrorKind::kMemory : ErrorKind::kDevice, error.what());
+  }
+}
+
 // Lets other threads run from `release` until `reacquire` or its own end.
 class GilRelease {
  public:

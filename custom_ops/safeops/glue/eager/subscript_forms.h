@@ -38,6 +38,18 @@ inline bool is_common_entry(handle entry) {
          is_tensor(entry);
 }
 
+// Whether an index holds nothing but `...` and slices with a step of 1.
+inline bool has_only_ranges(handle index) {
+  const auto is_range = [](handle entry) {
+    if (!PySlice_Check(entry.ptr())) return entry.ptr() == Py_Ellipsis;
+    const handle step = reinterpret_cast<PySliceObject*>(entry.ptr())->step;
+    return step.is_none() || (PyLong_Check(step.ptr()) && step.equal(py::int_(1)));
+  };
+  if (!PyTuple_Check(index.ptr())) return is_range(index);
+  const auto entries = py::reinterpret_borrow<py::tuple>(index);
+  return std::all_of(entries.begin(), entries.end(), is_range);
+}
+
 // `read_array` gives the elements of a tensor or a memoryview.
 inline void add_entry(Index& index, handle entry, FunctionRef<View(handle)> read_array) {
   using Kind = Index::Kind;

@@ -1,84 +1,85 @@
 #include "safeops/glue/eager/tracked_write.h"
 
+#include "safeops/glue/autograd/backward_pass.h"
+#include "safeops/glue/eager/view_history.h"
+#include "safeops/tensor/overlap.h"
+
 namespace safeops::glue {
 namespace {
-
-using Description = SavedCall::Description;
-
-// The derivatives of every write. See ops/indexing/write_op.h.
-constexpr int kByTarget = 0, kByValue = 1;
 
 // A value whose graph has been freed is that of a step's result, or is computed from one.
 constexpr size_t kNodesNearValue = 16;
 
-// The edges of a write to `target`, which is the result's own past.
-void record_write(Tensor& target, const std::shared_ptr<const SavedCall>& write,
-                  const Tensor* value) {
-  std::vector<Edge> edges;
-  if (autograd::needs_gradient(target)) edges.push_back({&target, {write, kByTarget}});
-  if (value) edges.push_back({value, {write, kByValue}});
-  if (!edges.empty()) autograd::record(target, std::move(edges));
+Extent bytes_of(const View& view, int64_t offset) {
+  const Extent elements = view.layout().extent();
+  return {offset + elements.lowest * view.width(), offset + (elements.highest + 1) * view.width()};
 }
 
-// The saved call of `tensor[...] = tensor`, which stands for whatever a stock op has done in place.
-SavedCall self_assignment(const Tensor& tensor) {
-  static const Op& op = find_op("setitem");
-  SavedCall write(op);
-  write.save("value", Description::of(tensor));
-  write.save("index", std::make_shared<Index>());
-  return write;
-}
-
-// Records on `other`, which shares the storage of `target`, that `write` went through the target.
-void record_through(const Tensor& target, SavedCall write, const Tensor* value, Tensor& other,
-                    const std::shared_ptr<ViewGroup>& group, bool is_base) {
-  write.op = write.op->through_view.get();
-  write.result = Description::of(other);
-  write.save("x", write.result);
-  write.save_layout_of(target);
-  const bool was_tracked = autograd::needs_gradient(other);
-  record_write(other, std::make_shared<SavedCall>(std::move(write)), value);
-  attach(other, group, is_base);
-  if (value && !was_tracked) adopt(other, group, is_base);
-}
-
-void fold_into_base(Tensor& view, Tensor& base, const std::shared_ptr<ViewGroup>& group) {
-  record_through(view, self_assignment(view), &view, base, group, true);
-  attach(view, group, false);
-}
-
-// Records `view` anew as what it is: a view of the base as that stands now.
-void rebase(Tensor& view, const Tensor& base, const std::shared_ptr<ViewGroup>& group) {
-  const bool was_tracked = autograd::needs_gradient(view),
-             is_tracked = autograd::needs_gradient(base);
-  if (is_tracked) record_as_view(view, base);
-  attach(view, group, false);
-  if (is_tracked && !was_tracked) adopt(view, group, false);
-}
-
-void require_writable(const Layout& view, const Layout& base) {
-  if (view.shape.contains(0)) return;
+void require_writable(const Tensor& target, const Tensor& base) {
+  const View view = view_of(target, "x"), whole = view_of(base, "x");
+  if (view.empty()) return;
   require(
-      !view.may_overlap_itself() && !base.may_overlap_itself(),
+      !view.layout().may_overlap_itself() && !whole.layout().may_overlap_itself(),
       "x must not overlap itself, nor be a view of a tensor that does, in a write that needs a ",
       "gradient; write to a clone");
-  const Extent inner = view.extent(), outer = base.extent();
-  require(!base.shape.contains(0) && inner.lowest >= outer.lowest && inner.highest <= outer.highest,
+  const Extent inner = bytes_of(view, placement_of(target).offset),
+               outer = bytes_of(whole, placement_of(base).offset);
+  require(!whole.empty() && inner.lowest >= outer.lowest && inner.highest <= outer.highest,
           "x must lie inside the tensor that it is a view of, in a write that needs a gradient");
 }
 
-}  // namespace
-
-void record_as_view(Tensor& view, const Tensor& base) {
-  static const Op& op = find_op("as_strided");
-  const auto saved = std::make_shared<SavedCall>(op);
-  Description x = Description::of(base);
-  x.is_nhwc_leaf = base.layout() == phi::DataLayout::NHWC && autograd::is_leaf(base);
-  saved->save("x", x);
-  saved->save_layout_of(view);
-  saved->result = Description::of(view);
-  autograd::record(view, {{&base, {saved, 0}}});
+Link* view_in(const std::shared_ptr<ViewGroup>& group, const Tensor& tensor) {
+  Link* const link = tensor.defined() ? member(tensor) : nullptr;
+  return link && !link->is_base && link->group == group ? link : nullptr;
 }
+
+bool is_trained_leaf(Base& base) {
+  return base.is_alive() && autograd::needs_gradient(base.tensor()) &&
+         autograd::is_leaf(base.tensor());
+}
+
+// Tells the group of a write that the base has in its history.
+void announce(const std::shared_ptr<ViewGroup>& group, const Tensor& base, bool was_tracked,
+              bool is_direct, const Tensors& up_to_date = {}) {
+  if (!autograd::needs_gradient(base)) return;
+  if (!was_tracked) {
+    group->is_base_adopted = !is_direct;
+    watch_adopted(group);
+    if (python_side.errors && !python_side.errors.is_none()) {
+      autograd::note_origin(base, py::str(python_side.errors.attr("users_line")()));
+    }
+  }
+  group->publish(base, up_to_date);
+}
+
+// Without the patch, stock's in-place ops change a member and tell no other. This makes up for it.
+void learn_of_unseen_writes(const std::shared_ptr<ViewGroup>& group, Base& base) {
+  Tensor& whole = base.tensor();
+  const bool was_tracked = group->base_history,
+             has_changed =
+                 !autograd::is_leaf(whole) && autograd::history_of(whole) != group->base_history;
+  Tensors ahead;
+  for (Tensor& view : group->views_in_use()) {
+    const Link* const link = view_in(group, view);
+    if (!link || !link->is_ahead(view)) continue;
+    if (has_changed) {
+      fail(ErrorKind::kDevice,
+           "in-place ops of Paddle's have changed both a tensor and its view, in ",
+           "an order that autograd cannot know; clone one of them first");
+    }
+    require_writable(view, whole);
+    ahead.push_back(std::move(view));
+  }
+  for (const Tensor& view : ahead) record_overlay(view, whole);
+  if (has_changed || !ahead.empty()) announce(group, whole, was_tracked, has_changed);
+}
+
+// Notes a change of history that no other member needs to hear of.
+void note_history(Link& link, const Tensor& tensor) {
+  (link.is_base ? link.group->base_history : link.history) = autograd::history_of(tensor);
+}
+
+}  // namespace
 
 bool base_needs_gradient(const Tensor& view) {
   const Link* const link = member(view);
@@ -88,129 +89,126 @@ bool base_needs_gradient(const Tensor& view) {
          !autograd::is_leaf(base.tensor());
 }
 
-TrackedWrite::TrackedWrite(handle target_object, const Layout& region, handle value)
-    : target_(target_object), value_(value) {
+void follow_reshape(handle object) {
+  const Tensor& target = tensor_in(object, "x");
+  Link* const link = member(target);
+  if (!link) return;
+  if (link->is_base) link->group->base_layout = SavedCall::Description::of(target);
+  note_history(*link, target);
+}
+
+TrackedWrite::TrackedWrite(handle target_object, const Layout& region, Tensors operands,
+                           long holders)
+    : target_(target_object), region_(region), operands_(std::move(operands)) {
   const Tensor& target = tensor_in(target_, "x");
   const Link* const link = member(target);
-  if (!link) return;
+  require(link ? !link->group->has_unknown_base : !is_unlinked_view(target, holders),
+          "x must not be a view that Paddle made without the patch, in a write that needs a ",
+          "gradient; take the view after patch(), or write to a clone");
+  history_before_ = autograd::history_of(target);
+  if (!link || link->group.use_count() == 1) return;
   const std::shared_ptr<ViewGroup> group = link->group;
   Base base(group, target);
-  if (base.has_left()) return;
-  group->notice_changes(base.tensor());
+  if (base.has_left() || !(link->is_base || concerns(base))) return;
 
-  if (!link->is_base && !autograd::needs_gradient(base.tensor())) {
+  if (!is_trained_leaf(base)) learn_of_unseen_writes(group, base);
+  require_writable(target, base.tensor());
+  history_before_ = autograd::history_of(target);
+  group_ = group, version_before_ = group->version;
+  for (const WeakTensor& each : group->observed) {
+    Tensor view = each.lock();
+    Link* const other = view_in(group, view);
+    if (!other || other == link || !other->hooked_history) continue;
+    // A hook that nothing has used yet moves on with its view.
+    const bool is_listed = std::any_of(hooked_.begin(), hooked_.end(), [&](const Tensor& listed) {
+      return listed.impl() == view.impl();
+    });
+    if (is_listed || (other->hooked_history == other->history && autograd::can_move_hooks(view))) {
+      continue;
+    }
+    if (view.dtype() == target.dtype() && !layout_in_storage(view).may_overlap_itself()) {
+      hooked_.push_back(std::move(view));
+    } else {
+      other->hooked_history = nullptr;
+    }
+  }
+}
+
+bool TrackedWrite::concerns(Base& base) const {
+  const auto any_operand = [&](const auto& holds) {
+    return std::any_of(operands_.begin(), operands_.end(), holds);
+  };
+  if (!autograd::needs_gradient(base.tensor())) {
     // A frozen parameter must stay a leaf. And a history that has been freed is of no use to a
     // base.
-    if (base.is_parameter()) return;
-    if (value && autograd::is_spent(tensor_in(value, "value"), kNodesNearValue)) return;
-  } else if (!link->is_base && base.is_alive() && autograd::is_leaf(base.tensor())) {
-    fail(link->is_whole ? ErrorKind::kValue : ErrorKind::kLeafView,
-         "x must not be a view of a leaf that needs a gradient; write under paddle.no_grad()");
+    return !base.is_parameter() &&
+           !any_operand([](const Tensor& x) { return autograd::is_spent(x, kNodesNearValue); });
   }
-
-  const Layout whole = layout_in_storage(target), base_layout = layout_in_storage(base.tensor());
-  const auto require_known_order = [&](const Tensor& view, const Link& view_link) {
-    if (!view_link.is_ahead(view)) return;
-    require_writable(layout_in_storage(view), base_layout);
-    if (!view_link.is_stale()) return;
-    fail(ErrorKind::kDevice,
-         "in-place ops of Paddle's have changed both a tensor and its view, in ",
-         "an order that autograd cannot know; clone one of them first");
-  };
-  const Layout written{region.shape, region.strides, whole.offset + region.offset};
-  for (py::object& object : group->views_that_may_overlap(written)) {
-    const Tensor& view = tensor_in(object, "a view");
-    const Link* const view_link = object.is(target_) ? nullptr : member(view);
-    if (!view_link || view_link->group != group) continue;
-    require_known_order(view, *view_link);
-    touched_.push_back(std::move(object));
-  }
-  if (!link->is_base || !touched_.empty()) require_writable(whole, base_layout);
-  if (!link->is_base) require_known_order(target, *link);
-  if (base.is_alive() || group->size() > 1 || link->is_stale()) group_ = group;
+  if (!is_trained_leaf(base)) return true;
+  // In the backward pass, recompute runs a block again on leaves that stand for its inputs.
+  if (BackwardPass::is_running() && !base.is_parameter()) return true;
+  // The write gives the leaf new values, as `weight[0][1] = 0` is meant to. No gradient is lost
+  // unless they come from another tensor.
+  require(!any_operand([&](const Tensor& x) {
+    return !autograd::derives_only_from(x, base.tensor(), kNodesNearValue);
+  }),
+          "x must not be a view of a leaf that needs a gradient, where the value needs one too; ",
+          "write to a clone of the leaf, or write value.detach()");
+  return false;
 }
 
-void TrackedWrite::record(const std::shared_ptr<const SavedCall>& write) {
+void TrackedWrite::record(const std::shared_ptr<const SavedCall>& write) { spread(write); }
+
+void TrackedWrite::follow_stock_op() {
+  if (group_ && group_->version != version_before_) return;  // one of our ops has served it
+  if (autograd::history_of(tensor_in(target_, "x")) != history_before_) spread(nullptr);
+}
+
+void TrackedWrite::spread(const std::shared_ptr<const SavedCall>& write) {
   Tensor& target = tensor_in(target_, "x");
-  spread(*write,
-         [&] { record_write(target, write, value_ ? &tensor_in(value_, "value") : nullptr); });
-}
-
-void TrackedWrite::follow_stock_op(handle object, bool changes_values) {
-  Tensor& target = tensor_in(object, "x");
-  const Link* const link = member(target);
-  if (!link) return;
-  const std::shared_ptr<ViewGroup> group = link->group;
-  const bool is_base = link->is_base;
-  if (is_base) group->base_layout = Description::of(target);
-  if (autograd::history_of(target) == (is_base ? group->base_history : link->history)) return;
-  if (!is_base && link->is_stale()) return;
-
-  attach(target, group, is_base);
-  if (!changes_values) return;
-  try {
-    TrackedWrite(object, view_of(target, "x").layout(), object).spread(self_assignment(target), [] {
-    });
-  } catch (const Error&) {
-    unlink_view(object);
-  }
-}
-
-void TrackedWrite::spread(const SavedCall& write, FunctionRef<void()> record_on_target) {
-  Tensor& target = tensor_in(target_, "x");
+  const Tensor* const value = operands_.empty() ? nullptr : &operands_[0];
   // Other threads have run since the write was checked.
-  const Link* const link = member(target);
+  Link* const link = member(target);
   std::optional<Base> base;
   if (link && link->group == group_) base.emplace(group_, target);
   if (!base || base->has_left()) {
-    unlink_view(target_);
-    return record_on_target();
+    if (link && !link->is_base) unlink_view(target_);
+    if (write) record_write(target, write, value);
+    if (link) note_history(*link, target);
+    return;
   }
 
-  // First the base learns all that its views know, so that they can be recorded anew from it.
-  const bool is_base = link->is_base;
-  Tensor& base_tensor = is_base ? target : base->tensor();
-  bool is_behind = !is_base && link->is_stale(), has_folded = false;
-  if (!is_base && link->is_ahead(target))
-    fold_into_base(target, base_tensor, group_), has_folded = true;
-  for (handle object : touched_) {
-    Tensor& view = tensor_in(object, "a view");
-    if (const Link* view_link = member(view); view_link && view_link->is_ahead(view)) {
-      fold_into_base(view, base_tensor, group_);
-      has_folded = true, is_behind = !is_base;
-    }
+  // The base can take our write directly, unless that would pass the target's hook by.
+  Tensor& whole = link->is_base ? target : base->tensor();
+  const bool was_tracked = group_->base_history || is_trained_leaf(*base),
+             is_on_target =
+                 !write || link->is_base || link->hooked_history || target.dtype() != whole.dtype();
+  std::vector<Tensor*> changed{is_on_target ? &target : &whole};
+  Layout written = region_;
+  written.offset += layout_in_storage(target).offset;
+  for (Tensor& view : hooked_) {
+    if (may_overlap(written, layout_in_storage(view))) changed.push_back(&view);
   }
-  if (is_behind) rebase(target, base_tensor, group_);
-
-  // Each of these either has the write added to its own history, or is recorded anew from the base.
-  // The second keeps it derived from the base for paddle.grad, but costs a gradient of the base's
-  // size. So the target gets it only if it is as large.
-  std::vector<Tensor*> extended, replaced;
-  const bool follows_base = !is_base && base->is_alive() && !link->is_observed &&
-                            !value_.is(target_) && target.numel() == base_tensor.numel();
-  (follows_base ? replaced : extended).push_back(&target);
-  if (!is_base) extended.push_back(&base_tensor);
-  for (handle object : touched_) {
-    Tensor& view = tensor_in(object, "a view");
-    const Link* const view_link = member(view);
-    if (!view_link) continue;
-    const bool keeps_history = view_link->is_observed && !has_folded && !view_link->is_stale() &&
-                               !layout_in_storage(view).may_overlap_itself();
-    (keeps_history ? extended : replaced).push_back(&view);
-  }
-
   // The value may be one of these, and must have its old history until the last node is made.
-  const Tensor* const value = value_ ? &tensor_in(value_, "value") : nullptr;
-  std::stable_partition(extended.begin(), extended.end(), [&](Tensor* x) { return x != value; });
-  for (Tensor* const tensor : extended) {
-    if (tensor != &target) {
-      record_through(target, write, value, *tensor, group_, tensor == &base_tensor);
-      continue;
+  std::stable_partition(changed.begin(), changed.end(), [&](const Tensor* x) {
+    return !value || x->get_autograd_meta() != value->get_autograd_meta();
+  });
+  for (Tensor* const tensor : changed) {
+    if (tensor == &target) {
+      if (write) record_write(target, write, value);
+    } else if (write) {
+      record_write_through(target, *write, value, *tensor);
+    } else {
+      record_overlay(target, *tensor);
     }
-    record_on_target();
-    attach(target, group_, is_base);
   }
-  for (Tensor* const view : replaced) rebase(*view, base_tensor, group_);
+  if (is_on_target && !link->is_base) {
+    record_overlay(target, whole);
+    link->hooked_history = nullptr;
+    note_history(*link, target);
+    link->is_adopted |= !history_before_ && !was_tracked;
+  }
+  announce(group_, whole, was_tracked, link->is_base, hooked_);
 }
 
 }  // namespace safeops::glue

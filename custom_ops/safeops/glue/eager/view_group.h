@@ -1,19 +1,33 @@
-// Families of views, which keep gradients right when a tensor or one of its views is written to.
+// Groups of views, which keep gradients right when a tensor or one of its views is written to.
 //
 // Paddle records a write on the tensor that was written and on no other, although all views of its
-// storage have changed. So a base and its views are linked in a group here, and tracked_write.h
-// records each write on every member that it concerns.
+// storage have changed. So a base and its views are linked in a group here. tracked_write.h records
+// each write on the base, and the views are then *stale*: the next time that anything asks for the
+// history of one, it is recorded anew as a view of the base. A write thus costs the same however
+// many views there are.
 //
-// Everything here needs the GIL.
+// Everything here needs the GIL, although Paddle asks for histories without it.
 #pragma once
+
+#include <atomic>
 
 #include "safeops/glue/autograd/autograd.h"
 #include "safeops/glue/eager/python.h"
-#include "safeops/tensor/overlap.h"
 
 namespace safeops::glue {
 
 using AutogradRecord = std::shared_ptr<paddle::AbstractAutogradMeta>;
+
+// Refers to a tensor and its history, and keeps neither alive.
+class WeakTensor {
+ public:
+  explicit WeakTensor(const Tensor& x) : impl_(x.impl()), record_(x.mutable_autograd_meta()) {}
+  Tensor lock() const;  // undefined once it has died
+
+ private:
+  std::weak_ptr<phi::TensorBase> impl_;
+  std::weak_ptr<paddle::AbstractAutogradMeta> record_;
+};
 
 // Members hold their group, and the group holds none of them, nor the storage.
 class ViewGroup {
@@ -22,30 +36,49 @@ class ViewGroup {
   ~ViewGroup();
 
   void add(handle view);
-  size_t size() const { return views_.size(); }  // may count views that have died
   std::vector<py::object> live_views() const;
-  std::vector<py::object> views_that_may_overlap(const Layout& region);
 
-  // Looks whether a stock op has changed the base in place, unseen by us. Older views are then
-  // stale.
-  void notice_changes(const Tensor& base_tensor);
+  // Whether anything but a member's Python object may hold a tensor that overlaps this member.
+  bool holds_saved(const Tensor& member) const;
+
+  // The views that anything has used since the last write.
+  Tensors views_in_use() const;
+
+  // After a write that `base_tensor` has in its history: makes all views stale but those given.
+  void publish(const Tensor& base_tensor, const Tensors& up_to_date = {});
+
+  // Records a stale view anew. It may run without the GIL.
+  void catch_up(const Tensor& view);
 
   const void* const storage;
+  std::atomic<int64_t> version{0};  // counts the calls of publish
+
   // The base's history outlives its Python object, since it is what ties the views to each other.
   py::object base;  // a weak reference
   AutogradRecord base_record;
+  std::weak_ptr<paddle::AbstractAutogradMeta> base_link;
   SavedCall::Description base_layout;
   const void* base_history = nullptr;  // as last seen
-  int64_t epoch = 0;                   // rises with each change that notice_changes finds
+  // What stale views derive from, whatever happens to the base afterwards.
+  AutogradRecord published_record;
 
+  std::vector<WeakTensor> observed;  // the views that have a hook
   bool is_base_adopted = false;
-  bool has_adopted = false;
+  bool is_watched = false;        // by forget_spent_histories
+  bool has_unknown_base = false;  // the base is itself a view, made where we could not see it
 
  private:
-  std::vector<py::object> views_;      // weak references
-  std::vector<Footprint> footprints_;  // of the first so many views, since most are never needed
-  const Footprint::Periods periods_;
-  size_t views_before_sweep_ = 8;
+  SavedCall::Description published_layout_;
+  // A node of stock's that has saved a view keeps its elements alive, but not its Python object.
+  struct Entry {
+    py::object reference;  // weak
+    std::weak_ptr<phi::TensorBase> elements;
+  };
+
+  std::weak_ptr<phi::TensorBase> base_elements_;
+  std::vector<Entry> views_;
+  size_t views_before_sweep_ = 8, views_before_write_ = 0;
+  std::vector<WeakTensor> caught_up_;  // since the last write
 };
 
 // A tensor's membership. Paddle has no room for it, so it rides as the deleter of the tensor's
@@ -57,31 +90,43 @@ struct Link {
 
   // The rest is for views. These two say when its history last agreed with that of the base.
   const void* history = nullptr;
-  int64_t epoch = 0;
-  bool is_whole = false;     // a subscript like x[:], for which stock returns x itself
-  bool is_observed = false;  // its history has a hook, so it must be extended and not replaced
+  int64_t version = 0;
+  const void* hooked_history = nullptr;  // the step of its history that has its first hook
   bool is_adopted = false;
 
   void operator()(paddle::AbstractAutogradMeta*) { record.reset(), group.reset(); }
 
   // Whether a stock op has changed the view in place since, which the base knows nothing of.
   bool is_ahead(const Tensor& view) const { return autograd::history_of(view) != history; }
-  bool is_stale() const { return epoch != group->epoch; }
 };
 
 // The link of a tensor that is still part of its group, or null. It leaves by getting other
 // storage, and by having its stop_gradient changed, which asks for its history to be cut.
 Link* member(const Tensor& tensor);
 
-// Makes a tensor a member, or notes that its history now agrees with the group's.
-Link& attach(Tensor& tensor, const std::shared_ptr<ViewGroup>& group, bool is_base);
-
 // Puts a new view, whose history has been recorded, into the group of the tensor it was taken
-// from. Does nothing unless the two share storage and dtype.
-void link_view(handle parent, handle view, bool is_subscript = false);
+// from. Does nothing unless the two share storage, and read it as the same floats. `siblings`
+// counts the views that the op has made.
+void link_view(handle parent, handle view, long siblings = 1);
 
-// Takes a tensor out of its group, so that writes to it are recorded on it alone.
+// Takes a view out of its group, so that writes to it are recorded on it alone.
 void unlink_view(handle view);
+
+// A second Python object for the same tensor, history and membership.
+py::object same_tensor(handle tensor);
+
+// Notes that a tensor is about to get a hook.
+void mark_observed(handle tensor);
+
+// Whether this is the result of one of stock's view ops, and more than `holders` hold its storage.
+bool is_unlinked_view(const Tensor& tensor, long holders);
+
+// False only if no backward pass can have saved any of its elements.
+bool may_be_saved(const Tensor& tensor);
+
+// Whether stale views wait until they are used. If Paddle does not let us see that, or after
+// `false` here, each write records all of them anew.
+bool set_lazy_views(bool is_wanted);
 
 // The base as a tensor, whether or not its Python object still lives.
 class Base {
@@ -90,24 +135,23 @@ class Base {
   Base(const Base&) = delete;
 
   bool has_left() const { return !tensor_; }
-  bool is_alive() const { return tensor_ && tensor_ != &stand_in_; }
-  bool is_parameter() const { return is_alive() && py::bool_(object_.attr("persistable")); }
+  bool is_alive() const { return is_alive_; }
+  bool is_parameter() const { return !object_.is_none() && py::bool_(object_.attr("persistable")); }
   Tensor& tensor() { return *tensor_; }
 
  private:
   py::object object_;
   Tensor stand_in_;
   Tensor* tensor_;
+  bool is_alive_;
 };
 
-// In elements from the start of the storage.
-Layout layout_in_storage(const Tensor& tensor);
-
 // A member is *adopted* if it needs a gradient only because of a write to another member. In stock
-// it would need none, and scripts keep such buffers from one training step to the next. So once a
-// backward pass has freed its history, which would make the next pass fail, it forgets that
-// history.
-void adopt(const Tensor& member, const std::shared_ptr<ViewGroup>& group, bool is_base);
+// it would need none, and scripts keep such buffers from one training step to the next. So it
+// forgets that history once a backward pass has freed it, which would make the next pass fail, or
+// once the whole buffer has been overwritten with constants.
+void watch_adopted(const std::shared_ptr<ViewGroup>& group);
 void forget_spent_histories();
+void forget_overwritten_history(const Tensor& overwritten);
 
 }  // namespace safeops::glue
