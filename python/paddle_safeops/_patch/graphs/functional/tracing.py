@@ -93,6 +93,10 @@ def _install_in_tracer(undo: ExitStack) -> None:
     ):
         undo.callback(breaks.difference_update, ours - breaks)
         breaks.update(ours)
+    # On 2.6 it lists a graph tensor's methods when it is imported, which may be before the patch.
+    if (listed := getattr(config, "paddle_tensor_methods", None)) is not None:
+        undo.callback(listed.__setitem__, slice(None), list(listed))
+        listed[:] = config.get_tensor_methods()
 
 
 def _run_statement(interpreter: Any, statement: Any, inputs: Any) -> Any:
