@@ -58,10 +58,15 @@ _PARTICULARS: dict[str, dict[str, Any]] = {
     "gather": {"worker": "_gather_wrapper"},
     "scatter": {"worker": "_scatter_wrapper"},
     "scatter_": {"worker": "_scatter_inplace_wrapper"},
-    "index_fill": {"declines": gather_scatter.index_fill_declined},
+    "index_fill": {"declines": gather_scatter.index_fill_declined, "in_graph": scatters.index_fill},
     "index_fill_": {"declines": gather_scatter.index_fill_declined},
     "masked_fill": {"declines": gather_scatter.masked_fill_declined},
-    "masked_scatter": {"declines": gather_scatter.larger_mask_declined},
+    "masked_scatter": {
+        "declines": gather_scatter.larger_mask_declined,
+        "in_graph": scatters.masked_scatter,
+    },
+    "scatter_nd_add": {"in_graph": scatters.scatter_nd_add},
+    "select_scatter": {"in_graph": scatters.select_scatter},
     "take": {"in_graph": scatters.take},
     "take_along_axis": {"in_graph": scatters.take_along_axis},
     "put_along_axis": {"in_graph": scatters.put_along_axis},
@@ -123,14 +128,14 @@ def _writes_to_views() -> list[Op]:
     ]
 
 
-def _export() -> Op:
-    """jit.save and save_inference_model both end in this function."""
-    if paddle_is_before(3, 0):
-        owner, name, ours = paddle.static.io, "normalize_program", legacy_exports.normalize
-    else:
+def _exports() -> list[Op]:
+    """jit.save and save_inference_model both end in one of these functions."""
+    row = functools.partial(Op, name="export", ours=None)
+    rows = [row(paddle.static.io, in_graph=legacy_exports.normalize, builder="normalize_program")]
+    if not paddle_is_before(3, 0):
         owner = getattr(paddle.static, "pir_io", paddle.static)
-        name, ours = "normalize_pir_program", exports.normalize
-    return Op(owner, "export", None, in_graph=ours, builder=name)
+        rows.append(row(owner, in_graph=exports.normalize, builder="normalize_pir_program"))
+    return rows
 
 
 FAMILIES = {
@@ -170,7 +175,7 @@ FAMILIES = {
         # Variable, pir.Value and paddle.static.setitem all end in these two.
         Op(variable_index, "getitem", None, in_graph=subscripts.getitem, builder="_getitem_static"),
         Op(variable_index, "setitem", None, in_graph=subscripts.setitem, builder="_setitem_static"),
-        _export(),
+        *_exports(),
         *_writes_to_views(),
     ],
     "gather_scatter": _gathers_and_scatters(),

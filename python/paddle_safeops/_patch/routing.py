@@ -14,11 +14,10 @@ import paddle
 from .._calls import results
 from .._errors import UntrustedKernelError
 from .._native.library import native
-from .._versions import is_newer, paddle_is_before
+from .._versions import is_newer
 from . import amp, error_classes, keywords, lookup, report
 from .conventions import ONLY_STOCK_TAKES, StockOnly
 from .families import Op
-from .graphs.stock import warn_of_legacy_graphs
 
 _Function = Callable[..., Any]
 
@@ -123,13 +122,12 @@ def _under_amp(
 
 
 def _graph_route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
-    counts, is_2_6 = report.counts[op.name], paddle_is_before(3, 0)
+    counts = report.counts[op.name]
 
     def build(*arguments: Any, **options: Any) -> Any:
         if observer:
             observer.pass_on("they build a graph")
-        # Paddle 3 builds many of the ops that the lowering needs only in PIR.
-        if op.in_graph and (is_2_6 or paddle.framework.in_pir_mode()):
+        if op.in_graph:
             try:
                 result = op.in_graph(*arguments, **options)
             except StockOnly:
@@ -137,8 +135,6 @@ def _graph_route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
             else:
                 counts.served += 1
                 return result
-        elif op.in_graph:
-            warn_of_legacy_graphs()
         counts.passed["static graph"] += 1
         return stock(*arguments, **options)
 

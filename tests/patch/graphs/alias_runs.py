@@ -93,7 +93,33 @@ def check_export(program, way, prefix):
         so.patch()
 
 
+def check_static(program, folder, is_saved):
+    """Python's own branches and loops are unrolled, so each request has a graph of its own."""
+    paddle.enable_static()
+    try:
+        for number, (i, n) in enumerate(REQUESTS):
+            graph, executor = paddle.static.Program(), paddle.static.Executor()
+            with paddle.static.program_guard(graph):
+                x = paddle.static.data("x", SHAPE)
+                results = list(program.in_paddle(folder)(x, i, Count(n)))
+            if is_saved:
+                prefix = str(folder / "static")
+                paddle.static.save_inference_model(prefix, [x], results, executor, program=graph)
+                graph, _, results = paddle.static.load_inference_model(prefix, executor)
+            got = executor.run(graph, {"x": ramp(number)}, results)
+            require_results(got, program.in_numpy(ramp(number), i, n))
+    finally:
+        paddle.disable_static()
+
+
+class Count(int):
+    def __radd__(self, other):
+        return paddle.full([], other + int(self), "int64")
+
+
 def check(seed, program, way, folder):
+    if way.startswith("static"):
+        return check_static(program, folder, way == "static_saved")
     forward, prefix = program.in_paddle(folder), folder / f"model_{seed}"
     if way in EXPORTS:
         if not os.path.exists(model_files(prefix)[0]):

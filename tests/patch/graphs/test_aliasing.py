@@ -214,11 +214,11 @@ def in_a_py_layer(x, n):
 CASES = [
     *(through_views, through_what_eager_mode_copies, through_other_names, to_the_input),
     *(through_detach, with_a_detached_value_in_use, with_a_position_that_changes),
-    *(by_name, with_new_shapes, in_branches),
-    # 2.6 ignores stop_gradient and no_grad in some graphs, and refuses the gradient of as_strided.
+    *(by_name, with_new_shapes, in_branches, under_no_grad),
+    # 2.6 ignores stop_gradient in some graphs, and refuses the gradient of as_strided.
     *(
         pytest.param(case, marks=needs_pir)
-        for case in (stopped_by_hand, under_no_grad, with_methods_of_eager_mode)
+        for case in (stopped_by_hand, with_methods_of_eager_mode)
     ),
     *(
         pytest.param(case, marks=needs_pir)
@@ -630,3 +630,14 @@ def test_a_graph_that_computes_nothing_that_is_returned(full_graph):
     model = paddle.jit.to_static(Keeper(), full_graph=full_graph)
     assert lists([model(T([3.0, 4.0])), model.kept]) == [[4], [1, 1], [6, 8]]
     assert paddle.jit.to_static(row, full_graph=full_graph)(T([[3.0]])).tolist() == [3]
+
+
+@pytest.mark.parametrize("full_graph", MODES)
+def test_a_new_shape_reaches_the_caller(full_graph):
+    def flatten(x):
+        x.reshape_([-1])
+        return x * 2
+
+    x = T(arange(2, 2))
+    assert paddle.jit.to_static(flatten, full_graph=full_graph)(x).tolist() == [0, 2, 4, 6]
+    assert x.shape == [4]

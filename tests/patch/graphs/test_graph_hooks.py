@@ -25,10 +25,11 @@ def full(function, *specs):
 
 
 def usual(x, rows):
-    count = paddle.shape(x)[0]
+    # A mask of unknown size gets a check.
+    count, known = paddle.shape(x)[0], x.sum(0)
     reads = [x[0], x[-1, 1:], x[:, None], x[..., ::2], x[::-1], x[:count], x[rows], x[:, [0, 2]]]
     others = [paddle.slice(x, [1], [0], [2]), paddle.nonzero(x), paddle.vision.ops.nms(x)]
-    return reads, x[x > 0], x[rows, rows], x[rows[0]], others
+    return reads, known[known > 0], x[rows, rows], x[rows[0]], others
 
 
 def test_usual_indices_keep_their_graph():

@@ -19,7 +19,7 @@ PROGRAMS = 2 if IS_2_6 else 5
 WAYS = ["full", "full_gradients", "loaded"]
 WAYS += ["bytecode", "bytecode_gradients"] * (not IS_2_6 or sys.version_info < (3, 12))
 # The Predictor of 3.0 needs a model with parameters, and Paddle2ONNX is installed from 3.3.
-WAYS += ["predictor"] * IS_2_6
+WAYS += ["predictor"] if IS_2_6 else ["static", "static_saved"]
 WAYS += ["predictor", "patched_predictor", "onnx"] * (not paddle_is_before(3, 3))
 
 

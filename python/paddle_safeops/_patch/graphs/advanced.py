@@ -167,6 +167,9 @@ def _coordinates(sliced: Any, term: Term) -> Any:
     """An index for gather_nd."""
     array = term.array
     if term.is_mask:
+        sizes = [sliced.shape[axis] for axis in term.axes]
+        if -1 in (*sizes, *array.shape):
+            array = _fitting(array if is_tensor(array) else tensors.constant(array), sliced, term)
         if is_tensor(array):
             coordinates = stock.nonzero(array if array.ndim else tensors.insert_axes(array, [0]))
         else:
@@ -178,3 +181,16 @@ def _coordinates(sliced: Any, term: Term) -> Any:
         coordinates = tensors.insert_axes(positions, [positions.ndim])
     coordinates.stop_gradient = True
     return coordinates
+
+
+def _fitting(mask: Any, sliced: Any, term: Term) -> Any:
+    """The same mask, behind a gather that fails unless it is empty or has the size of its axes."""
+    own, whole = (tensors.cast(paddle.shape(each), "int64") for each in (mask, sliced))
+    excess = own - stock.read(whole, slice(term.axes.start, term.axes.stop))
+    # Not abs, which the Predictor of 2.6 tries to fuse into an op of oneDNN's.
+    misfit = paddle.minimum((excess * excess).max(keepdim=True), own.min(keepdim=True))
+    shape = own + paddle.gather(paddle.zeros([1], "int64"), misfit)
+    shape.stop_gradient = True
+    result = paddle.reshape(mask, tensors.cast(shape, "int32") if stock.IS_2_6 else shape)
+    stock.set_shape(result, mask.shape)
+    return result

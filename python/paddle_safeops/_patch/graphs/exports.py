@@ -9,7 +9,7 @@ import paddle
 
 from ..._tensors import dtype_name
 from . import pir_ops, portable_ops, portable_scatters, portable_slices, stock
-from .functional import in_place, pir_trace, serving
+from .functional import in_place, pir_trace, serving, static_mode
 from .pir_ops import name_of
 
 #: Beside those that are restated, the ops for which a graph is looked at.
@@ -32,7 +32,8 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
         raise stock.is_right()  # which says what is wrong
     names = {name_of(op) for op in pir_ops.all_in(program.global_block())}
     is_plain = all(map(portable_ops.keeps_rank, fetches)) and not serving.lost_outputs(fetches)
-    if is_plain and names.isdisjoint({*_WRITES, *_RESTATED}):
+    has_tags = static_mode.has_tags(program.global_block())
+    if is_plain and not has_tags and names.isdisjoint({*_WRITES, *_RESTATED}):
         raise stock.is_right()
 
     mapping = paddle.pir.IrMapping()
@@ -42,6 +43,8 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
     with paddle.static.program_guard(program):
         paddle.pir.set_insertion_point_to_block_end(block)
         holder = pir_ops.hold(fetches)
+        if has_tags:
+            static_mode.follow_writes(block)
         pir_trace.functionalise(block)
         serving.drop_write_backs_of_training(block, feeds)
         _restate(block)

@@ -1,4 +1,4 @@
-"""Readies a graph as Paddle 2.6 saves it: keeps its writes to buffers, and takes index_put out.
+"""Readies a graph of the older kind for saving: keeps its writes to buffers, and drops index_put.
 
 Its writes are not restated for ONNX, so a graph that would convert wrongly is made not to convert.
 """
@@ -11,13 +11,16 @@ from typing import Any
 import paddle
 
 from ..._tensors import dtype_name
-from . import advanced, stock, tensors
+from . import advanced, static_writes, stock, tensors
 
 
 def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> Any:
-    blocks = program.blocks if isinstance(program, paddle.static.Program) else []
+    if not isinstance(program, paddle.base.framework.Program):
+        raise stock.is_right()
+    blocks = program.blocks
     fetches = fetch_vars if isinstance(fetch_vars, list) else [fetch_vars]
-    lasting = _written_buffers(program) if blocks else []
+    static_writes.require_fresh(fetches)
+    lasting = _written_buffers(program)
     ops = [op for block in blocks for op in block.ops]
     is_barred = bool(lasting) or any(map(_is_mistranslated, ops))
     if not (is_barred or any(op.type == "index_put" for op in ops)):
@@ -34,6 +37,7 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
         _drop_last_output(copy.global_block())
     # to_static numbers each graph's names from 0, and a loaded model may have been here before.
     prefix = f"put_{sum(len(block.vars) for block in copy.blocks)}_"
+    copy._name_generator = paddle.base.unique_name.UniqueNameGenerator(prefix)  # on Paddle 3
     with paddle.static.program_guard(copy), paddle.utils.unique_name.guard(prefix):
         for block in copy.blocks:
             copy.current_block_idx = block.idx

@@ -74,7 +74,11 @@ def _column(argument: str, x: Any, boxes: Any, is_padded: bool) -> Any:
         x = tensors.cast(x, "float64")
     if is_padded:
         x = _padded(x, [1] * x.ndim, with_nan=argument == "scores")
-    return tensors.merge_leading(tensors.widened(x), x.ndim)
+    x = tensors.merge_leading(tensors.widened(x), x.ndim)
+    if -1 in (boxes.shape[0], *x.shape):  # then a wrong length shows only as the graph runs
+        count = _count(boxes) + tensors.scalar(int(is_padded))
+        x = paddle.reshape(x, tensors.cast(count, "int32") if stock.IS_2_6 else count)
+    return x
 
 
 def _padded(x: Any, shape: list[int], with_nan: bool = False) -> Any:

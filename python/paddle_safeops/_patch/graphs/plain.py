@@ -22,6 +22,10 @@ def is_plain_read(x: Any, index: Any, selection: Selection) -> bool:
     terms = selection.terms
     if not stock.TAKES_ANY_BOUNDS and any(map(_counts_from_the_end, terms)):
         return False
+    # Stock takes a mask for its positions, so that one of the wrong size goes unnoticed.
+    masks = (term for term in terms if term.is_mask)
+    if any(-1 in (*t.array.shape, *(selection.sliced_shape[a] for a in t.axes)) for t in masks):
+        return False
     # Stock stacks the arrays as they are.
     return len({"int64" if term.is_mask else dtype_name(term.array) for term in terms}) <= 1
 
@@ -60,7 +64,9 @@ def are_plain_cuts(x: Any, cuts: Sequence[Any]) -> bool:
     if has_steps and any(map(is_tensor, positions)):
         return False
     # On 2.6 the op with steps forgets the axes that were dropped: in its gradient, and altogether
-    # in the bytecode tracer's graphs.
+    # where the graph is translated to PIR, as in its bytecode tracer and without PIR on Paddle 3.
+    if has_steps and positions and stock.is_translated(x):
+        return False
     forgets = stock.IS_2_6 and has_steps and positions
     if forgets and (not x.stop_gradient or source_lines.current().is_traced):
         return False

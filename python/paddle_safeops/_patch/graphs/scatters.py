@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle.base.layer_helper import LayerHelper
 
 from ..._ops.scatter import checked_axes
 from ..._tensors import dtype_name, is_tensor
 from ..._versions import paddle_is_before
-from . import stock, tensors
+from . import stock, subscripts, tensors
+from .selection import ALL
 
 
 def take_along_axis(
@@ -68,6 +70,56 @@ def slice_scatter(x: Any, value: Any, axes: Any, *arguments: Any, **options: Any
     return stock.unpatched(paddle.slice_scatter)(x, value, axes, *arguments, **options)
 
 
+def select_scatter(x: Any, values: Any, axis: int, index: int, name: str | None = None) -> Any:
+    """Stock adds the size to a negative position, even an unknown size, and checks nothing."""
+    return _written_along("select_scatter", x, axis, index, values)
+
+
+def index_fill(x: Any, index: Any, axis: int, value: Any, name: str | None = None) -> Any:
+    """Stock copies the value, which then gets no gradient."""
+    if not (stock.is_dense(value) and not value.stop_gradient and value.ndim == 0):
+        raise stock.is_right()
+    return _written_along("index_fill", x, axis, index, value)
+
+
+def _written_along(op: str, x: Any, axis: int, index: Any, value: Any) -> Any:
+    if not stock.is_dense(x):
+        raise stock.is_right()
+    (axis,) = checked_axes(op, x, [axis])
+    new = subscripts.written(x, (*[ALL] * axis, index), value)
+    return paddle.assign(x) if new is x else new
+
+
+def masked_scatter(x: Any, mask: Any, value: Any, name: str | None = None) -> Any:
+    """Stock reshapes to sizes that it may not know."""
+    if not all(map(stock.is_dense, (x, mask, value))) or -1 not in (*x.shape, *mask.shape):
+        raise stock.is_right()
+    if dtype_name(mask) != "bool" or value.dtype != x.dtype or mask.ndim > x.ndim:
+        raise stock.is_right()  # which says what is wrong
+    shape = tensors.sizes(x)
+    flags = tensors.broadcast(tensors.with_rank(tensors.cast(mask, "int64"), x.ndim), shape)
+    flags = tensors.merge_leading(flags, x.ndim)
+    # The elements that stay read a spare one, so that `value` may be empty.
+    sources = paddle.cumsum(flags) * flags
+    flat = tensors.widened(tensors.merge_leading(value, value.ndim))
+    taken = paddle.gather(paddle.concat([paddle.zeros([1], flat.dtype), flat]), sources)
+    old = tensors.widened(tensors.merge_leading(x, x.ndim))
+    new = paddle.where(tensors.cast(flags, "bool"), taken, old)
+    return tensors.cast(tensors.reshape(new, shape), dtype_name(x))
+
+
+def scatter_nd_add(x: Any, index: Any, updates: Any, name: str | None = None) -> Any:
+    """Stock needs to know the number of coordinates, which the ranks imply."""
+    if not (all(map(stock.is_dense, (x, index, updates))) and list(index.shape[-1:]) == [-1]):
+        raise stock.is_right()
+    count = x.ndim + index.ndim - 1 - updates.ndim
+    if not 0 < count <= x.ndim:
+        raise stock.is_right()
+    index = tensors.reshape(index, [*tensors.sizes(index, range(index.ndim - 1)), count])
+    stock.set_shape(index, [*index.shape[:-1], count])
+    return stock.unpatched(paddle.scatter_nd_add)(x, index, updates)
+
+
 def put_along_axis(
     arr: Any,
     indices: Any,
@@ -77,10 +129,22 @@ def put_along_axis(
     include_self: bool = True,
     broadcast: bool = True,
 ) -> Any:
-    """Stock does not broadcast indices that are longer than ``arr`` along the axis."""
+    """Stock does not broadcast indices that are longer than ``arr`` along the axis.
+
+    On 2.6 it also mistakes an unknown size.
+    """
     if not (indices.ndim == arr.ndim and -arr.ndim <= axis < arr.ndim):
         raise stock.is_right()
     if not broadcast:
+        return _put_without_broadcasting(arr, indices, values, axis, reduce, include_self)
+    if stock.IS_2_6 and -1 in (*arr.shape, *indices.shape):
+        sizes = tensors.sizes(arr)
+        (sizes[axis],) = tensors.sizes(indices, [axis])
+        values = values if is_tensor(values) else tensors.constant(np.asarray(values))
+        indices, values = (
+            tensors.broadcast(tensors.with_rank(each, arr.ndim), sizes)
+            for each in (indices, values)
+        )
         return _put_without_broadcasting(arr, indices, values, axis, reduce, include_self)
     shape = list(arr.shape)
     shape[axis] = indices.shape[axis]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
-import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -12,7 +10,7 @@ import paddle
 from paddle.base import variable_index
 from paddle.base.layer_helper import LayerHelper
 
-from ..._aliasing import rebinding, source_lines, trace
+from ..._aliasing import rebinding, trace
 from ..._versions import paddle_is_before
 from ..conventions import StockOnly
 
@@ -31,17 +29,9 @@ def is_right() -> StockOnly:
     return StockOnly("static graph")
 
 
-@functools.cache
-def warn_of_legacy_graphs() -> None:
-    """Once for the process, since the flag is the process's."""
-    place = source_lines.current()
-    warnings.warn_explicit(
-        "patch: with FLAGS_enable_pir_api=0 stock Paddle builds this graph, so an unusual index or "
-        "an nms call may give another answer than in eager mode. Leave the flag on to avoid that",
-        UserWarning,
-        place.file,
-        place.line,
-    )
+def is_translated(x: Any) -> bool:
+    """Paddle 3 translates the older kind of graph to PIR before it runs it."""
+    return not IS_2_6 and isinstance(x, paddle.static.Variable)
 
 
 def unpatched(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..._aliasing import rebinding, source_lines, trace
+from ..._aliasing import source_lines, trace
 from ..._native import index_forms
 from ..._tensors import dtype_name, is_tensor
-from . import advanced, basic, plain, stock, tensors
+from . import advanced, basic, plain, static_writes, stock, tensors
 from .selection import Selection, is_whole, select, spelled_out
 
 
@@ -32,7 +32,11 @@ def setitem(x: Any, indices: Any, values: Any) -> Any:
     if new is x:
         return x
     building = trace.current()
-    return building.write(x, new) if building else _in_place(x, new)
+    if building:
+        return building.write(x, new)
+    # In the older kind of graph this is paddle.static.setitem, which leaves x as it is.
+    is_write = static_writes.is_on() and not isinstance(x, paddle.static.Variable)
+    return static_writes.write(x, new) if is_write else new
 
 
 def written(x: Any, indices: Any, values: Any) -> Any:
@@ -105,22 +109,6 @@ def _for_slices(value: Any, x: Any, selection: Selection) -> Any:
         return value
     full = tensors.sizes(basic.read(x, selection.cuts)) if -1 in shape else shape
     return tensors.broadcast(tensors.with_rank(value, len(shape)), full)
-
-
-def _in_place(x: Any, new: Any) -> Any:
-    """As stock writes where nothing rewrites the graph: PIR changes ``x``, and the older IR not."""
-    if isinstance(x, paddle.static.Variable):
-        return new
-    op = new.get_defining_op()
-    if op.name().startswith("pd_op.set_value") and op.operand_source(0).is_same(x):
-        result = stock.set_value_like(op, in_place=True)
-        op.get_parent_block().remove_op(op)
-    elif 0 < x.ndim <= stock.MAX_RANK and dtype_name(x) not in stock.UNWRITABLE:
-        return _in_place(x, stock.write(x, ..., new))
-    else:
-        result = paddle._C_ops.assign_out_(new, x)
-    rebinding.rebind(x, result)
-    return result
 
 
 def _as_tensor(value: Any, x: Any) -> Any:

@@ -119,7 +119,7 @@ class _Call:
         flat = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in flatten(inputs)]
         given = [x for x in flat if isinstance(x, Tensor)]
         outside = [*given, *self._parameters]
-        if self._written and not self._fits(outside):
+        if self._results.runs_eagerly or (self._written and not self._fits(outside)):
             return self._function(*self._arguments(inputs, flat, run_graph))
 
         is_recorded = layer.training and paddle.is_grad_enabled()

@@ -18,7 +18,7 @@ from .. import stock
 from . import views
 from .recording import Recording, in_graph
 from .results import Results, WriteBack
-from .versions import Node, Versions, detached, misplaced
+from .versions import Node, Versions, detached, misplaced, with_gradient_of
 
 _PIR_NAMES = {
     **{f"{name}2": name for name in ("reshape", "squeeze", "unsqueeze", "transpose")},
@@ -43,6 +43,10 @@ class LegacyTrace(Recording):
         self.scopes = [Scope(0, Versions())]
         self._nodes: dict[str, Node] = {}
         self._reshaped: set[Node] = set()
+        self.is_grad_enabled = True
+
+    def set_grad_mode(self, is_enabled: bool) -> None:
+        self.is_grad_enabled = is_enabled
 
     def node(self, x: Any) -> Node:
         if x.name not in self._nodes:
@@ -72,6 +76,7 @@ class LegacyTrace(Recording):
         node = Node.viewing(base, view.with_operands(self.latest), result, block)
         self._nodes[result.name] = node
         if node.base:
+            node.is_detached = not self.is_grad_enabled and views.is_differentiable(result)
             self.scopes[-1].versions.note_view(node)
         if view.may_copy:
             self._reshaped.add(base.root)
@@ -88,6 +93,8 @@ class LegacyTrace(Recording):
         if _program().current_block_idx not in (self.scopes[-1].block, node.root.position):
             return self._write_in_unknown_block(x, old, new)
         with trace.using(None):
+            if not self.is_grad_enabled and views.is_differentiable(new):
+                new = with_gradient_of(old, new)
             self.scopes[-1].versions.write(node, new, source_lines.current())
             if self.scopes[-1].block != _program().current_block_idx:
                 # A PyLayer takes its gradients by their names, and through no op.
@@ -138,6 +145,9 @@ class LegacyTrace(Recording):
                 return op
             options["outputs"] = {"Out": [self.latest(result)]}
         op = append(block, **options)
+        for each in () if self.is_grad_enabled else paddle.utils.flatten(outputs):
+            if stock.is_dense(each) and not each.persistable:
+                each.stop_gradient = True
         self._note_op(kind, given, options.get("attrs") or {}, (outputs or {}).get("Out"))
         return op
 

@@ -7,7 +7,6 @@ import importlib
 import inspect
 import sys
 import types
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -17,11 +16,11 @@ import paddle
 from paddle.utils import inplace_utils
 
 from ...._aliasing import source_lines, trace
-from ...._aliasing.graph_writes import is_of_current_block
+from ...._aliasing.graph_writes import comes_from_outside, is_of_current_block
 from ...._calls.graph import public_op
 from ...._tensors import dtype_name
 from ...._versions import refusal
-from .. import replacing, stock, subscripts, tensors
+from .. import replacing, static_writes, stock, subscripts, tensors
 from . import views
 from .recording import in_graph
 from .versions import misplaced
@@ -39,24 +38,27 @@ _HAVE_OUT = tuple(
 )
 
 
-def install(graph_tensor: type, undo: ExitStack) -> None:
+def install(undo: ExitStack) -> None:
     # In a graph, each in-place function warns, refuses a view, and evaluates the name of its
     # out-of-place twin. They share one module, and eager calls never get that far.
     _require_usual_wrapper()
     replacing.put(inplace_utils, "eval", _twin, undo)
-    replacing.put(inplace_utils, "warnings", types.SimpleNamespace(warn=_warn), undo)
+    replacing.put(inplace_utils, "warnings", types.SimpleNamespace(warn=id), undo)
     if hasattr(inplace_utils, "check_view_value"):
         replacing.wrap(inplace_utils, "check_view_value", _unless_traced, undo)
+    replacing.wrap(paddle.jit.dy2static, "Call", _converted, undo)
+    folder = "paddle.jit.dy2static" + ".transformers" * (not stock.IS_2_6)
+    calls = importlib.import_module(f"{folder}.call_transformer").CallTransformer
+    replacing.wrap(calls, "_no_need_convert_call", _unless_it_is_ours, undo)
+
+
+def install_on(graph_tensor: type, undo: ExitStack) -> None:
     if graph_tensor is paddle.static.Variable:
         replacing.put(graph_tensor, "is_view_var", property(_is_view, _set_is_view), undo)
     for name, method in _METHODS.items():
         if hasattr(paddle.Tensor, name):
             replacing.put(graph_tensor, name, public_op(method), undo)
     replacing.wrap(graph_tensor, "__getitem__", _subscript, undo)
-    replacing.wrap(paddle.jit.dy2static, "Call", _converted, undo)
-    folder = "paddle.jit.dy2static" + ".transformers" * (not stock.IS_2_6)
-    calls = importlib.import_module(f"{folder}.call_transformer").CallTransformer
-    replacing.wrap(calls, "_no_need_convert_call", _unless_it_has_out, undo)
 
 
 def _require_usual_wrapper() -> None:
@@ -76,31 +78,29 @@ def _in_place(name: str, function: Callable[..., Any], *arguments: Any, **option
     new, place = function(*arguments, **options), int(name == "where_")
     keyword = next((key for key in ("input", "arr") if key in options and not place), "x")
     x: Any = arguments[place] if len(arguments) > place else options.get(keyword)
-    if not (trace.current() and stock.is_dense(x := in_graph(x))) or new is x:
+    tracing = trace.current()
+    if not (tracing or static_writes.is_on()) or not stock.is_dense(x := in_graph(x)) or new is x:
         return new
     if name in RETARGETING and (name in RETARGETING[:6] or new.dtype != x.dtype):
         return _retarget(name, x, new)
     new = tensors.cast(new, dtype_name(x))
     if not stock.are_alike(x, new):
         raise ValueError(f"{name}: the result must have the shape {x.shape} of x, got {new.shape}")
-    return trace.current().write(x, new)
+    return tracing.write(x, new) if tracing else static_writes.write(x, new)
 
 
 def _retarget(name: str, x: Any, new: Any) -> Any:
+    if not trace.current():
+        return static_writes.retarget(x, new)
     if not is_of_current_block(x):
         raise misplaced(
             f"{name} changes the shape or dtype of a tensor inside a branch or loop on a tensor",
             source_lines.current(),
             "Use the form that returns a new tensor",
         )
+    trace.current().retargets_outside |= comes_from_outside(x)
     trace.current().retarget(x, new)
     return new
-
-
-def _warn(message: str) -> None:
-    """That the function does not work in place, which is true only in static mode."""
-    if not (trace.current() or source_lines.current().is_traced):
-        warnings.warn(message, stacklevel=2)
 
 
 def _unless_traced(check: Callable[[Any], bool], x: Any) -> bool:
@@ -122,12 +122,16 @@ def _subscript(read: Callable[..., Any], x: Any, index: Any) -> Any:
     return result
 
 
-def _unless_it_has_out(is_left_alone: Callable[..., bool], transformer: Any, call: Any) -> bool:
-    return all(each.arg != "out" for each in call.keywords) and is_left_alone(transformer, call)
+def _unless_it_is_ours(is_left_alone: Callable[..., bool], transformer: Any, call: Any) -> bool:
+    has_out = any(each.arg == "out" for each in call.keywords)
+    is_eager_only = getattr(call.func, "attr", None) in _EAGER_ONLY_NAMES
+    return not (has_out or is_eager_only) and is_left_alone(transformer, call)
 
 
 def _converted(convert: Callable[[Any], Any], function: Any) -> Any:
     """to_static passes the functions that the code calls through ``convert``."""
+    if inspect.isfunction(function) and function in _EAGER_ONLY:
+        return _EAGER_ONLY[function]
     function = convert(function)
     is_paddles = inspect.isroutine(function) and str(function.__module__).startswith(_HAVE_OUT)
     return functools.partial(with_out, function) if is_paddles else function
@@ -154,6 +158,10 @@ def _viewed(x: Any, view: views.View, result: Any = None) -> Any:
     result = view.read(x) if result is None else result
     if tracing := trace.current():
         tracing.note_view(result, x, view)
+    elif static_writes.is_on():
+        raise NotImplementedError(
+            "static mode has no views by unfold or as_strided. For a copy, call paddle_safeops's"
+        )
     return result
 
 
@@ -215,4 +223,9 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "view_as": lambda x, other, name=None: tensors.reshape(x, tensors.sizes(other)),
     "unfold": _unfold,
     "as_strided": _as_strided,
+}
+#: The functions that stock refuses in a graph.
+_EAGER_ONLY_NAMES = "view", "view_as", "unfold", "as_strided"
+_EAGER_ONLY: dict[Callable[..., Any], Callable[..., Any]] = {
+    getattr(paddle, name): public_op(_METHODS[name]) for name in _EAGER_ONLY_NAMES
 }

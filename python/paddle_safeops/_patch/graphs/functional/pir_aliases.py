@@ -49,11 +49,15 @@ class Span:
 
 
 class Aliases:
-    def __init__(self, block: Any, marks: Marks | None) -> None:
-        """Without marks the graph means what it says, and only ``detach`` shares storage."""
+    def __init__(self, block: Any, marks: Marks | None, is_static: bool = False) -> None:
+        """Without marks the graph means what it says, and only ``detach`` shares storage.
+
+        One from static mode has marks only for writes, so its subscripts are read off its ops.
+        """
+        self._is_static = is_static
         self.marks = marks or {}
         self.is_traced = marks is not None
-        self._writes = _USERS_WRITES if self.is_traced else _WRITES
+        self._writes = _USERS_WRITES if self.is_traced and not is_static else _WRITES
         self.positions: dict[int, int] = {}
         self.spans: dict[int, Span] = {}
         #: The ops of all marks.
@@ -200,10 +204,11 @@ class Aliases:
             return None, None
         if name in ("slice", "strided_slice"):
             attributes = op.attrs()
-            if attributes.get("decrease_axis"):  # only in a subscript, which has its mark
+            dropped = attributes.get("decrease_axis", ())
+            if dropped and not self._is_static:  # only in a subscript, which has its mark
                 return None, None
             columns = [pir_ops.known_integers(x) or x for x in op.operands_source()[1:]]
-            return base, views.Slice(base.ndim, attributes["axes"], columns)
+            return base, views.Slice(base.ndim, attributes["axes"], columns, dropped)
         return base, views.View() if name == DETACH else views.of_op(name, op.attrs, x)
 
     def _relate(self, block: Any, around: list[Span], end: float) -> None:

@@ -12,7 +12,7 @@ from .. import pir_ops, stock
 from ..pir_ops import hold
 from . import stock_faults
 from .pir_aliases import Aliases
-from .pir_marks import Mark, Marks, Viewed, Written
+from .pir_marks import GradMode, Mark, Marks, Viewed, Written
 from .pir_pass import Pass
 from .recording import Recording, in_graph
 from .results import Results, WriteBack
@@ -26,6 +26,9 @@ class PirTrace(Recording):
 
     def mark(self, mark: Mark, *values: Any) -> None:
         self._marks[hold(values).id()] = mark
+
+    def set_grad_mode(self, is_enabled: bool) -> None:
+        self.mark(GradMode(is_enabled))
 
     def note_view(self, result: Any, x: Any, view: View) -> None:
         operands: list[Any] = []
@@ -110,9 +113,9 @@ class PirTrace(Recording):
                     pir_ops.replace(copy, [copy.operand_source(0)])
 
 
-def functionalise(block: Any) -> None:
+def functionalise(block: Any, aliases: Aliases | None = None) -> None:
     """For a graph that no trace has seen, or not all of it. An op must hold its results."""
-    aliases = Aliases(block, None)
+    aliases = aliases or Aliases(block, None)
     rewriting = Pass(aliases)
     versions = rewriting.run(block)
     paddle.pir.set_insertion_point(block.back())

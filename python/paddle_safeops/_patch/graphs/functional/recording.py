@@ -24,6 +24,8 @@ class Recording:
         self._rebound: dict[tuple[int, str], _Rebound] = {}
         #: Whether the graph is to be changed further, for training and for inference apart.
         self.needs_preparing = False
+        #: Whether it changes the shape or dtype of an input, which only an eager call can pass on.
+        self.retargets_outside = False
 
     def note_subscript(self, result: Any, x: Any, index: Any) -> None:
         entries = index if isinstance(index, tuple) else (index,)

@@ -43,6 +43,8 @@ class Results:
     #: For each of the function's outputs, the number of a value or the way to take it.
     outputs: list[int | Retake] = field(default_factory=list)
     write_backs: list[WriteBack] = field(default_factory=list)
+    #: Whether no graph can leave the caller's tensors as eager mode would.
+    runs_eagerly: bool = False
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 
     @classmethod
@@ -69,7 +71,8 @@ class Results:
 
     @property
     def is_plain(self) -> bool:
-        return not self.write_backs and all(isinstance(each, int) for each in self.outputs)
+        are_values = all(isinstance(each, int) for each in self.outputs)
+        return are_values and not (self.write_backs or self.runs_eagerly)
 
     def add(self, value: Any) -> int:
         number = self._numbers.setdefault(stock.key_of(value), len(self.values))

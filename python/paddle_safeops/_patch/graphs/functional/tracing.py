@@ -9,14 +9,14 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import paddle
-from paddle.jit.dy2static import partial_program, program_translator
+from paddle.jit.dy2static import program_translator
 
 from ...._aliasing import trace
 from ...._tensors import is_tensor
-from .. import exports, replacing, stock
-from . import calls, legacy_control, methods, stock_faults
+from .. import exports, replacing, static_writes, stock
+from . import calls, legacy_control, methods, static_mode, stock_faults
 from .legacy_trace import LegacyTrace
-from .pir_marks import GradMode, Stopped
+from .pir_marks import Stopped
 from .pir_trace import PirTrace
 from .views import is_differentiable
 
@@ -24,9 +24,10 @@ _TRACER = "paddle.jit.sot"
 
 
 def install(undo: ExitStack) -> None:
-    if stock.IS_2_6:
+    methods.install(undo)
+    if hasattr(program_translator.ConcreteProgram, "from_func_spec"):
         _install_for_legacy_graphs(undo)
-    else:
+    if not stock.IS_2_6:
         _install_for_pir(undo)
     replacing.wrap(paddle.nn.Layer, "__setattr__", _set_attribute, undo)
     replacing.wrap(paddle.jit.api, "_get_output_vars", exports.output_vars, undo)
@@ -48,7 +49,8 @@ def _install_for_pir(undo: ExitStack) -> None:
     from paddle.jit.dy2static import pir_partial_program
 
     value = paddle.pir.Value
-    methods.install(value, undo)
+    methods.install_on(value, undo)
+    replacing.wrap(paddle.base.executor, "_add_pir_fetch_ops", static_mode.add_fetches, undo)
     replacing.wrap(program_translator.ConcreteProgram, "pir_from_func_spec", _build, undo)
     replacing.wrap(pir_partial_program, "partial_program_from", calls.layer_for, undo)
     replacing.wrap(ir_backward, "append_backward_ops", stock_faults.differentiate_block, undo)
@@ -65,7 +67,10 @@ def _install_for_pir(undo: ExitStack) -> None:
 
 
 def _install_for_legacy_graphs(undo: ExitStack) -> None:
-    methods.install(paddle.static.Variable, undo)
+    from paddle.jit.dy2static import partial_program
+
+    methods.install_on(paddle.static.Variable, undo)
+    replacing.wrap(paddle.static.Executor, "_check_fetch_list", static_writes.checked_fetches, undo)
     replacing.wrap(program_translator.ConcreteProgram, "from_func_spec", _build, undo)
     replacing.wrap(partial_program, "partial_program_from", calls.layer_for, undo)
     replacing.wrap(paddle.base.framework.Block, "append_op", _append_op, undo)
@@ -116,20 +121,25 @@ def _build(
     class_instance: Any,
     **options: Any,
 ) -> Any:
-    tracing = LegacyTrace() if stock.IS_2_6 else PirTrace()
+    tracing = PirTrace() if build.__name__.startswith("pir") else LegacyTrace()
     with ExitStack() as undo:
         undo.callback(tracing.restore_buffers)
         with trace.using(tracing), ExitStack() as hooks:
             if isinstance(tracing, PirTrace):  # only now, since eager mode calls it often
                 replacing.wrap(paddle.base.core, "_set_has_grad", _set_grad_mode, hooks)
+            else:
+                modes = paddle.base.dygraph.base
+                replacing.wrap(modes, "_set_grad_enabled", _set_grad_mode, hooks)
+                replacing.wrap(modes, "is_grad_enabled", _grad_mode, hooks)
             built = build(func_spec, input_spec, input_kwargs_spec, class_instance, **options)
         undo.enter_context(trace.using(None))
         undo.enter_context(paddle.base.framework._dygraph_guard(None))
         undo.enter_context(paddle.static.program_guard(built.main_program, built.startup_program))
-        if stock.IS_2_6:
-            undo.enter_context(paddle.utils.unique_name.guard(built.name_generator))
+        if names := getattr(built, "name_generator", None):
+            undo.enter_context(paddle.utils.unique_name.guard(names))
         is_between_breaks = str(built.function.__module__).startswith(_TRACER)
         program, results = tracing.finish(built, is_between_breaks)
+    results.runs_eagerly = tracing.retargets_outside
     keywords = dict(input_kwargs_spec or {})
     built.main_program.safeops_traced = calls.Traced(
         program, results, tracing.needs_preparing, keywords
@@ -140,14 +150,25 @@ def _build(
 def _set_grad_mode(set_mode: Callable[[bool], None], is_enabled: bool) -> None:
     set_mode(is_enabled)
     if tracing := trace.current():
-        tracing.mark(GradMode(is_enabled))
+        tracing.set_grad_mode(is_enabled)
+
+
+def _grad_mode(mode: Callable[[], bool]) -> bool:
+    """The older kind of graph has none of its own."""
+    tracing = trace.current()
+    return bool(tracing.is_grad_enabled if tracing else mode())
 
 
 def _append_op(append: Callable[..., Any], block: Any, *arguments: Any, **options: Any) -> Any:
     tracing = trace.current()
-    if tracing is None or "type" not in options:
-        return append(block, *arguments, **options)
-    return tracing.append_op(append, block, **options)
+    if options.get("type") == "fill_constant" and options["attrs"].get("value") == stock.MAX_BOUND:
+        # The end of a slice. Translation to PIR rounds it to float32, and so out of int32.
+        options["attrs"]["value"] = stock.MAX_BOUND - 127.0
+    if "type" in options and tracing:
+        return tracing.append_op(append, block, **options)
+    if "type" in options and not paddle.in_dynamic_mode():
+        return static_writes.append_op(append, block, **options)
+    return append(block, *arguments, **options)
 
 
 def _detach(detach: Callable[[Any], Any], x: Any) -> Any:

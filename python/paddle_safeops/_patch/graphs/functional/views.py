@@ -104,11 +104,13 @@ class Slice(View):
     axes: Sequence[int]
     #: The starts, the stops and perhaps the steps. Each is a list or a tensor.
     columns: list[Any]
+    #: The axes on which the start is a position.
+    dropped: Sequence[int] = ()
 
     def _subscript(self, columns: Iterable[Sequence[Any]]) -> Subscript:
         index = [ALL] * self.rank
         for axis, *cut in zip(self.axes, *columns):
-            index[axis] = slice(*cut)
+            index[axis] = cut[0] if axis in self.dropped else slice(*cut)
         return Subscript(tuple(index))
 
     def _entries(self, column: Any) -> Sequence[Any]:
@@ -126,11 +128,12 @@ class Slice(View):
 
     def layout(self, base: Layout, shape: Sequence[int]) -> Layout | None:
         is_known = not any(map(is_tensor, paddle.utils.flatten(self.columns)))
-        with_a_gap = [[1] * len(self.axes), [stock.MAX_BOUND] * len(self.axes)]
+        starts = [int(axis not in self.dropped) for axis in self.axes]
+        with_a_gap = [starts, [stock.MAX_BOUND] * len(self.axes)]
         return self._subscript(self.columns if is_known else with_a_gap).layout(base, shape)
 
     def with_operands(self, change: Callable[[Any], Any]) -> View:
-        return Slice(self.rank, self.axes, _changed(self.columns, change))
+        return dataclasses.replace(self, columns=_changed(self.columns, change))
 
 
 def along(axis: int, position: int, rank: int) -> Subscript:
