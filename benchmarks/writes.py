@@ -67,6 +67,22 @@ def _graph(function: Callable[..., Any]) -> Any:
     return paddle.jit.to_static(function, specs, full_graph=True)
 
 
+def _traced(model: Any, shape: list[Any]) -> Callable[[], Any]:
+    def call(x: Any) -> Any:
+        return model(x)
+
+    return lambda: paddle.jit.to_static(call, [InputSpec(shape)], full_graph=True)
+
+
+NETWORKS = {
+    "ResNet-50": _traced(paddle.vision.models.resnet50(), [None, 3, 224, 224]),
+    "A transformer": _traced(
+        paddle.nn.TransformerEncoder(paddle.nn.TransformerEncoderLayer(64, 4, 128), 12),
+        [None, None, 64],
+    ),
+}
+
+
 def _least(runs: list[Callable[[], Any]], rounds: int) -> list[float]:
     """Each one's least CPU time. They take turns, so that they share the machine's moods."""
     times = np.empty((rounds, len(runs)))
@@ -109,6 +125,8 @@ def main() -> None:
         _serve("A loop of 84 writes", decoding, Path(folder))
         _serve("The same, into zeros", decoding_from_zeros, Path(folder))
         _serve("One write to an input", one_step_into_an_input, Path(folder))
+    for name, network in NETWORKS.items():
+        _print(name, "Tracing", *_least([lambda make=network: make().concrete_program] * 2, 3))  # type: ignore[misc]
     for count in 100, 1000:
         function = unrolled(count)
         times = _least([lambda f=function: _graph(f).concrete_program] * 2, 2)  # type: ignore[misc]

@@ -6,11 +6,12 @@ from typing import Any
 
 import paddle
 
-_TENSOR_TYPES = (paddle.Tensor, paddle.static.Variable, paddle.pir.Value)
+_TENSOR_TYPES = {paddle.Tensor, paddle.pir.Value, paddle.static.Variable}
 
 
 def is_tensor(value: object) -> bool:
-    return isinstance(value, _TENSOR_TYPES)
+    # Not isinstance, which runs Python code of Paddle's for a Variable.
+    return not _TENSOR_TYPES.isdisjoint(type(value).__mro__)
 
 
 def dtype_name(x: Any) -> str:

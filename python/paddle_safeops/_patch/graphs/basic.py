@@ -8,7 +8,7 @@ from typing import Any
 import paddle
 
 from ..._tensors import is_tensor
-from . import advanced, plain, stock, tensors
+from . import advanced, pir_ops, plain, stock, tensors
 from .selection import ALL, bounds, holds_tensor, is_whole
 
 
@@ -32,6 +32,8 @@ def write(x: Any, cuts: Sequence[Any], value: Any) -> Any:
 
 def safe_position(position: Any, x: Any, axis: int) -> Any:
     """For -1 stock slices -1:0, where set_value writes nothing and oneDNN's slice fails."""
+    if pir_ops.is_natural(position):  # as in most loops, which these ops would slow down
+        return position
     (size,) = tensors.sizes(x, [axis])
     last = size - tensors.scalar(1) if is_tensor(size) else tensors.scalar(size - 1)
     position = tensors.cast(position, "int64")

@@ -78,6 +78,25 @@ def _integer(entry: Any) -> Any:
     return tensors.drop_axes(tensors.cast(entry, "int64"), range(entry.ndim))
 
 
+def is_natural(x: Any) -> bool:
+    """Whether an integer is known not to be negative, as the variable of ``for i in range(n)``."""
+    op = x.get_defining_op() if isinstance(x, paddle.pir.Value) else None
+    name = name_of(op)
+    if name == "full":
+        return bool(op.attrs()["value"] >= 0)
+    if name == "slice":  # another view could have been written to
+        users = {name_of(user) for user in op.operand_source(0).all_used_ops() if user != op}
+        return users <= {"shape", "shape64", "combine"} and is_natural(op.operand_source(0))
+    if name == "arange":
+        return is_natural(op.operand_source(0)) and is_natural(op.operand_source(2))
+    keeps_sign = name in ("add", "multiply") or (name == "scale" and op.attrs()["bias"] >= 0)
+    # Only one step back through arithmetic, so that a long chain takes no time.
+    return keeps_sign and all(
+        name_of(each.get_defining_op()) in ("full", "slice") and is_natural(each)
+        for each in op.operands_source()
+    )
+
+
 def listed(entries: Sequence[Any]) -> Any:
     """The reverse of ``integers``."""
     if all(isinstance(entry, int) for entry in entries):

@@ -120,10 +120,7 @@ def take_along_axis(x: Any, indices: Any, axis: int) -> Any:
 
 def is_dense(x: Any) -> bool:
     """Whether it is a graph's ordinary tensor, and so no TensorArray, sparse or sharded tensor."""
-    if isinstance(x, paddle.Tensor):
-        return False
-    if isinstance(x, paddle.static.Variable):
-        return x.type.name in ("LOD_TENSOR", "DENSE_TENSOR")
-    if IS_2_6 or not isinstance(x, paddle.pir.Value):  # PIR was a preview in 2.6
-        return False
-    return bool(x.is_dense_tensor_type() and not x.is_dist_dense_tensor_type())
+    if isinstance(x, paddle.pir.Value):  # PIR was a preview in 2.6
+        return not IS_2_6 and x.is_dense_tensor_type() and not x.is_dist_dense_tensor_type()
+    is_variable = not isinstance(x, paddle.Tensor) and isinstance(x, paddle.static.Variable)
+    return is_variable and x.type.name in ("LOD_TENSOR", "DENSE_TENSOR")

@@ -14,7 +14,7 @@ from paddle.jit.dy2static import program_translator
 from ...._aliasing import trace
 from ...._tensors import is_tensor
 from .. import exports, replacing, static_writes, stock
-from . import calls, legacy_control, methods, static_mode, stock_faults
+from . import call_stacks, calls, legacy_control, methods, static_mode, stock_faults
 from .legacy_trace import LegacyTrace
 from .pir_marks import Stopped
 from .pir_trace import PirTrace
@@ -127,6 +127,7 @@ def _build(
         with trace.using(tracing), ExitStack() as hooks:
             if isinstance(tracing, PirTrace):  # only now, since eager mode calls it often
                 replacing.wrap(paddle.base.core, "_set_has_grad", _set_grad_mode, hooks)
+                call_stacks.install(hooks)
             else:
                 modes = paddle.base.dygraph.base
                 replacing.wrap(modes, "_set_grad_enabled", _set_grad_mode, hooks)
