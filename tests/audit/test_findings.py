@@ -204,7 +204,7 @@ def test_what_is_not_checked_is_said(monkeypatch):
         so.patch_report(reset=True)
         paddle._C_ops.gather_nd(A(3), T([[0]]))
         paddle._C_ops.gather_nd(A(3), T([[0]]))
-        paddle.jit.to_static(tail, full_graph=True)(A(3))
+        paddle.jit.to_static(tail, full_graph=True).get_concrete_program(A(3))
     assert report.unchecked == {"inputs of over 1 MiB": 1, "they build a graph": 1}
     assert report.unchecked_kernels["gather_nd"] >= 2
     assert "reach only the kernel table" in str(report)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .text import NOTES_ON_VALUES, plural, printable
+from .text import GRAPH, NOTES_ON_VALUES, plural, printable
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _finding(finding: Finding) -> Iterator[str]:
     often = f"{finding.count} of {plural(finding.checked, 'checked call')}{others}"
     yield f"  {finding.kind} in {finding.op}, in {often}"
     yield f"    {finding.detail}"
-    if finding.values in NOTES_ON_VALUES:
+    if finding.values in NOTES_ON_VALUES and finding.op != GRAPH:
         yield f"    {NOTES_ON_VALUES[finding.values]}"
     if finding.library:
         yield f"    through {_frame(finding.library)}"

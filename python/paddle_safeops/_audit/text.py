@@ -1,5 +1,7 @@
 """Words and formatting that the reports of both audits share."""
 
+#: The op of a finding about a whole function.
+GRAPH = "to_static"
 #: Whose values a finding shows.
 REAL, MADE_UP, WITHHELD = "real", "made up", "withheld"
 NOTES_ON_VALUES = {

@@ -17,7 +17,8 @@ from .._native.records import records
 from .._ops import in_place, indexing, strided
 from .._versions import paddle_is_before
 from . import conventions, gather_scatter
-from .graphs import exports, functions, legacy_exports, nms, scatters, subscripts
+from .graphs import functions, nms, scatters, subscripts
+from .graphs.export import legacy, pir
 
 
 class Op(NamedTuple):
@@ -131,10 +132,10 @@ def _writes_to_views() -> list[Op]:
 def _exports() -> list[Op]:
     """jit.save and save_inference_model both end in one of these functions."""
     row = functools.partial(Op, name="export", ours=None)
-    rows = [row(paddle.static.io, in_graph=legacy_exports.normalize, builder="normalize_program")]
+    rows = [row(paddle.static.io, in_graph=legacy.normalize, builder="normalize_program")]
     if not paddle_is_before(3, 0):
         owner = getattr(paddle.static, "pir_io", paddle.static)
-        rows.append(row(owner, in_graph=exports.normalize, builder="normalize_pir_program"))
+        rows.append(row(owner, in_graph=pir.normalize, builder="normalize_pir_program"))
     return rows
 
 

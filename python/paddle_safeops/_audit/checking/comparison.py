@@ -33,6 +33,14 @@ def compare_results(ours: list[Values], stock: list[Values], scale: float | None
     return Verdict()
 
 
+def compare_named(right: dict[str, Values], stock: dict[str, Values], where: str) -> Verdict:
+    """For whole functions, which may round."""
+    verdicts = (
+        _compare(where + n, WRONG_VALUE, right[n], stock[n], 0) for n in right if n in stock
+    )
+    return next(filter(None, verdicts), Verdict())
+
+
 def compare_gradient(name: str, ours: Values, stock: Values, rounds: bool) -> Verdict:
     if ours.elements.shape == stock.elements.shape and ours.dtype in _EXACT_UP_TO:
         is_exact = abs(ours.elements) < _EXACT_UP_TO[ours.dtype]

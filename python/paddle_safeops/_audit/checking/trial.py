@@ -98,7 +98,9 @@ class _Trial:
         before = {key: memory.copy() for key, memory in stock.replica.memory().items()}
         with patch():
             ours.forward()
-            if (ours.error and type(ours.error).__name__) != self._call.raised:
+            # The patch gives the error a subclass that is also stock's.
+            classes = [each.__name__ for each in type(ours.error).__mro__] if ours.error else [None]
+            if self._call.raised not in classes:
                 raise Unchecked("the call depends on more than its inputs")
             if sum(math.prod(getattr(x, "shape", [])) for x in ours.results) > _MOST_ELEMENTS:
                 raise Unchecked("a result too large to compare")

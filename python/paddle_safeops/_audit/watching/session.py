@@ -15,11 +15,13 @@ from ..._patch import patch, routing
 from .. import process_logs
 from ..command import REAL_VALUES_VARIABLE
 from ..findings import AuditReport
+from . import compiled
 from .watcher import Watcher
 from .worker_client import worker
 
 #: The audits in progress. The last one watches, and hands its logs to the one before as it ends.
 _watchers: list[Watcher] = []
+_hooks = contextlib.ExitStack()
 
 
 def audit(
@@ -81,6 +83,8 @@ def watching(real_values: bool) -> Iterator[Watcher]:
         routing.observer = outer = _watchers[-1] if _watchers else None
         if outer:
             outer.resume()
+        else:
+            _hooks.close()
         if os.getpid() == owner:  # a forked child may leave the block too
             if outer:
                 shutil.copytree(folder, outer.folder, dirs_exist_ok=True)
@@ -94,6 +98,8 @@ def join(folder: str) -> None:
 
 def _begin(folder: Path, real_values: bool) -> Watcher:
     _save()
+    if not _watchers:
+        compiled.install(_hooks)
     routing.observer = watcher = Watcher(folder, real_values)
     _watchers.append(watcher)
     return watcher

@@ -24,7 +24,7 @@ from ..._patch.families import Op
 from .. import process_logs
 from ..calls import HANG, Call, Unchecked, Verdict, View
 from ..findings import Finding
-from ..text import MADE_UP, REAL, WITHHELD
+from ..text import GRAPH, MADE_UP, REAL, WITHHELD
 from . import lines, made_up, snapshot
 from .sampling import Line, Pattern, Sampler, pattern_of
 from .spelling import Spelling
@@ -151,6 +151,44 @@ class Watcher:
         """Counts a call that no op of ours answers at once."""
         if not self._thread.is_busy:
             self._passed[reason] = self._passed.get(reason, 0) + 1
+
+    @_untraced
+    def apart(self, trial: Callable[[], Verdict]) -> Verdict:
+        """The script goes on whatever becomes of a trial."""
+        try:
+            return trial()
+        except (MemoryError, OSError) as error:
+            return Verdict(unchecked=f"{type(error).__name__} while a graph was tried")
+
+    def count_graph(self, site: lines.Site, name: str, verdict: Verdict | None) -> None:
+        """A call of a to_static function, with the verdict on its graph if that was tried."""
+        key = site, GRAPH
+        with self._lock:
+            line = self._lines.setdefault(key, Line())
+            line.calls += 1
+            if verdict is None:
+                return
+            if verdict.unchecked:
+                self._unchecked[verdict.unchecked] += 1
+                return
+            line.checked += 1
+            if not verdict.kind:
+                return
+            shown = verdict if self._real_values else verdict.redacted()
+            finding = Finding(
+                *lines.frames(site),
+                op=GRAPH,
+                kind=verdict.kind,
+                detail=shown.detail,
+                call=f"{name}(...)",
+                inputs=[],
+                first_difference=shown.first_difference,
+                reproduction=None,
+                values=REAL if self._real_values else WITHHELD,
+                count=0,
+            )
+            self._findings.setdefault((key, verdict.kind), finding).count += 1
+            self.save()
 
     def logs(self) -> list[process_logs.Log]:
         """This process's, which does not depend on the disk, and those of the others."""

@@ -80,7 +80,7 @@ def _integer(entry: Any) -> Any:
 
 def is_natural(x: Any) -> bool:
     """Whether an integer is known not to be negative, as the variable of ``for i in range(n)``."""
-    op = x.get_defining_op() if isinstance(x, paddle.pir.Value) else None
+    op: Any = x.get_defining_op() if isinstance(x, paddle.pir.Value) else None
     name = name_of(op)
     if name == "full":
         return bool(op.attrs()["value"] >= 0)

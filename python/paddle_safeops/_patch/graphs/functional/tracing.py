@@ -13,7 +13,8 @@ from paddle.jit.dy2static import program_translator
 
 from ...._aliasing import trace
 from ...._tensors import is_tensor
-from .. import exports, replacing, static_writes, stock
+from .. import replacing, static_writes, stock
+from ..export.pir import output_vars
 from . import call_stacks, calls, legacy_control, methods, static_mode, stock_faults
 from .legacy_trace import LegacyTrace
 from .pir_marks import Stopped
@@ -30,7 +31,7 @@ def install(undo: ExitStack) -> None:
     if not stock.IS_2_6:
         _install_for_pir(undo)
     replacing.wrap(paddle.nn.Layer, "__setattr__", _set_attribute, undo)
-    replacing.wrap(paddle.jit.api, "_get_output_vars", exports.output_vars, undo)
+    replacing.wrap(paddle.jit.api, "_get_output_vars", output_vars, undo)
     if _TRACER in sys.modules:
         _install_in_tracer(undo)
     else:  # it takes a while to load, and most scripts never need it

@@ -7,10 +7,11 @@ from typing import Any
 
 import paddle
 
-from ..._tensors import dtype_name
-from . import pir_ops, portable_ops, portable_scatters, portable_slices, stock
-from .functional import in_place, pir_trace, serving, static_mode
-from .pir_ops import name_of
+from ...._tensors import dtype_name
+from .. import pir_ops, stock
+from ..functional import in_place, pir_trace, serving, static_mode
+from ..pir_ops import name_of
+from . import portable_ops, portable_scatters, portable_slices
 
 #: Beside those that are restated, the ops for which a graph is looked at.
 _WRITES = {

@@ -10,8 +10,8 @@ from typing import Any
 
 import paddle
 
-from ..._tensors import dtype_name
-from . import advanced, static_writes, stock, tensors
+from ...._tensors import dtype_name
+from .. import advanced, static_writes, stock, tensors
 
 
 def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> Any:

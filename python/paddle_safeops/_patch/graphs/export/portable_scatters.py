@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..._tensors import dtype_name, is_tensor
-from . import advanced, pir_ops, stock, tensors
-from .selection import ALL
+from ...._tensors import dtype_name, is_tensor
+from .. import advanced, pir_ops, stock, tensors
+from ..selection import ALL
 
 
 def gather(op: Any) -> None:

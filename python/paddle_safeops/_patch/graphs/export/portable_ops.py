@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ..._tensors import dtype_name
-from . import pir_ops, stock, tensors
-from .pir_ops import name_of
+from ...._tensors import dtype_name
+from .. import pir_ops, stock, tensors
+from ..pir_ops import name_of
 
 #: These keep the rank that they are told.
 _EXACT = ("reshape", "squeeze", "slice", "data", "parameter")

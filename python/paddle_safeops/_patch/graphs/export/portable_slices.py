@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import paddle
 
-from ..._tensors import dtype_name, is_tensor
-from . import pir_ops, stock, tensors
-from .integers import add, choose, divide, less, times
-from .pir_ops import name_of
+from ...._tensors import dtype_name, is_tensor
+from .. import pir_ops, stock, tensors
+from ..integers import add, choose, divide, less, times
+from ..pir_ops import name_of
 
 
 class _Range(NamedTuple):

@@ -1,0 +1,1 @@
+"""Readies a finished graph for the Predictor and for converters, as it is saved."""
