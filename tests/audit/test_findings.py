@@ -107,7 +107,7 @@ def test_each_reproduction_shows_its_fault(found, tmp_path):
     assert len(stock) == len(patched) == len(found)
     for finding, wrong, right in zip(found.values(), stock, patched):
         assert wrong != right, finding.reproduction
-        expected = "IndexError" if finding.kind == "out of bounds" else "Tensor("
+        expected = "OutOfRangeError" if finding.kind == "out of bounds" else "Tensor("
         assert right.startswith(expected), finding.reproduction
 
 
