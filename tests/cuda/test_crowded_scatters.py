@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from native import gathers
-from support import gather_reference
+from records import gather_scatter
 from support.arrays import VIEWS, assert_same, values
 
 RNG = np.random.default_rng(0)
@@ -22,7 +22,7 @@ def skewed(count, size):
 
 def check(ops, x, index, value, reduce, includes_self):
     arguments = x, index, value, 0, reduce, includes_self
-    expected = gather_reference.put_along_axis(*arguments)
+    expected = gather_scatter.put_along_axis(*arguments)
     assert_same(gathers.call(ops, "put_along_axis", *arguments), expected)
 
 
