@@ -146,9 +146,6 @@ def _written(x, places, values, reduce="assign", include_self=True):
         group = [olds[place]] * include_self + group
         total = _REDUCTIONS[reduce](group)
         if x.dtype.kind in "iu":
-            bits = 8 * x.itemsize
-            if reduce == "mean" and bits == 64:  # where there is no wider type for the sum
-                total = _mean([_wrapped(sum(group), x.dtype)] + [0] * (len(group) - 1))
             total = _wrapped(total, x.dtype)
         with np.errstate(over="ignore"):
             result[place] = total

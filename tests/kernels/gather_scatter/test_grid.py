@@ -1,5 +1,8 @@
 """Each row of the grid, for every dtype and layout, against NumPy and finite differences."""
 
+import math
+from fractions import Fraction
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -128,6 +131,31 @@ def test_gradients_with_ties(ops, reduce, own, spacing):
 def test_the_mean_of_integers_is_rounded_down(ops):
     x, index, updates = np.array([[0, 0, -2], [0, 1, 2], [-3, 3, -4]])
     assert run(ops, "put_along_axis", x, index, updates, 0, "mean").tolist() == [-2, 1, -3]
+
+
+@pytest.mark.parametrize("own", [True, False])
+@pytest.mark.parametrize(
+    "shape", [(3, 1), (300, 1), (3, 40)], ids=["close places", "far places", "rows"]
+)
+@pytest.mark.parametrize("dtype", ["int64", "bfloat16", "float32", "float64", "complex64"])
+def test_a_mean_does_not_overflow(ops, dtype, shape, own):
+    """Each shape takes another kernel. The last place has small numbers, beside the huge ones."""
+    most = np.iinfo(dtype).max if dtype == "int64" else float(ml_dtypes.finfo(dtype).max)
+    half = 2**62 + 1 if dtype == "int64" else most / 2
+    groups = [most] * 7, [-half, -most, -half, -most, half, -most, -most], [1, 2, 3, 3, 3, 4, 5]
+    places = [0, 1, shape[0] - 1]
+    x = np.zeros(shape, dtype)
+    x[places] = np.array([group[:1] for group in groups], dtype)
+    index = np.tile(places, 6)[:, None]
+    updates = np.array(groups, dtype).T[1:].reshape(-1, 1).repeat(shape[1], 1)
+    result = run(ops, "put_along_axis", x, index, updates, 0, "mean", own)
+    for place, group in zip(places, groups):
+        mean = sum(map(Fraction, group[not own :])) / (6 + own)
+        if dtype == "int64":
+            assert set(result[place].tolist()) == {math.floor(mean)}
+        else:
+            rounding = 2 * float(ml_dtypes.finfo(dtype).eps)
+            np.testing.assert_allclose(result[place].astype(complex), float(mean), rounding)
 
 
 def _spoiled(argument, position):

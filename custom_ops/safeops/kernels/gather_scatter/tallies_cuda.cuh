@@ -23,6 +23,7 @@ struct Tallies {
   char* first_place;
   Tally* tallies;
   ScatterReduction reduction;
+  Total* huge_totals;  // for a mean of floats, the scaled sums of the terms that might overflow
 
   __device__ void operator()(char* place, T value) const {
     Tally& tally = tallies[static_cast<uint64_t>(place - first_place) / sizeof(T)];
@@ -34,9 +35,15 @@ struct Tallies {
       if (seen.members == 0) atomicExch(&tally.members, 1u);
       return;
     }
+    atomicAdd(&tally.members, 1u);
+    if constexpr (kIsFloat<T>) {
+      if (huge_totals && SafeMean<Total>::is_huge(term)) {
+        atomicAdd(huge_totals + (&tally - tallies), SafeMean<Total>::scaled(term));
+        return;
+      }
+    }
     using Addend = std::conditional_t<kIsFloat<T>, Total, Bits>;
     atomicAdd(reinterpret_cast<Addend*>(&tally.total), static_cast<Addend>(term));
-    atomicAdd(&tally.members, 1u);
   }
 
   __device__ void write_back(int64_t number) const {
@@ -45,6 +52,15 @@ struct Tallies {
     char* const place = first_place + number * sizeof(T);
     Total total =
         reduction.op >= ScatterOp::kMin ? value_of(tally.total) : bit_cast<Total>(tally.total);
+    if constexpr (kIsFloat<T>) {
+      const Total own = reduction.includes_self ? convert<Total>(load<T>(place)) : 0;
+      if (huge_totals && (huge_totals[number] != 0 || SafeMean<Total>::is_huge(own))) {
+        const int64_t members = int64_t{tally.members} + reduction.includes_self;
+        SafeMean<Total> mean{huge_totals[number]};
+        mean.add(own, members), mean.add(total, members);
+        return store(place, convert<T>(mean.result(members)));
+      }
+    }
     if (reduction.includes_self) {
       total = combined(reduction.op, convert<Total>(load<T>(place)), total);
     }
@@ -79,7 +95,8 @@ bool suits_tallies(const GatherScatterPlan& plan, const Walk<3>& walk, Extent by
   constexpr int64_t kWidestBlock = 16, kMostPlacesPerValue = 2;
   const DType dtype = plan.indexed.dtype;
   const int64_t places = (bytes.highest - bytes.lowest) / width_of(dtype) + 1;
-  const bool has_kernel = is_float(dtype) || dtype == DType::kInt32 || dtype == DType::kInt64;
+  const bool has_kernel = is_float(dtype) || dtype == DType::kInt32 ||
+                          (dtype == DType::kInt64 && plan.reduction.op != ScatterOp::kMean);
   return has_kernel && !plan.reduction.factors && plan.reduction.op != ScatterOp::kMultiply &&
          !(is_float(dtype) && sums_must_repeat()) && plan.indexed.count() <= kWidestBlock &&
          fits_32_bits(walk) && places <= kMostPlacesPerValue * walk.count();
@@ -91,9 +108,14 @@ void reduce_in_tallies(CudaDevice& device, const GatherScatterPlan& plan, const 
     using T = typename decltype(element)::Type;
     using Tally = typename Tallies<T>::Tally;
     const int64_t places = (bytes.highest - bytes.lowest) / int64_t{sizeof(T)} + 1;
-    const Tallies<T> tallies{plan.indexed.data + bytes.lowest, device.scratch<Tally>(places),
-                             plan.reduction};
-    device.zero(tallies.tallies, places * sizeof(Tally));
+    // One buffer holds both arrays, so that one call clears them.
+    const bool may_overflow = kIsFloat<T> && plan.reduction.op == ScatterOp::kMean;
+    const int64_t slots = places + (may_overflow ? ceil_div(places, 2) : 0);
+    Tally* const memory = device.scratch<Tally>(slots);
+    device.zero(memory, slots * sizeof(Tally));
+    const Tallies<T> tallies{
+        plan.indexed.data + bytes.lowest, memory, plan.reduction,
+        may_overflow ? reinterpret_cast<SegmentTotal<T>*>(memory + places) : nullptr};
     launch_move<uint32_t>(device.stream(), {plan.indexed.data, plan.values.data, false}, walk,
                           source, tallies);
     device.stream().launch(write_tallies_back<T>, ceil_div(places, kThreads), kThreads, tallies,

@@ -11,6 +11,7 @@
 #include "safeops/base/arithmetic.h"
 #include "safeops/base/sorted_entry.h"
 #include "safeops/device/gather_scatter_plan.h"
+#include "safeops/kernels/segment_reduce/mean.h"
 
 namespace safeops {
 
@@ -70,17 +71,6 @@ SAFEOPS_HD void multiply(char* factor, T by) {
   store(factor, load<T>(factor) * by);
 }
 
-template <class Total>
-SAFEOPS_HD Total mean_of(Total sum, int64_t count) {
-  if constexpr (kIsComplex<Total>) {
-    return {mean_of(sum.real, count), mean_of(sum.imaginary, count)};
-  } else if constexpr (std::is_same_v<Total, int64_t>) {
-    return sum / count - (sum % count < 0);  // rounded down, as in Paddle 3 and PyTorch
-  } else {
-    return sum / static_cast<Total>(count);
-  }
-}
-
 // What a place becomes, from the total of its `members` values and, if that takes part, itself.
 template <class T>
 SAFEOPS_HD T finished(const ScatterReduction& reduction, SegmentTotal<T> total, int64_t members) {
@@ -111,12 +101,25 @@ struct Segments {
   // How far the values of a sorted entry lie from those of the index's first.
   SAFEOPS_HD int64_t distance(int64_t i) const { return entries[i].number * values_step; }
 
+  // Writes one element of the segment [first, end) from its total. `values` is that element for the
+  // index's first entry.
   template <class T>
-  SAFEOPS_HD T finish(SegmentTotal<T> total, int64_t members) const {
-    return finished<T>(reduction, total, members);
+  SAFEOPS_HD void finish(SegmentTotal<T> total, int64_t first, int64_t end, char* place,
+                         const char* values) const {
+    using Total = SegmentTotal<T>;
+    if constexpr (kSumMayWrap<T> || !std::is_integral_v<Total>) {
+      if (reduction.op == ScatterOp::kMean && may_have_overflowed<T>(total)) {
+        const int64_t members = end - first + reduction.includes_self;
+        SafeMean<Total> mean;
+        for (int64_t i = end - members; i < end; ++i) {
+          mean.add(convert<Total>(load<T>(i < first ? place : values + distance(i))), members);
+        }
+        return store(place, convert<T>(mean.result(members)));
+      }
+    }
+    store(place, finished<T>(reduction, total, end - first));
   }
 
-  // One element of the segment [first, end). `values` is that element for the index's first entry.
   template <class T>
   SAFEOPS_HD void reduce(int64_t first, int64_t end, char* place, const char* values) const {
     using Total = SegmentTotal<T>;
@@ -125,7 +128,7 @@ struct Segments {
     for (; i < end; ++i) {
       total = combined(reduction.op, total, convert<Total>(load<T>(values + distance(i))));
     }
-    store(place, finish<T>(total, end - first));
+    finish<T>(total, first, end, place, values);
   }
 
   // Multiplies that element's factors by its partial derivatives. `factors` corresponds to `place`

@@ -135,8 +135,19 @@ void reduce_stretch(const Segments& segments, const Run& run, char* place, const
       for (int64_t k = 0; k < length; ++k) totals[k] = combined(op, totals[k], item(row, k));
     });
   }
+  int overflows = 0;
+  if (segments.reduction.op == ScatterOp::kMean) {
+    for (int64_t k = 0; k < length; ++k) overflows += may_have_overflowed<T>(totals[k]);
+  }
+  if (overflows) {
+    for (int64_t k = 0; k < length; ++k) {
+      segments.finish<T>(totals[k], run.first, run.end, place + k * sizeof(T),
+                         values + k * sizeof(T));
+    }
+    return;
+  }
   for (int64_t k = 0; k < length; ++k) {
-    store(place + k * sizeof(T), segments.finish<T>(totals[k], run.end - run.first));
+    store(place + k * sizeof(T), finished<T>(segments.reduction, totals[k], run.end - run.first));
   }
 }
 

@@ -143,7 +143,9 @@ __global__ void __launch_bounds__(kThreads, 2)
       next = stop;
     }
     fold.for_each([&](int k) {
-      if (fold.owns(k)) store(place(k), segments.finish<T>(fold.totals[k], end - first));
+      if (!fold.owns(k)) return;
+      segments.finish<T>(fold.totals[k], first, end, place(k),
+                         blocks.values + fold.at[k].of[kValues]);
     });
   }
 }

@@ -32,11 +32,14 @@ class Tallies {
     for_each_entry([](Tally<T>& tally, const char* value, int64_t) {
       tally = {combined_alone<kOp>(tally.total, read(value)), tally.members + 1};
     });
-    const Segments segments{nullptr, 0, 0, plan_.reduction};
+    if constexpr (kOp == ScatterOp::kAdd && kIsFloat<T>) {
+      if (plan_.reduction.op == ScatterOp::kMean) write_overflowed_means();
+    }
     char unused[sizeof(T)];
-    for_each_place([&, segments](Tally<T> tally, char* place, int64_t) {
+    for_each_place([&, reduction = plan_.reduction](Tally<T> tally, char* place, int64_t) {
       char* const targets[] = {unused, place};
-      store(targets[tally.members > 0], segments.finish<T>(tally.total, greater(tally.members, 1)));
+      store(targets[tally.members > 0],
+            finished<T>(reduction, tally.total, greater(tally.members, 1)));
     });
   }
 
@@ -51,6 +54,26 @@ class Tallies {
   void start(bool from_places, int32_t members) const {
     for_each_place([=](Tally<T>& tally, const char* place, int64_t) {
       tally = {from_places ? read(place) : identity_of<kOp, Total>(), members};
+    });
+  }
+
+  // A negative count marks those tallies. They are left without members.
+  void write_overflowed_means() const {
+    using Mean = SafeMean<Total>;
+    const auto has_overflowed = [](Tally<T> tally) { return may_have_overflowed<T>(tally.total); };
+    if (std::none_of(tallies_, tallies_ + places_, has_overflowed)) return;
+    const bool includes_self = plan_.reduction.includes_self;
+    for_each_place([=](Tally<T>& tally, const char* place, int64_t) {
+      if (!has_overflowed(tally)) return;
+      tally = {includes_self ? Mean::scaled(read(place)) : 0, -tally.members};
+    });
+    for_each_entry([](Tally<T>& tally, const char* value, int64_t) {
+      if (tally.members < 0) tally.total += Mean::scaled(read(value));
+    });
+    for_each_place([=](Tally<T>& tally, char* place, int64_t) {
+      if (tally.members >= 0) return;
+      const int64_t members = includes_self - std::exchange(tally.members, 0);
+      store(place, convert<T>(Mean{tally.total}.result(members)));
     });
   }
 
@@ -122,6 +145,7 @@ bool reduce_in_tallies_of(Device& device, const GatherScatterPlan& plan, const E
                           int64_t scratch_bytes) {
   // With more places for each entry, or more rounds over the entries, a sort costs less.
   constexpr int64_t kMostPlaces = 8, kMostRounds = 4;
+  if (kSumMayWrap<T> && plan.reduction.op == ScatterOp::kMean) return false;
   const int64_t places = entries.span() / sizeof(T) + 1;
   // A gradient already holds several arrays like x, and so is not held to the bound.
   const int64_t allowed =
