@@ -199,3 +199,14 @@ def test_a_uint8_index_is_refused(patched):
         with pytest.raises(TypeError, match=r"astype\('int64'\) or astype\('bool'\)"):
             call(x, index)
     assert x.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("value", [1 + 2j, np.array([1 + 2j], "complex64")])
+def test_a_graph_writes_complex_constants(patched, value):
+    @paddle.jit.to_static(full_graph=True)
+    def in_graph(x):
+        y = x.clone()
+        y[:1] = value
+        return y
+
+    assert in_graph(T([3j, 4j], "complex64")).tolist() == [1 + 2j, 4j]

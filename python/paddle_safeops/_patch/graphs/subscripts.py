@@ -141,6 +141,7 @@ def _is_plain_value(value: Any, x: Any, selection: Selection) -> bool:
     array, dtype = np.asarray(value), dtype_name(x)
     if (
         array.dtype.kind == "O"
+        or dtype.startswith("complex")  # PIR cannot give such attributes back to Python
         or tensors.exceeds_doubles(array)
         or tensors.has_unloadable_nan(array)
     ):
