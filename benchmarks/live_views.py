@@ -19,6 +19,10 @@ def _by_position(y: Any, rows: list[Any], i: int) -> None:
     y[paddle.to_tensor([i])] = 1.0
 
 
+def _through_a_row(y: Any, rows: list[Any], i: int) -> None:
+    rows[i][0] = 1.0
+
+
 def _in_place(y: Any, rows: list[Any], i: int) -> None:
     rows[i].scale_(2.0)
 
@@ -52,6 +56,7 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|")
     for name, write in (
         ("y[positions] = 1", _by_position),
+        ("row[0] = 1", _through_a_row),
         ("row.scale_(2)", _in_place),
         ("row[:] = previous * 0.5", _from_the_last),
     ):

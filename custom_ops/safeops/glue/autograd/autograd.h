@@ -41,6 +41,9 @@ bool is_spent(const Tensor& tensor, size_t nodes);
 // Whether the tensor's history has at most so many nodes, and ends in no leaf but this one.
 bool derives_only_from(const Tensor& tensor, const Tensor& leaf, size_t nodes);
 
+// Whether the name of any step in the histories of `roots` holds one of `parts`.
+bool has_step_named(const Tensors& roots, const std::vector<std::string>& parts);
+
 // Whether the last step of its history is one of stock's ops that give views.
 bool is_made_by_view_op(const Tensor& tensor);
 

@@ -143,7 +143,9 @@ class GradNode final : public egr::GradNodeBase {
   bool takes_shares_of(const LinearMap& view) const {
     if (is_freed()) return false;
     const SavedCall& call = *branches_[0].map.call;
-    return call.find("value") && call.result.view.shape == view.output().view.shape &&
+    // The saved call has no value if that was a number.
+    const bool is_write = std::strcmp(call.op->derivatives.back().input, "value") == 0;
+    return is_write && call.result.view.shape == view.output().view.shape &&
            call.result.view.dtype == view.output().view.dtype &&
            call.result.place == view.output().place;
   }
@@ -224,6 +226,12 @@ Node find_node(std::vector<Node> queue, size_t limit, const Predicate& is_wanted
   return nullptr;
 }
 
+std::vector<Node> nodes_of(const Tensors& tensors) {
+  std::vector<Node> nodes;
+  for (const Tensor& tensor : tensors) nodes.push_back(EagerUtils::grad_node(tensor));
+  return nodes;
+}
+
 bool has_been_freed(const Node& node) {
   if (const auto* ours = dynamic_cast<GradNode*>(node.get()); ours && ours->is_freed()) return true;
   try {
@@ -296,6 +304,14 @@ bool derives_only_from(const Tensor& tensor, const Tensor& leaf, size_t nodes) {
   });
 }
 
+bool has_step_named(const Tensors& roots, const std::vector<std::string>& parts) {
+  return !!find_node(nodes_of(roots), SIZE_MAX, [&](const Node& node) {
+    const std::string name = node->name();
+    return std::any_of(parts.begin(), parts.end(),
+                       [&](const std::string& part) { return name.find(part) != name.npos; });
+  });
+}
+
 bool is_made_by_view_op(const Tensor& tensor) {
   if (!needs_gradient(tensor) || is_leaf(tensor)) return false;
   const std::string name = EagerUtils::grad_node(tensor)->name();
@@ -331,9 +347,7 @@ void note_origin(const Tensor& buffer, std::string line) {
 }
 
 std::string origin_of_freed_history(const Tensors& roots) {
-  std::vector<Node> nodes;
-  for (const Tensor& root : roots) nodes.push_back(EagerUtils::grad_node(root));
-  const Node write = find_node(std::move(nodes), SIZE_MAX, [](const Node& node) {
+  const Node write = find_node(nodes_of(roots), SIZE_MAX, [](const Node& node) {
     const auto* const ours = dynamic_cast<GradNode*>(node.get());
     return ours && ours->origin && find_node({node}, SIZE_MAX, has_been_freed);
   });

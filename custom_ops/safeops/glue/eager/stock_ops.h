@@ -58,7 +58,7 @@ inline py::object call_reshaping_op(handle stock, PyObject* const* arguments, Py
 }
 
 // `op` holds stock's function, its name, the position of the argument that it writes to,
-// whether it overwrites that with constants, and None or what replaces it where x has a history.
+// whether it overwrites that with constants, and None or what replaces it where it is recorded.
 inline py::object call_writing_op(handle op, PyObject* const* arguments, Py_ssize_t count,
                                   handle names) {
   const auto field = [&](int i) { return PyTuple_GET_ITEM(op.ptr(), i); };
@@ -68,9 +68,14 @@ inline py::object call_writing_op(handle op, PyObject* const* arguments, Py_ssiz
   }
   const handle object = arguments[position];
   const Tensor& target = tensor_in(object, "x");
-  if (field(4) != Py_None && !names && autograd::is_recording() &&
-      autograd::needs_gradient(target) && !autograd::is_leaf(target)) {
-    return call_stock(field(4), arguments, count, names);
+  if (field(4) != Py_None && !names && autograd::is_recording()) {
+    const auto is_tracked = [](handle x) {
+      return is_tensor(x) && autograd::needs_gradient(tensor_in(x, "an operand"));
+    };
+    if (is_tracked(object) ? !autograd::is_leaf(target)
+                           : std::any_of(arguments, arguments + count, is_tracked)) {
+      return call_stock(field(4), arguments, count, names);
+    }
   }
   std::optional<TrackedWrite> write;
   if (autograd::is_recording() && (member(target) || storage_of(target).holders > 1)) {
@@ -124,10 +129,20 @@ inline Tensor gather_shards(const Tensor& distributed) {
   });
 }
 
-inline std::string origin_of_freed_history(handle roots) {
+inline Tensors roots_in(handle roots) {
   Tensors tensors;
   for (handle root : roots) tensors.push_back(tensor_in(root, "a root"));
-  return autograd::origin_of_freed_history(tensors);
+  return tensors;
+}
+
+inline std::string origin_of_freed_history(handle roots) {
+  return autograd::origin_of_freed_history(roots_in(roots));
+}
+
+inline bool has_step_named(handle roots, handle parts) {
+  std::vector<std::string> texts;
+  for (handle part : parts) texts.push_back(py::str(part));
+  return autograd::has_step_named(roots_in(roots), texts);
 }
 
 }  // namespace safeops::glue

@@ -9,6 +9,7 @@ from typing import Any
 import paddle
 
 from ..._aliasing import source_lines
+from ..._native.library import native
 from . import replacing, stock
 
 #: Parts of the name of a graph's grad node. On 2.6 it has only that of its base class.
@@ -37,10 +38,11 @@ class _Refusing(paddle.autograd.PyLayer):  # type: ignore[misc]
 
 def _grad(run: Callable[..., Any], outputs: Any, inputs: Any, *options: Any) -> Any:
     creates_graph = options[2]
-    behind = _behind_graphs(x.grad_fn for x in outputs) if creates_graph else set()
+    # The search in Python would add a fifth to the step of a small physics-informed network.
+    if not (creates_graph and native.has_step_named(outputs, _NAMES)):
+        return run(outputs, inputs, *options)
+    behind = _behind_graphs(x.grad_fn for x in outputs)
     gradients = run(outputs, inputs, *options)
-    if not behind:
-        return gradients
     place = str(source_lines.current())
     return [
         _Refusing.apply(place, gradient, *outputs)
