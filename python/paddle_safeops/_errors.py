@@ -1,20 +1,11 @@
-"""Warnings, and the exceptions that callers may want to tell apart from their built-in class."""
+"""The user's line, and exceptions that callers may want to tell from their built-in class."""
 
 from __future__ import annotations
 
 import inspect
 import traceback
-import warnings
 
 _LIBRARIES = ("paddle", "paddle_safeops", "decorator")
-
-
-def warn_caller(message: str) -> None:
-    """Warns at the nearest line outside Paddle and this package."""
-    frames = traceback.walk_stack(inspect.currentframe())
-    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames)
-    outside = (level for level, name in enumerate(packages, 1) if name not in _LIBRARIES)
-    warnings.warn(message, stacklevel=next(outside, 1))
 
 
 def users_line() -> str:

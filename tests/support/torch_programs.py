@@ -13,10 +13,12 @@ The programs keep clear of the conventions in which Paddle differs from PyTorch:
   hooks. These do not meet.
 - The result of an op is dense, where in PyTorch it has the strides of its operand.
 - In a second order, a hook on a view does not see what an earlier op in place has saved of it.
+- After a change of shape in place, PyTorch gives a second hook the values that the first watches.
 - A buffer is a constant again once it has been overwritten. No program differentiates by one.
 """
 
 import json
+import signal
 import sys
 import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
 from dataclasses import dataclass
@@ -26,7 +28,8 @@ import numpy as np
 _SHAPES = [(4,), (6,), (2, 2), (2, 3), (3, 3), (3, 2), (2, 1, 3), (2, 3, 2)]
 
 #: In-place ops on {x}, as Paddle and then PyTorch spell them, if that differs. {y} and {z} are
-#: tensors like x, {m} a mask, {i} the first position, and {r} one row. These have a second order.
+#: tensors like x, {m} a mask, {i} the first position, {r} one row, and {j} its positions.
+#: These have a second order.
 _SMOOTH = [
     ("{x}.add_({y})",),
     ("{x}.subtract_({y})", "{x}.sub_({y})"),
@@ -45,25 +48,63 @@ _SMOOTH = [
     ("{x}.index_put_(({i},), {r})",),
     ("{x}.masked_fill_({m}, 0.4)",),
     ("{x}.scatter_({i}, {r})", "{x}.index_copy_(0, {i}, {r})"),
+    ("{x}.put_along_axis_({j}, {r}, 0)", "{x}.scatter_(0, {j}, {r})"),
+    ("{x}.put_along_axis_({j}, {r}, 0, 'add')", "{x}.scatter_add_(0, {j}, {r})"),
+    ("{x}.masked_scatter_({m}, {y})",),
 ]
 _UNARY = (
     "abs acos asin atan ceil cos cosh digamma erfinv exp floor frac i0 lgamma log log10 "
-    "log1p log2 neg reciprocal round rsqrt sigmoid sinh sqrt tan trunc zero"
+    "log1p log2 logit neg reciprocal round rsqrt sigmoid sinc sinh sqrt tan trunc zero"
 )
 _FIRST_ORDER = [
     *((f"{{x}}.{name}_()",) for name in _UNARY.split()),
+    *((f"paddle.{name}_({{x}})", f"{{x}}.{name}_()") for name in ("erf", "expm1", "square")),
+    *(
+        (f"{{x}}.{name}_()", f"{{x}}.copy_({{x}}.clone().{name}())")
+        for name in ("acosh", "asinh", "atanh")
+    ),
     ("{x}.fill_(0.35)",),
     ("{x}.divide_({y})", "{x}.div_({y})"),
     ("{x}.clip_(0.21, 0.77)",),
     ("{x}.cumsum_(0)",),
     ("{x}.lerp_({y}, 0.3)",),
+    ("{x}.cumprod_(0)",),
+    ("{x}.copysign_({y})",),
+    ("{x}.hypot_({y})",),
+    ("{x}.ldexp_(tensor(2.0))", "{x}.mul_(4.0)"),
+    ("{x}.remainder_(tensor(0.3137))",),
+    ("{x}.floor_divide_(tensor(0.3137))", "{x}.copy_({x}.detach() // 0.3137)"),
+    ("{x}.gammaln_()", "{x}.lgamma_()"),
+    ("{x}.multigammaln_(1)", "{x}.mvlgamma_(1)"),
+    ("{x}.clip_(0.71, 0.97).polygamma_(1)",),
+    ("{x}.nan_to_num_()",),
+    ("{x}.normal_(0.4, 0.0)",),
+    ("{x}.uniform_(0.0, 1e-12).add_(tensor(0.4123))",),
+    ("{x}.bernoulli_(1.0)",),
+    ("{x}.exponential_(1e12).add_(tensor(0.4123))",),
+    ("F.hardtanh_({x}, 0.21, 0.77)",),
+    ("F.softmax_({x}, 0)", "{x}.copy_(F.softmax({x}, 0))"),
+    ("F.thresholded_relu_({x}, 0.47)", "F.threshold_({x}, 0.47, 0.0)"),
     ("F.relu_({x})",),
     ("F.elu_({x})",),
     ("F.leaky_relu_({x}, 0.25)",),
     ("paddle.where_({m}, {x}, {y})", "{x}.copy_(torch.where({m}, {x}, {y}))"),
     ("paddle.assign({y}, {x})", "{x}.copy_({y})"),
 ]
-_ON_MATRICES = [("{x}.tril_()",), ("{x}.triu_()",)]
+#: Paddle records neither of these on a whole tensor, so they are never tracked.
+_LOADS = [("{x}.copy_({y}, True)", "{x}.copy_({y})"), ("{x}.set_value({y})", "{x}.copy_({y})")]
+#: Here {d} is a diagonal, and {s} a square with the columns of x.
+_ON_MATRICES = [
+    ("{x}.tril_()",),
+    ("{x}.triu_()",),
+    (
+        "{x}.renorm_(2.0, 0, 0.6)",
+        "{x}.copy_({x} * (0.6 / {x}.clone().norm(2, 1, True)).clamp(max=1))",
+    ),
+    ("{x}.addmm_({y}, {s})",),
+    ("{x}.fill_diagonal_(0.45)",),
+    ("{x}.fill_diagonal_tensor_({d})", "{x}.diagonal().copy_({d})"),
+]
 
 
 @dataclass
@@ -81,6 +122,7 @@ class _Tensor:
     is_base: bool = False
     has_hook: bool = False
     is_retained: bool = False
+    takes_hooks: bool = True
 
 
 def generate(seed):
@@ -195,6 +237,10 @@ class _Program:
             yield a.T, "{}.T", f"{{}}.permute({list(range(a.ndim))[::-1]})"
             yield np.moveaxis(a, 0, -1), "{}.moveaxis(0, -1)"
             yield a.diagonal(), "{}.diagonal()"
+            yield a.swapaxes(-1, -2), "{}.mT"
+            yield a[None, ..., -1], "{}[None, ..., -1]"
+            if a.ndim == 2:
+                yield a.T, "{}.t()"
             if not self.is_second_order:
                 yield row, f"{{}}.unbind({axis})[{start}]", f"{{}}.select({axis}, {start})"
         if a.flags.c_contiguous and 1 not in a.shape:
@@ -205,7 +251,10 @@ class _Program:
             first = self.offset_of(a)
             pair = f"{{}}.as_strided([2], [{a.size - 1}], %d)"
             yield a.ravel()[:: a.size - 1], pair % (8 * first), pair % first
+            if a.ndim < 4:
+                yield a[None], f"{{}}.unflatten(0, [1, {len(a)}])"
             if a.ndim > 1 and not self.is_second_order:
+                yield a.ravel(), f"{{}}.view_as(tensor({[0.0] * a.size}))"
                 yield a.ravel(), "{}.flatten()"
                 yield a.ravel(), f"{{}}.view([{a.size}])"
 
@@ -245,7 +294,7 @@ class _Program:
             return
         ops = _SMOOTH * 3
         if not self.is_second_order:
-            ops += _FIRST_ORDER + _ON_MATRICES * (len(shape) > 1)
+            ops += _FIRST_ORDER + _ON_MATRICES * 2 * (len(shape) == 2)
         mask = self.rng.random(shape) < 0.5
         parts = {
             "x": name,
@@ -253,6 +302,9 @@ class _Program:
             "r": self.operand((1, *shape[1:])),
             "m": f"positions({mask.tolist()})",
             "i": "positions([0])",
+            "j": f"positions({np.zeros((1, *shape[1:]), int).tolist()})",
+            "d": self.operand((min(shape),)),
+            "s": self.operand((shape[-1],) * 2),
         }
         way = (
             "tracked"
@@ -262,6 +314,8 @@ class _Program:
         x.storage.has_untracked_write |= way != "tracked"
         if way == "detach":
             parts["x"] += ".detach()"
+        if way != "tracked":
+            ops = [*ops, *_LOADS * 8]
         prefix = "" if way == "tracked" else "with no_grad(): "
         self.say(*(prefix + source.format(**parts) for source in self.choose(ops)))
 
@@ -269,7 +323,17 @@ class _Program:
         name, x = self.target(lambda a: a.ndim < 4 and a.dtype == float)
         if x is None:
             return
-        if 1 in x.shadow.shape:
+        if x.shadow.ndim == 2 and self.rng.random() < 0.3:
+            self.say(self.choose([f"{name}.transpose_([1, 0])", f"{name}.t_()"]), f"{name}.t_()")
+            x.shadow = x.shadow.T
+        elif x.shadow.ndim > 1 and x.shadow.flags.c_contiguous and self.rng.random() < 0.4:
+            size = x.shadow.size
+            spelling = self.choose(
+                [f"reshape_([{size}])"] + ["flatten_()"] * (not self.is_second_order)
+            )
+            self.say(f"{name}.{spelling}", f"{name}.as_strided_([{size}], [1])")
+            x.shadow = x.shadow.ravel()
+        elif 1 in x.shadow.shape:
             axis = x.shadow.shape.index(1)
             self.say(f"{name}.squeeze_({axis})")
             x.shadow = x.shadow.squeeze(axis)
@@ -277,6 +341,7 @@ class _Program:
             self.say(f"{name}.unsqueeze_(0)")
             x.shadow = x.shadow[None]
         x.storage.has_untracked_write = True  # as PyTorch sees it
+        x.takes_hooks &= not x.has_hook
 
     def compute(self):
         name, x = self.pick(lambda x: x.shadow.dtype == float)
@@ -296,7 +361,7 @@ class _Program:
         )
 
     def watch(self):
-        name, x = self.observable(lambda x: not x.is_retained)
+        name, x = self.observable(lambda x: x.takes_hooks and not x.is_retained)
         if x is None or (self.is_second_order and (x.storage.is_leaf or not x.is_base)):
             return
         if self.rng.random() < 0.4 and not x.storage.is_leaf and not self.is_second_order:
@@ -343,6 +408,8 @@ class _Program:
 
 def _names_for_paddle():
     import paddle
+
+    paddle.disable_signal_handler()  # which can hang after a crash
 
     def grad(loss, x, create_graph=False):
         return paddle.grad(loss, x, None, True, create_graph, allow_unused=True)[0]
@@ -423,6 +490,7 @@ def _main(framework, path, start):
     with open(path) as file:
         programs = json.load(file)
     for spellings in programs[int(start) :]:
+        signal.alarm(20)
         print("outcome", json.dumps(_run(spellings[framework == "torch"], names)), flush=True)
 
 

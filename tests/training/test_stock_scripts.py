@@ -172,6 +172,51 @@ def test_second_order_of_an_op_in_place():
     assert paddle.grad(slope.sum(), w)[0].tolist() == [-1, -0.25]
 
 
+@pytest.mark.parametrize("target", ["y", "y[1]"])
+@pytest.mark.parametrize("op", ["floor_divide_", "greater_than_", "logical_and_"])
+def test_op_without_a_derivative_passes_no_gradient(op, target):
+    w = W(2, 2)
+    x = eval(target, {"y": w * 1})
+    expected = getattr(paddle, op[:-1])(x, T(3.0)).tolist()
+    getattr(x, op)(T(3.0))
+    (x.astype("float32").sum() + w.sum()).backward()
+    assert (x.tolist(), w.grad.tolist()) == (expected, [[1, 1], [1, 1]])
+
+
+@pytest.mark.parametrize("name", ["fill_diagonal_tensor", "fill_diagonal_tensor_"])
+def test_filled_diagonal_gets_its_gradient(name):
+    w, diagonal = W(2, 3), W(2)
+    result = getattr(w * 1, name)(diagonal * 10, 1)
+    (result * ramp(2, 3)).sum().backward()
+    assert result.tolist() == [[1, 10, 3], [4, 5, 20]]
+    assert (w.grad.tolist(), diagonal.grad.tolist()) == ([[1, 0, 3], [4, 5, 0]], [20, 60])
+
+
+def test_rounding_stops_an_infinite_gradient():
+    w = W(1)
+    (w * 0.5).floor_().sqrt().backward()
+    assert w.grad.item() == 0
+
+
+def test_buffer_is_written_to_after_a_division():
+    w, buffer = W(2), ramp(2)
+    buffer.divide_(w)[0] = 0.0
+    buffer.sum().backward()
+    assert w.grad.tolist() == [0, -0.5]
+
+
+def test_gradients_of_views_between_writes_of_numbers():
+    w = W(3, 2)
+    y = w * 1
+    rows, sums = list(y), []
+    for i, row in enumerate(rows):
+        y[T([i]), 0] = 0.0
+        sums.append(rows[-1].sum())
+        row[1] = 0.0
+    paddle.add_n(sums).backward()
+    assert w.grad.tolist() == [[0, 0], [0, 0], [2, 3]]
+
+
 def test_gradients_of_views_of_many_versions():
     w = W(5, 2)
     y = w * 1

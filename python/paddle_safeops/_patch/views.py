@@ -14,7 +14,7 @@ from paddle import Tensor
 
 from .._native.library import native
 from .._versions import paddle_is_before
-from . import backward, loads
+from . import backward, in_place_gradients, loads
 
 #: Stock's ops that may return a view of their first argument, on some version or device.
 _VIEW_OPS = (
@@ -43,19 +43,6 @@ _VIEW_OPS = (
 _RESHAPING_OPS = ("flatten_", "reshape_", "squeeze_", "transpose_", "unsqueeze_")
 #: Those that write to their second argument.
 _WRITING_TO_SECOND = ("assign_out_", "where_")
-#: Those that save x without its history, which spoils their second order, or save their result
-#: though they do not need it.
-_MISSAVING_OPS = (
-    "acos_",
-    "cos_",
-    "divide_",
-    "lerp_",
-    "log_",
-    "multiply_",
-    "pow_",
-    "sin_",
-    "square_",
-)
 #: Those whose result does not depend on any tensor.
 _OVERWRITING_OPS = ("assign_value_", "fill_", "full_", "gaussian_inplace_", "uniform_inplace_")
 
@@ -75,6 +62,9 @@ def install(undo: ExitStack) -> None:
             wrap(paddle._C_ops, name, functools.partial(_following, name))
     if paddle_is_before(3, 0):
         wrap(paddle._C_ops, "squeeze_", _squeezing_reversed_views)
+    for name in "fill_diagonal_tensor", "fill_diagonal_tensor_":
+        writing = functools.partial(in_place_gradients.writing_diagonals, in_place=name[-1] == "_")
+        wrap(paddle._C_ops, name, writing)
     wrap(paddle._C_ops, "assign_out_", loads.assigning_tensors)
     wrap(paddle._C_ops, "assign_value_", loads.assigning_arrays)
     for name in "copy_", "set_value":
@@ -91,26 +81,9 @@ def install(undo: ExitStack) -> None:
 def _following(name: str, stock: Callable[..., Any]) -> Any:
     if name in _RESHAPING_OPS:
         return native.following_reshapes(name, stock)
-    tracked = _through_a_copy(name, stock) if name in _MISSAVING_OPS else None
+    tracked = in_place_gradients.through_a_copy(name, stock)
     position = int(name in _WRITING_TO_SECOND)
     return native.following_writes(name, (stock, name, position, name in _OVERWRITING_OPS, tracked))
-
-
-def _through_a_copy(name: str, stock: Callable[..., Any]) -> Callable[..., Any]:
-    compute = getattr(paddle._C_ops, name[:-1])
-
-    def write(x: Tensor, *arguments: Any) -> Any:
-        operands = [each for each in arguments if isinstance(each, Tensor)]
-        if native.obstacle_to(x, *operands) or any(each.dtype != x.dtype for each in operands):
-            return stock(x, *arguments)
-        copies = (
-            each.clone() if isinstance(each, Tensor) and each._is_shared_buffer_with(x) else each
-            for each in (x, *arguments)
-        )
-        result = compute(*copies)
-        return native.setitem(x, ..., result) if result.shape == x.shape else stock(x, *arguments)
-
-    return write
 
 
 def _squeezing_reversed_views(stock: Callable[..., Any]) -> Callable[..., Any]:
