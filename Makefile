@@ -119,7 +119,7 @@ $(TOOLS)/ready: tests/requirements-tools.txt
 
 $(TORCH)/ready:
 	$(PYTHON) -m venv $(TORCH)
-	$(TORCH)/bin/pip install -q torch==2.13.0 numpy
+	$(TORCH)/bin/pip install -q --no-compile torch==2.13.0 numpy
 	touch $@
 
 $(ARM)/ready: $(TOOLS)/ready

@@ -201,12 +201,12 @@ def test_a_uint8_index_is_refused(patched):
     assert x.tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("value", [1 + 2j, np.array([1 + 2j], "complex64")])
-def test_a_graph_writes_complex_constants(patched, value):
-    @paddle.jit.to_static(full_graph=True)
-    def in_graph(x):
+def test_a_graph_writes_complex_constants(patched):
+    def body(x):
         y = x.clone()
-        y[:1] = value
+        y[:1] = 1 + 2j
+        y[2:] = np.array([5j], "complex64")
         return y
 
-    assert in_graph(T([3j, 4j], "complex64")).tolist() == [1 + 2j, 4j]
+    x = T([3j, 4j, 0], "complex64")
+    assert paddle.jit.to_static(body, full_graph=True)(x).tolist() == [1 + 2j, 4j, 5j]

@@ -385,6 +385,15 @@ def test_reversed_array_from_dlpack(index):
     assert array[0, 0] == -1
 
 
+def test_squeeze_of_a_column_in_place():
+    w = W(3, 2)
+    y = w * 1
+    column = y[:, 1:].squeeze_(1)
+    y[0] = 0.0
+    column.sum().backward()
+    assert (column.tolist(), w.grad.tolist()) == ([0, 4, 6], [[0, 0], [0, 1], [0, 1]])
+
+
 def test_squeeze_of_a_reversed_view_in_place():
     w = W(2, 1, 2)
     view = (w * 1)[::-1, ::-1, ::-1].squeeze_(1)

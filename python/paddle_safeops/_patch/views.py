@@ -56,12 +56,12 @@ def install(undo: ExitStack) -> None:
     # So that a write through `y.reshape(...)` or `y.T` reaches the gradient of y.
     for name in _VIEW_OPS:
         wrap(paddle._C_ops, name, functools.partial(native.linking_views, name))
+    if paddle_is_before(3, 0):  # first, so that the next wrapper sees the right strides
+        wrap(paddle._C_ops, "squeeze_", _squeezing_views)
     # So that `y[0].scale_(3)` does, too.
     for name in dir(paddle._C_ops):
         if name.endswith("_") and not name.startswith("_"):
             wrap(paddle._C_ops, name, functools.partial(_following, name))
-    if paddle_is_before(3, 0):
-        wrap(paddle._C_ops, "squeeze_", _squeezing_reversed_views)
     for name in "fill_diagonal_tensor", "fill_diagonal_tensor_":
         writing = functools.partial(in_place_gradients.writing_diagonals, in_place=name[-1] == "_")
         wrap(paddle._C_ops, name, writing)
@@ -86,14 +86,17 @@ def _following(name: str, stock: Callable[..., Any]) -> Any:
     return native.following_writes(name, (stock, name, position, name in _OVERWRITING_OPS, tracked))
 
 
-def _squeezing_reversed_views(stock: Callable[..., Any]) -> Callable[..., Any]:
-    """In place, the squeeze of Paddle 2.6 gives such a view strides that lead to other memory."""
+def _squeezing_views(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """In place, the squeeze of Paddle 2.6 gives a view strides that lead to other memory."""
+    squeeze = paddle._C_ops.squeeze
 
     def squeeze_(x: Any, *arguments: Any) -> Any:
-        if not (isinstance(x, Tensor) and x.is_dense() and min(x.get_strides(), default=0) < 0):
+        if not isinstance(x, Tensor) or native.obstacle_to(x) or x.is_contiguous():
             return stock(x, *arguments)
-        native.rebind(x, paddle._C_ops.squeeze(x, *arguments))
-        return x
+        squeezed = squeeze(x.detach(), *arguments)
+        result = stock(x, *arguments)
+        x.get_tensor()._share_data_with(squeezed.get_tensor())
+        return result
 
     return squeeze_
 

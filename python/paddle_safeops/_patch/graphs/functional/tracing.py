@@ -179,8 +179,9 @@ def _detach(detach: Callable[[Any], Any], x: Any) -> Any:
 
 
 def _clone(clone: Callable[[Any], Any], x: Any) -> Any:
-    """Stock's clone of a buffer counts as a buffer too."""
-    return paddle.assign(x) if trace.current() and stock.is_dense(x) else clone(x)
+    """Stock's clone of a buffer counts as a buffer too. Its assign takes fewer dtypes."""
+    is_buffer = trace.current() and stock.is_dense(x) and x.persistable
+    return paddle.assign(x) if is_buffer else clone(x)
 
 
 def _set_attribute(assign: Callable[..., None], layer: Any, name: str, value: Any) -> None:
