@@ -13,8 +13,9 @@ PYTEST := -m pytest -q
 UNDER_PADDLE := $(addprefix tests/,gpu/under_paddle paddle_api patch training kernel_table predictor audit saved_models)
 CXX_FILES = $(shell find custom_ops tests examples -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
-# The ONNX tests run from Paddle 3.3.
-ONNX := $(if $(filter 2.% 3.0.% 3.1.% 3.2.%,$(PADDLE)),,-r tests/requirements-onnx.txt)
+# The tests of ONNX and of notebooks run from Paddle 3.3.
+EXTRAS := tests/requirements-onnx.txt tests/requirements-notebook.txt
+WITH_EXTRAS := $(if $(filter 2.% 3.0.% 3.1.% 3.2.%,$(PADDLE)),,$(addprefix -r ,$(EXTRAS)))
 
 # One at a time, since pip writes metadata into the checkout.
 install_checkout = flock pyproject.toml $(1)/bin/pip install -q -e '.[test]'
@@ -106,10 +107,10 @@ format: $(TOOLS)/ready
 clean:
 	rm -rf .venvs build dist python/*.egg-info
 
-$(VENV)/ready: pyproject.toml tests/requirements-onnx.txt
+$(VENV)/ready: pyproject.toml $(EXTRAS)
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install -q $(PADDLE_PACKAGE)==$(PADDLE)
-	$(call install_checkout,$(VENV)) $(ONNX)
+	$(call install_checkout,$(VENV)) $(WITH_EXTRAS)
 	touch $@
 
 $(TOOLS)/ready: tests/requirements-tools.txt

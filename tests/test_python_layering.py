@@ -13,6 +13,7 @@ MODULES = {
 
 #: A module may import those of its own part of the package, and those of lower layers.
 LAYERS = [
+    {"_environment"},
     {"_build", "_errors", "_table", "_tensors"},
     {"_launch", "_versions"},
     {"_native"},
@@ -22,6 +23,7 @@ LAYERS = [
     {"_api"},
     {"_patch"},
     {"_audit", "_doctor"},
+    {"_notebook"},
     {"__init__", "__main__"},
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}
@@ -65,6 +67,12 @@ def test_only_code_that_stands_for_a_user_imports_the_package_by_name():
         or (isinstance(node, ast.ImportFrom) and (node.module or "").startswith(PACKAGE.name))
     }
     assert by_name == {"_doctor/trials", "_patch/startup/sitecustomize"}
+
+
+def test_every_folder_is_packaged():
+    settings = (ROOT / "pyproject.toml").read_text()
+    folders = {".".join([PACKAGE.name, *module[:-1]]) for module in MODULES}
+    assert not [folder for folder in folders if f'    "{folder}",' not in settings]
 
 
 def test_no_folder_is_crowded():

@@ -11,6 +11,22 @@ from ._versions import UnsupportedPaddleError as UnsupportedPaddleError
 
 __version__ = "0.3.0"
 
+
+def load_ipython_extension(shell: _typing.Any) -> None:
+    """``%load_ext paddle_safeops`` patches Paddle, and adds the cell magic ``%%safeops_audit``."""
+    _import("._notebook").load(shell)
+
+
+def unload_ipython_extension(shell: _typing.Any) -> None:
+    _import("._patch").unpatch()
+
+
+def _import(module: str) -> _typing.Any:
+    _versions.require_paddle()
+    with _versions.importing_internals():
+        return _importlib.import_module(module, __name__)
+
+
 if _typing.TYPE_CHECKING:
     from ._api import *  # noqa: F403
     from ._audit.watching.session import audit as audit
@@ -25,11 +41,6 @@ else:
         "patch_report": "._patch.report",
         "unpatch": "._patch",
     }
-
-    def _import(module):
-        _versions.require_paddle()
-        with _versions.importing_internals():
-            return _importlib.import_module(module, __name__)
 
     def __getattr__(name):
         if name == "__all__":

@@ -1,4 +1,4 @@
-"""The command line: ``python -m paddle_safeops {audit,audit-model,build,doctor,run}``.
+"""The command line: ``paddle-safeops {audit,audit-model,build,doctor,run}``.
 
 Each command imports what it needs, because `run` and `audit` must do without Paddle.
 """
@@ -8,11 +8,12 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import NoReturn
 
-from . import __version__, _launch
+from . import __version__, _environment, _launch
 from ._audit.text import printable
 from ._versions import UnsupportedPaddleError, importing_internals, require_paddle
 
@@ -26,6 +27,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main() -> None:
+    if _environment.is_in_ipython():
+        return _run_apart()
     parser = _parser()
     options = parser.parse_args()
     runs_script = options.command in ("run", "audit")
@@ -39,6 +42,19 @@ def main() -> None:
         status = 130
     if status:
         raise SystemExit(status)
+
+
+def _run_apart() -> None:
+    """For ``%run -m``. A command takes over its process, which would be the notebook's kernel."""
+    command = [sys.executable, "-u", "-m", __package__, *sys.argv[1:]]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    ) as process:
+        try:
+            for line in process.stdout or ():
+                print(line, end="")
+        finally:
+            process.terminate()
 
 
 def _require_paddle() -> None:
@@ -89,7 +105,7 @@ def _run_here(options: argparse.Namespace, parser: _Parser) -> int:
         return 0
     except errors.BadInput as error:
         parser.error(str(error))
-    except BuildError as error:
+    except (BuildError, _environment.SettingError) as error:
         raise SystemExit(str(error)) from None
 
 
@@ -140,7 +156,7 @@ def _json_file(options: argparse.Namespace, inputs: list[str], parser: _Parser) 
 
 
 def _parser() -> _Parser:
-    parser = _Parser(prog="python -m paddle_safeops")
+    parser = _Parser(prog="paddle-safeops")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
 

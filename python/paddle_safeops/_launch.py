@@ -54,7 +54,9 @@ def interpreter_options() -> list[str]:
 def has_module(name: str) -> bool:
     """Whether `python -m` will find it. Its packages are not imported, since that runs them."""
     first, *rest = name.split(".")
-    spec = importlib.util.find_spec(first) if first else None
+    # Unlike `python -m`, the installed command does not have the current folder on its path.
+    here = importlib.machinery.PathFinder.find_spec(first, [os.getcwd()]) if first else None
+    spec = (importlib.util.find_spec(first) if first else None) or here
     for part in rest:
         folders = spec and spec.submodule_search_locations
         if not folders:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 
 
@@ -35,12 +36,18 @@ def require_paddle() -> None:
             "run `pip install paddlepaddle`, or `pip install paddlepaddle-gpu` for CUDA"
         )
 
+    mute_ccache_warning()
     import paddle
 
     if paddle_is_before(2, 6):
         raise ImportError(
             f"paddle-safeops needs PaddlePaddle 2.6 or newer, found {paddle.__version__}"
         )
+
+
+def mute_ccache_warning() -> None:
+    """Importing Paddle gives it, and beside our first build it would seem to be about that."""
+    warnings.filterwarnings("ignore", "No ccache found", UserWarning)
 
 
 def paddle_is_before(major: int, minor: int) -> bool:

@@ -45,6 +45,13 @@ def install_and_use(requirement, tmp_path, **environment):
     return run_python(USE, site, cwd="/", PYTHONPATH=site, **environment)
 
 
+def run_the_demo(site):
+    """With the installed command, in a folder that has the script as a module."""
+    shutil.copy(ROOT / "examples/demo.py", folder := site.parent)
+    command = sys.executable, site / "bin/paddle-safeops", "run", "-m", "demo"
+    assert "0.002" in run(*command, cwd=folder, PYTHONPATH=site).stdout
+
+
 def test_folder(checkout, tmp_path):
     install_and_use(checkout, tmp_path)
 
@@ -54,6 +61,7 @@ def test_git(checkout, tmp_path):
     for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
         run("git", *command, cwd=checkout)
     install_and_use(f"git+file://{checkout}", tmp_path)
+    run_the_demo(tmp_path / "site")
 
 
 def test_sdist_and_wheel(checkout, tmp_path):
@@ -76,6 +84,7 @@ def test_sdist_and_wheel(checkout, tmp_path):
 
     install_and_use(sdist, tmp_path / "from_sdist")
     install_and_use(wheel, tmp_path / "from_wheel")
+    run_the_demo(tmp_path / "from_wheel/site")
 
 
 def test_ahead_of_time_wheel_needs_no_compiler(checkout, tmp_path):

@@ -1,4 +1,5 @@
 import os
+import sys
 from unittest import mock
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import paddle_safeops as so
 from paddle_safeops._native import library as _library
-from support.processes import run_python
+from support.processes import run, run_python
 
 
 @pytest.fixture(autouse=True)
@@ -45,10 +46,27 @@ def test_bad_settings_change_nothing():
 
 def test_environment_variables():
     code = "import paddle_safeops as so; print(so.get_num_threads(), so.get_instruction_set())"
-    chosen = run_python(code, PADDLE_SAFEOPS_NUM_THREADS=5, PADDLE_SAFEOPS_ISA="portable")
+    given = {"NUM_THREADS": " 5 ", "ISA": "Portable\n", "KERNEL_TABLE": " OFF", "SELF_TEST": "On "}
+    variables = {f"PADDLE_SAFEOPS_{name}": value for name, value in given.items()}
+    chosen = run_python(f"{code}; so.patch()", **variables)
     assert chosen.stdout.split() == ["5", "portable"]
-    refused = run_python(code, PADDLE_SAFEOPS_NUM_THREADS="many", check=False)
-    assert "PADDLE_SAFEOPS_NUM_THREADS is not valid" in refused.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "choices"),
+    [
+        ("NUM_THREADS", "an integer from 1 to 1024"),
+        ("ISA", "'portable'"),
+        ("INDEX_CHECKS", "'immediate' or 'deferred'"),
+        ("KERNEL_TABLE", "'cpu', 'all' or 'off'"),
+    ],
+)
+def test_a_bad_variable_gets_one_line_with_the_choices(name, choices):
+    command = sys.executable, "-m", "paddle_safeops", "run", "-c", "import paddle"
+    refused = run(*command, check=False, **{f"PADDLE_SAFEOPS_{name}": "many"})
+    assert f"PADDLE_SAFEOPS_{name} must be {choices}" in refused.stderr.splitlines()[-1]
+    assert "Traceback" not in refused.stderr
 
 
 def test_threads_start_only_for_large_work_and_survive_concurrency_and_fork():

@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "safeops/base/environment.h"
 #include "safeops/self_test/card.h"
 
 // The package's build names itself. A user's own cpp_extension.load does not, and links no program.
@@ -49,17 +50,13 @@ struct File {
   }
 };
 
-std::string variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value ? value : "";
-}
-
 // As cache_root in _build/store.py. A server has no Python to ask.
 std::string cache_root() {
-  const std::string chosen = variable("PADDLE_SAFEOPS_CACHE"), base = variable("XDG_CACHE_HOME");
-  if (chosen.rfind("~/", 0) == 0) return variable("HOME") + chosen.substr(1);
+  const std::string chosen = environment_variable("PADDLE_SAFEOPS_CACHE"),
+                    base = environment_variable("XDG_CACHE_HOME");
+  if (chosen.rfind("~/", 0) == 0) return environment_variable("HOME") + chosen.substr(1);
   if (!chosen.empty()) return chosen;
-  return (base.empty() ? variable("HOME") + "/.cache" : base) + "/paddle_safeops";
+  return (base.empty() ? environment_variable("HOME") + "/.cache" : base) + "/paddle_safeops";
 }
 
 // Opens the card's file in the cache, for writing if that is allowed. It may fail altogether.
@@ -122,9 +119,9 @@ struct Report {
 }  // namespace
 
 Verdict verdict_on(int gpu) {
-  const std::string setting = variable(kVariable);
-  require(setting.empty() || setting == "on" || setting == "off", kVariable,
-          " must be 'on' or 'off', got '", setting, "'");
+  const std::string setting = environment_setting(kVariable, "on");
+  require(setting == "on" || setting == "off", kVariable, " must be 'on' or 'off', got '", setting,
+          "'");
   if (setting == "off" || !*SAFEOPS_BUILD) return {};
 
   const std::string card = describe_card(gpu);

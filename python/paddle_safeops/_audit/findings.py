@@ -62,6 +62,10 @@ class AuditReport:
     processes: int = 0
     paddle_versions: list[str] = field(default_factory=list)
 
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        """How IPython shows it."""
+        printer.text(str(self))
+
     def __str__(self) -> str:
         return "\n\n".join(filter(None, [listing(self.findings), summary(self)]))
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import paddle
 
+from .._environment import is_in_ipython
 from . import cuda
 from . import recipe
 from .children import child_environment, run_leashed
@@ -100,3 +101,5 @@ def _show_progress(line: str) -> bool:
 def _set_status_line(text: str) -> None:
     if sys.stderr and sys.stderr.isatty():
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+    elif is_in_ipython():  # a notebook only overwrites
+        print(f"\r{text:60}\r", end="", file=sys.stderr, flush=True)

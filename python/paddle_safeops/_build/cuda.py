@@ -10,6 +10,8 @@ from pathlib import Path
 
 import paddle
 
+from .._environment import SettingError, variable
+
 ARCHITECTURES_VARIABLE = "PADDLE_SAFEOPS_CUDA_ARCHS"
 #: Variables through which Paddle and nvcc let a user change nvcc's command line.
 FLAG_VARIABLES = (
@@ -79,10 +81,10 @@ def toolkit_architectures(toolkit: Path) -> list[int]:
 
 def architectures(toolkit: Path) -> list[int]:
     """What to compile for: the user's list, else the GPUs present, else every generation."""
-    if listed := os.environ.get(ARCHITECTURES_VARIABLE):
-        names = re.split(r"[\s,;]+", listed.replace(".", "").strip())
+    if listed := variable(ARCHITECTURES_VARIABLE):
+        names = re.split(r"[\s,;]+", listed.replace(".", ""))
         if not all(name.isdigit() for name in names):
-            raise ValueError(f"{ARCHITECTURES_VARIABLE} must be like '80 90', got {listed!r}")
+            raise SettingError(f"{ARCHITECTURES_VARIABLE} must be like '80 90', got {listed!r}")
         return sorted(set(map(int, names)))
     known = toolkit_architectures(toolkit)
     # A GPU that is newer than the toolkit gets the newest code there is. One that is older gets

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import paddle
 
+from .._environment import variable
 from . import cuda
 from . import recipe
 
@@ -20,7 +21,7 @@ PREBUILT = "_prebuilt"
 
 
 def cache_root() -> Path:
-    chosen = os.environ.get("PADDLE_SAFEOPS_CACHE")
+    chosen = variable("PADDLE_SAFEOPS_CACHE")
     if chosen:
         return Path(chosen).expanduser().absolute()
     # Unlike Path.home, expanduser does not raise for a user without a home, as in many containers.

@@ -108,7 +108,7 @@ def _as_text(findings: dict[str, Any], devices: list[str]) -> str:
             "paddle-safeops does not work here. Please report this, with all of the above."
         )
     elif _count_faults(findings["probes"], "stock"):
-        parts.append("To run a script with ours: python -m paddle_safeops run script.py")
+        parts.append("To run a script with ours: paddle-safeops run script.py")
     return "\n\n".join(parts)
 
 

@@ -16,8 +16,11 @@ from paddle.utils import cpp_extension
 from .. import _errors
 from .._build import autograd_check, recipe, store
 from .._build.compiler import BuildError
+from .._environment import choice, count
 from .._versions import refusal
 from . import index_forms
+
+_MOST_THREADS = 1024
 
 
 class _Loaded:
@@ -101,15 +104,14 @@ def _open(library: Path) -> None:
 
 
 def _apply_environment(bindings: Any) -> None:
-    for variable, apply, default in (
-        ("PADDLE_SAFEOPS_NUM_THREADS", lambda n: bindings.set_num_threads(int(n)), _usable_cores()),
-        ("PADDLE_SAFEOPS_ISA", bindings.set_instruction_set, bindings.get_instruction_set()),
-        ("PADDLE_SAFEOPS_INDEX_CHECKS", bindings.set_index_checks, bindings.get_index_checks()),
-    ):
-        try:
-            apply(os.environ.get(variable) or default)
-        except ValueError as error:
-            raise ValueError(f"{variable} is not valid: {error}") from None
+    threads = count(
+        "PADDLE_SAFEOPS_NUM_THREADS", _MOST_THREADS, min(_usable_cores(), _MOST_THREADS)
+    )
+    best, checks = bindings.get_instruction_set(), ["immediate", "deferred"]
+    bindings.set_num_threads(threads)
+    bindings.set_instruction_set(choice("PADDLE_SAFEOPS_ISA", bindings.instruction_sets(), best))
+    bindings.set_index_checks(choice("PADDLE_SAFEOPS_INDEX_CHECKS", checks, checks[0]))
+    choice("PADDLE_SAFEOPS_SELF_TEST", ["on", "off"], "on")  # which only a GPU would ask for
 
 
 def _report_bad_indices(bindings: Any, owner: int) -> None:

@@ -138,6 +138,11 @@ class _Scope(AbstractContextManager[None]):
     def __init__(self, families: list[str]) -> None:
         self._families = families
 
+    def __repr__(self) -> str:
+        if not _patched:
+            return "paddle-safeops has patched nothing."
+        return f"paddle-safeops has patched {', '.join(_patched)}. so.unpatch() undoes that."
+
     def __enter__(self) -> None:
         pass
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import importlib
 import json
-import os
 import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import NamedTuple
 from .. import __version__
 from .._build import store, verdicts
 from .._build.children import trial_environment
+from .._environment import variable
 from .._launch import FAMILY_NAMES
 from .._native.library import native
 from .._versions import moved_internal, refusal
@@ -56,7 +56,7 @@ def _in_imports() -> Iterator[Obstacle]:
 
 
 def _in_kernels() -> Iterator[Obstacle]:
-    if os.environ.get(_TABLE_VARIABLE) != "off":
+    if variable(_TABLE_VARIABLE).lower() != "off":
         for name, reason, *_, families in native.kernel_statuses(False):
             if "signature" in reason:
                 yield Obstacle(tuple(families), f"the kernel {name} has another signature")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 from .._table import table
 from . import kernel_table
@@ -28,6 +29,10 @@ class PatchReport:
     kernels: dict[str, int] = field(default_factory=dict)
     #: Runs that were left to stock's kernel, for arguments that only it takes.
     kernels_passed: dict[str, int] = field(default_factory=dict)
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        """How IPython shows it."""
+        printer.text(str(self))
 
     def __str__(self) -> str:
         rows = [("Op", "Served", "Passed to stock")]

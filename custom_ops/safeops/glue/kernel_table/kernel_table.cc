@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "safeops/base/environment.h"
 #include "safeops/glue/gpu.h"
 #include "safeops/glue/kernel_table/replacement.h"
 #include "safeops/glue/linkage.h"
@@ -227,8 +228,7 @@ void* Replacement::serve(size_t dtype, const phi::DeviceContext& context,
 }
 
 Settings settings_from_environment(int families, bool is_paddle_2) {
-  const char* const given = std::getenv(kVariable);
-  const std::string devices = given && *given ? given : "all";
+  const std::string devices = environment_setting(kVariable, "all");
   require(devices == "cpu" || devices == "all" || devices == "off", kVariable,
           " must be 'cpu', 'all' or 'off', got '", devices, "'");
   return {devices == "off" ? 0 : families, devices == "all", is_paddle_2};

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+#include "safeops/base/environment.h"
 #include "safeops/base/error.h"
 #include "safeops/cpu/parallel.h"
 #include "safeops/glue/kernel_table/kernel_table.h"
@@ -19,11 +20,10 @@ namespace {
 
 // One by default, since a server usually keeps its cores busy with a Predictor on each.
 int64_t threads_from_environment() {
-  const char* const text = std::getenv("PADDLE_SAFEOPS_NUM_THREADS");
-  if (!text || !*text) return 1;
+  const std::string text = environment_setting("PADDLE_SAFEOPS_NUM_THREADS", "1");
   int64_t count = 0;
-  const char* const end = text + std::strlen(text);
-  require(std::from_chars(text, end, count).ptr == end,
+  const char* const end = text.data() + text.size();
+  require(std::from_chars(text.data(), end, count).ptr == end,
           "PADDLE_SAFEOPS_NUM_THREADS must be an integer, got '", text, "'");
   return count;
 }

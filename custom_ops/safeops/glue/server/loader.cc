@@ -10,6 +10,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "safeops/base/environment.h"
 #include "safeops/glue/server/entry_points.h"
 #include "safeops/server.h"
 
@@ -62,7 +63,7 @@ __attribute__((constructor)) void patch_if_preloaded() {
   if (!is_preloaded() || !find_paddle()) return;
   if (const char* const problem = safeops_patch()) {
     std::fprintf(stderr, "paddle-safeops is not in use, because %s\n", problem);
-  } else if (std::getenv("PADDLE_SAFEOPS_REPORT")) {
+  } else if (environment_setting("PADDLE_SAFEOPS_REPORT", "0") != "0") {
     std::atexit([] { std::fputs(kernels->report().c_str(), stderr); });
   }
 }

@@ -8,6 +8,7 @@ import importlib.util
 import json
 import os
 import sys
+import warnings
 import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
 from types import ModuleType
 from typing import Any
@@ -37,6 +38,7 @@ class PatchAfterImport:
                 return execute(module)
             sys.meta_path.remove(self)
             try:
+                warnings.filterwarnings("ignore", "No ccache found", UserWarning)  # as _versions
                 execute(module)
                 self._patch()
             except ImportError as error:
@@ -52,7 +54,8 @@ class PatchAfterImport:
         if importlib.util.find_spec("paddle_safeops") is None:  # a child in another environment
             print(f"paddle-safeops: not installed for {sys.executable}", file=sys.stderr)
             return
-        if getattr(sys.modules["__main__"].__spec__, "name", None) == "paddle_safeops.__main__":
+        module = getattr(sys.modules["__main__"].__spec__, "name", None)
+        if module == "paddle_safeops.__main__" or os.path.basename(sys.argv[0]) == "paddle-safeops":
             return  # one of our commands, started by the script
         import paddle_safeops
 
