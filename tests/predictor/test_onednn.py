@@ -26,6 +26,7 @@ def any_rank(x):
         *(paddle.concat([y, paddle.ones([1, *x.shape[1:]])]), paddle.split(y, 2, -1)[1]),
         *(y.transpose(list(range(x.ndim))[::-1]).unsqueeze(0), y.reshape([-1, 2])),
         *(F.relu(linear(x)), linear(y).reshape([0, x.shape[1], -1]) if x.ndim > 4 else y),
+        y.sum(list(range(x.ndim - 1))).transpose([0]).unsqueeze(0),
         *(norm(x), F.prelu(x, linear.weight[0, :1])),
         paddle.matmul(y.reshape([-1, 4]), x.reshape([-1, 4]), transpose_x=True),
     ]

@@ -6,6 +6,7 @@ That code looks up every variable that it loads in a map, which stock's ``x[i] =
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -31,6 +32,24 @@ def forget(x: Any) -> None:
         table, key = _entry(x)
         translator = paddle.jit.dy2static.program_translator
         table.params_dict[translator._program_hash(paddle.static.default_main_program())].pop(key)
+
+
+def in_loop(build: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Forgets what was rebound while a loop of PIR's was built.
+
+    The map goes by addresses, and Paddle frees a loop's arguments as it finishes the loop. A later
+    tensor at such an address would stand for another.
+    """
+    program = paddle.jit.dy2static.program_translator._program_hash(
+        paddle.static.default_main_program()
+    )
+    before = list(_pir_map().params_dict.get(program, {}).items())
+    try:
+        return build(*arguments, **options)
+    finally:
+        _pir_map().params_dict.pop(program, None)
+        for x, result in before:
+            _pir_map().add(paddle.static.default_main_program(), x, result)
 
 
 def _entry(x: Any) -> tuple[Any, Any]:

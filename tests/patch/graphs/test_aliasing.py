@@ -12,6 +12,7 @@ from paddle.static import InputSpec
 from paddle.utils import inplace_utils
 
 import paddle_safeops as so
+from paddle_safeops._aliasing import rebinding
 from paddle_safeops._versions import paddle_is_before
 from support.arrays import arange
 
@@ -641,3 +642,23 @@ def test_a_new_shape_reaches_the_caller(full_graph):
     x = T(arange(2, 2))
     assert paddle.jit.to_static(flatten, full_graph=full_graph)(x).tolist() == [0, 2, 4, 6]
     assert x.shape == [4]
+
+
+@needs_pir
+def test_no_name_stands_for_the_argument_of_a_finished_loop():
+    """Paddle frees those, so a later tensor at the same address would be taken for another."""
+    counts = []
+
+    def count():
+        counts.append(sum(map(len, rebinding._pir_map().params_dict.values())))
+
+    def fill(x, n):
+        y = x * 2
+        count()
+        for row in range(n):
+            y[row] = 1.0
+        count()
+        return y
+
+    assert full(fill)(T(arange(2, 2)), T(1)).tolist() == [[1, 1], [4, 6]]
+    assert counts[0] == counts[1]

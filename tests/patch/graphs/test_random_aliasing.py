@@ -23,13 +23,34 @@ WAYS += ["predictor"] if IS_2_6 else ["static", "static_saved"]
 WAYS += ["predictor", "patched_predictor", "onnx"] * (not paddle_is_before(3, 3))
 
 
-@pytest.mark.parametrize("batch", BATCHES)
-def test_none_is_wrong(batch):
+def outcomes_of(first, count, ways):
     search = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
-    script, first = Path(__file__).with_name("alias_runs.py"), 2 + batch * PROGRAMS
-    child = run(sys.executable, script, first, PROGRAMS, *WAYS, seconds=300, PYTHONPATH=search)
+    script = Path(__file__).with_name("alias_runs.py")
+    child = run(sys.executable, script, first, count, *ways, seconds=300, PYTHONPATH=search)
     lines = (line.partition(" ") for line in child.stdout.splitlines())
     outcomes = [json.loads(rest) for word, _, rest in lines if word == "outcome"]
-    assert len(outcomes) == PROGRAMS * len(WAYS)
+    assert len(outcomes) == count * len(ways)
+    return outcomes
+
+
+@pytest.mark.parametrize("batch", BATCHES)
+def test_none_is_wrong(batch):
+    outcomes = outcomes_of(2 + batch * PROGRAMS, PROGRAMS, WAYS)
     assert not [each for each in outcomes if each[2] in ("wrong", "failed")]
     assert any(kind == "right" for _, _, kind, _ in outcomes)
+
+
+_RARE = {
+    "a gradient that starts before a write of a constant": (10243, "full_gradients"),
+    "a returned input that a loop writes to": (10194, "loaded"),
+    "a slice of unknown size beside a position in a tensor": (10151, "loaded"),
+    "a branch that gives a constant": (10229, "predictor"),
+    "a branch without results": (10158, "onnx"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(paddle_is_before(3, 3), reason="these were found there")
+@pytest.mark.parametrize(("seed", "way"), _RARE.values(), ids=_RARE)
+def test_a_rare_program(seed, way):
+    assert outcomes_of(seed, 1, [way]) == [[seed, way, "right", ""]]

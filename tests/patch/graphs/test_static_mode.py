@@ -4,6 +4,7 @@ import numpy as np
 import paddle
 import pytest
 from paddle import static
+from paddle.nn.initializer import Constant
 
 from paddle_safeops._versions import paddle_is_before
 from support.processes import run_python
@@ -63,9 +64,7 @@ def test_writes_in_branches_and_loops(x):
 
 @needs_pir
 def test_a_write_to_a_parameter_lasts(x):
-    weight = paddle.create_parameter(
-        [2], "float32", None, None, False, paddle.nn.initializer.Constant()
-    )
+    weight = paddle.create_parameter([2], "float32", default_initializer=Constant())
     weight[:1].add_(x[1, 1:])
     total, executor = weight + 0, static.Executor()
     executor.run(static.default_startup_program())
@@ -81,6 +80,19 @@ def test_the_gradient_follows_a_direct_write(x):
     y.scale_(3.0)
     (gradient,) = static.gradients((y * x.reshape([4])).sum(), x)
     assert fetch(gradient) == [[[21, 3], [3, 3]]]
+
+
+@needs_pir
+def test_training_through_a_view_from_before_a_write(x):
+    weight = paddle.create_parameter([2], "float32", default_initializer=Constant(1))
+    y = x * weight
+    column = y[:, 1]
+    y[0] = 0.0
+    loss = column.sum()
+    paddle.optimizer.SGD(1.0).minimize(loss)
+    executor = static.Executor()
+    executor.run(static.default_startup_program())
+    assert [executor.run(None, {"x": X}, [loss])[0] for _ in range(2)] == [3, -6]
 
 
 @needs_pir

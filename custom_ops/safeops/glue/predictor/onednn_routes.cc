@@ -120,13 +120,15 @@ void screen_high_ranks(Op* module) {
   }
 }
 
-void screen_reshapes_of_unknown_size(Op* module) {
+void screen_unfusable_reshapes(Op* module) {
   for (Op* const op : ops_in(module)) {
     const std::string name = op->name();
     if (name != "pd_op.reshape" && name != "pd_op.unsqueeze" && name != "pd_op.squeeze") continue;
     const Value shared = name == "pd_op.squeeze" ? op->result(0) : op->operand_source(0);
     const auto type = shared.type().dyn_cast<pir::DenseTensorType>();
-    if (type && shared.defining_op() && common::contain_unknown_dim(type.dims())) screen(shared);
+    if (!type || !shared.defining_op()) continue;
+    // The fused transpose of a vector returns it as it is.
+    if (common::contain_unknown_dim(type.dims()) || type.dims().size() < 2) screen(shared);
   }
 }
 

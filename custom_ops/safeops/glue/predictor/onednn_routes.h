@@ -17,7 +17,7 @@ void screen_high_ranks(Op* module);
 
 // Before a pass that fuses a change of shape into a neighbour. Only oneDNN's kernel would know of
 // it then, and not shape inference, from which an empty result gets its shape.
-void screen_reshapes_of_unknown_size(Op* module);
+void screen_unfusable_reshapes(Op* module);
 
 // After the pass that hands all other ops to oneDNN. Takes back those whose ranks or
 // attributes it would get wrong. `fused` has the ids of the ops that were there before.

@@ -55,7 +55,7 @@ class Guard : public pir::PassInstrumentation {
       for (const Op* const op : ops_in(module)) before_placement_.insert(op->id());
     } else if (uses_onednn_ && fuses(pass)) {
       screen_high_ranks(module);
-      if (fuses_shapes(pass)) screen_reshapes_of_unknown_size(module);
+      if (fuses_shapes(pass)) screen_unfusable_reshapes(module);
     }
   }
 

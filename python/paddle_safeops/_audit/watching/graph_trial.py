@@ -107,7 +107,7 @@ def _outcome(
     values = {
         name: Values(as_numbers(x.numpy(), dtype_name(x)), dtype_name(x))
         for name, x in named.items()
-        if isinstance(x, paddle.Tensor) and x.is_dense() and x._is_initialized()
+        if isinstance(x, paddle.Tensor) and x.is_dense() and (x._is_initialized() or 0 in x.shape)
     }
     return _Outcome(values, _random_state() != before)
 

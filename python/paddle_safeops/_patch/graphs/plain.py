@@ -70,9 +70,9 @@ def are_plain_cuts(x: Any, cuts: Sequence[Any]) -> bool:
     forgets = stock.IS_2_6 and has_steps and positions
     if forgets and (not x.stop_gradient or source_lines.current().is_traced):
         return False
-    # Once one bound is a tensor, PIR infers wrong sizes from those that are not.
+    # Once one bound is a tensor, PIR infers wrong sizes from those that are not, or fails.
     if not (stock.IS_2_6 or has_steps) and any(map(holds_tensor, cuts)):
-        fixed = (cut for cut, size in slices if size >= 0 and not holds_tensor(cut))
+        fixed = (cut for cut, _ in slices if not holds_tensor(cut))
         if not all(map(is_whole, fixed)):
             return False
     return all(_is_plain_slice(cut, size) for cut, size in slices)

@@ -16,7 +16,7 @@ from . import pir_ops, stock
 #: The attribute of a write that other tensors must see. It holds the file and the line.
 TAG = "safeops_write"
 #: The ops whose results are views in eager mode, under their names in both kinds of graph.
-_VIEWS = {
+VIEWS = {
     *("slice", "strided_slice", "diagonal", "unbind", "real", "imag", "as_real", "as_complex"),
     *("reshape", "squeeze", "unsqueeze", "transpose", "flatten", pir_ops.DETACH),
     *("reshape2", "squeeze2", "unsqueeze2", "transpose2", "flatten_contiguous_range", "share_data"),
@@ -70,7 +70,7 @@ def _is_shared(x: Any) -> bool:
     if maker.name() == "builtin.split":
         maker = maker.operand_source(0).get_defining_op()
     return any(
-        pir_ops.name_of(op) in (*_VIEWS, "yield", pir_ops.WHILE) or op.has_attr(TAG)
+        pir_ops.name_of(op) in (*VIEWS, "yield", pir_ops.WHILE) or op.has_attr(TAG)
         for op in (maker, *x.all_used_ops())
     )
 
@@ -90,7 +90,7 @@ def append_op(append: Callable[..., Any], block: Any, **options: Any) -> Any:
     if options["type"] not in ("while", "conditional_block"):  # whose blocks have been looked at
         require_fresh(inputs)
     op = append(block, **options)
-    if options["type"] in _VIEWS:
+    if options["type"] in VIEWS:
         (x,) = flatten(options["inputs"].get("X", options["inputs"].get("Input")))
         for result in flatten(options["outputs"]["Out"]) if isinstance(x, Variable) else ():
             vars(result)[TAG] = _sharers(x)

@@ -95,7 +95,7 @@ def are_alike(x: Any, other: Any) -> bool:
 
 def key_of(x: Any) -> Hashable:
     """What tells a graph's tensor from the others. Its Python objects come and go."""
-    key: Hashable = x.name if isinstance(x, paddle.static.Variable) else x.hash()
+    key: Hashable = x.hash() if isinstance(x, paddle.pir.Value) else x.name
     return key
 
 

@@ -20,6 +20,9 @@ from . import stock_faults
 from .in_place import InPlace, write_backs
 from .results import Results, Retake
 
+_KINDS = paddle.base.core.VarDesc.VarType
+_DENSE = _KINDS.DENSE_TENSOR if hasattr(_KINDS, "DENSE_TENSOR") else _KINDS.LOD_TENSOR
+
 
 @dataclass
 class Traced:
@@ -111,6 +114,11 @@ class _Call:
             keys += [x.name for x in self._parameters]
         #: Each input's place among the inputs and then the parameters, which include the buffers.
         self._places = {key: place for place, key in enumerate(keys)}
+        if any(stock.key_of(b.target) not in self._places for b in self._results.write_backs):
+            raise NotImplementedError(
+                f"to_static: {built.function.__name__} writes to a tensor that it gets as a "
+                f"keyword-only argument, which a graph is not fed. Give it a positional parameter"
+            )
         self._written = [self._places[stock.key_of(b.target)] for b in self._results.write_backs]
         self._is_differentiated = not all(x.stop_gradient for x in self._results.values)
 
@@ -128,6 +136,9 @@ class _Call:
             for place in self._written:
                 fed[place] = outside[place].clone()
                 fed[place].name = outside[place].name
+                if place >= len(given) and not fed[place].stop_gradient:
+                    # Stock does this to its parameters, and cannot give them a gradient otherwise.
+                    fed[place]._set_grad_type(_DENSE)
         feeds = iter(fed)
         flat = [next(feeds) if isinstance(x, Tensor) else x for x in flat]
         stand_ins = dict(zip(map(id, self._parameters), feeds))

@@ -35,7 +35,13 @@ def cond(
         scope = _enter(tracing)
         results = function()
         given.append([tracing.node(x) if stock.is_dense(x) else None for x in flatten(results)])
-        results = _mapped(results, lambda x: tracing.latest(x))
+
+        def final(x: Any) -> Any:
+            """Stock reads it after the block has ended, when its name means the old value again."""
+            is_written = tracing.node(x).root in scope.versions.changed
+            return paddle.assign(x) if is_written else tracing.latest(x)
+
+        results = _mapped(results, final)
         for root in _outer(scope.versions.changed, scope):
             node = common_base(each for each in scope.entries if each.root is root)
             value = tracing.read(node)
@@ -139,6 +145,8 @@ class _Loop:
         tracing, changed = self._tracing, scope.versions.changed
         used = {node.root for node in scope.entries}
         for written, place in changed.items():
+            if written.position >= scope.block and not self._is_linked_outside(written, scope):
+                continue  # each pass makes it anew
             storages = self._storages(written)
             if any(root is not written and storages & self._storages(root) for root in used):
                 raise refusal(place)
@@ -157,6 +165,10 @@ class _Loop:
             if copy in changed and is_differentiable(copy.value):
                 _need_gradient(copy.value, tracing.read(last), block)
         _leave(tracing)
+
+    def _is_linked_outside(self, root: Node, scope: Scope) -> bool:
+        others = linked(root, 0, 0, avoiding=filter(None, [self._tracing.lists]))
+        return any(each.position < scope.block for each in others)
 
     def _storages(self, root: Node) -> set[Node]:
         """The roots that it may show, in the first pass or in a later one."""

@@ -18,7 +18,7 @@ from .. import stock
 from . import views
 from .recording import Recording, in_graph
 from .results import Results, WriteBack
-from .versions import Node, Versions, detached, misplaced, with_gradient_of
+from .versions import Node, Versions, detached, link, misplaced, with_gradient_of
 
 _PIR_NAMES = {
     **{f"{name}2": name for name in ("reshape", "squeeze", "unsqueeze", "transpose")},
@@ -44,6 +44,9 @@ class LegacyTrace(Recording):
         self._nodes: dict[str, Node] = {}
         self._reshaped: set[Node] = set()
         self.is_grad_enabled = True
+        self._viewed: set[Node] = set()
+        #: Stands for the entries of all lists that a branch or loop on a tensor fills.
+        self.lists: Node | None = None
 
     def set_grad_mode(self, is_enabled: bool) -> None:
         self.is_grad_enabled = is_enabled
@@ -76,6 +79,7 @@ class LegacyTrace(Recording):
         node = Node.viewing(base, view.with_operands(self.latest), result, block)
         self._nodes[result.name] = node
         if node.base:
+            self._viewed.add(node.root)
             node.is_detached = not self.is_grad_enabled and views.is_differentiable(result)
             self.scopes[-1].versions.note_view(node)
         if view.may_copy:
@@ -132,11 +136,15 @@ class LegacyTrace(Recording):
         return bool(_program().current_block_idx == 0)
 
     def append_op(self, append: Callable[..., Any], block: Any, **options: Any) -> Any:
-        kind, given, outputs = options["type"], options.get("inputs") or {}, options.get("outputs")
+        kind, given, outputs = (
+            options["type"],
+            options.get("inputs") or {},
+            options.get("outputs") or {},
+        )
         if block.program is not _program() or kind in ("while", "conditional_block"):
             return append(block, **options)
         options["inputs"] = {slot: self.latest(each) for slot, each in given.items()}
-        result = _single((outputs or {}).get("Out"))
+        result = _single(outputs.get("Out"))
         if kind in ("assign", "increment") and self._is_overwritten(result):
             if block.idx == self.scopes[-1].block and stock.are_alike(result, _single(given["X"])):
                 new = block.create_var(dtype=result.dtype, shape=result.shape)
@@ -148,8 +156,27 @@ class LegacyTrace(Recording):
         for each in () if self.is_grad_enabled else paddle.utils.flatten(outputs):
             if stock.is_dense(each) and not each.persistable:
                 each.stop_gradient = True
-        self._note_op(kind, given, options.get("attrs") or {}, (outputs or {}).get("Out"))
+        self._note_lists(kind, given, result)
+        for slot in ("Mean", "Variance") if kind.endswith("batch_norm") else ():
+            updated = in_graph(_single(outputs[f"{slot}Out"]))
+            if self.node(updated) in self._viewed and not options["attrs"].get("is_test"):
+                with trace.using(None):
+                    self.scopes[-1].versions.write(self.node(updated), paddle.assign(updated), None)
+        self._note_op(kind, given, options.get("attrs") or {}, outputs.get("Out"))
         return op
+
+    def _note_lists(self, kind: str, inputs: dict[str, Any], result: Any) -> None:
+        """A graph's list holds copies, where Python's holds the tensors themselves."""
+        x = _single(inputs.get("X", inputs.get("Input")))
+        is_read = isinstance(x, Variable) and x.type.name.endswith("TENSOR_ARRAY")
+        if kind != "write_to_array" and not is_read:
+            return
+        self.lists = self.lists or Node(x, 0)
+        self.lists.is_outside = False
+        if kind != "lod_array_length":
+            self.read(self.lists)  # which refuses if an entry has been written to
+        if kind in ("write_to_array", "read_from_array", "slice"):
+            link(self.node(result if is_read else x), self.lists)
 
     @staticmethod
     def _is_overwritten(x: Any) -> bool:

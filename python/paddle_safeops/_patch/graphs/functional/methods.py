@@ -23,7 +23,7 @@ from ...._versions import refusal
 from .. import replacing, static_writes, stock, subscripts, tensors
 from . import views
 from .recording import in_graph
-from .versions import misplaced
+from .versions import misplaced, with_gradient_of
 
 #: These give their tensor another shape or dtype, and change no element of its storage.
 RETARGETING = (
@@ -204,6 +204,14 @@ def _copy(x: Any, src: Any, blocking: bool = True) -> Any:
     return subscripts.setitem(x, ..., src.detach() if x.stop_gradient else src)
 
 
+def _set_value(x: Any, value: Any) -> None:
+    """As in eager mode, the gradient passes straight through."""
+    value = value if stock.is_dense(value) else tensors.constant(np.asarray(value))
+    if not stock.are_alike(x, value):
+        raise ValueError(f"set_value: value must have the shape {x.shape} and the dtype of x")
+    subscripts.setitem(x, ..., with_gradient_of(x, value))
+
+
 def _of_twin(name: str) -> Callable[..., Any]:
     def method(x: Any, *arguments: Any, **options: Any) -> Any:
         return _in_place(name, getattr(paddle, name[:-1]), x, *arguments, **options)
@@ -216,6 +224,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "fill_": lambda x, value: subscripts.setitem(x, ..., value),
     "zero_": lambda x: subscripts.setitem(x, ..., 0),
     "copy_": _copy,
+    "set_value": _set_value,
     "fill_diagonal_": _fill_diagonal,
     **{name: _of_twin(name) for name in ("index_put_", "gcd_", "lcm_", "ldexp_")},
     "contiguous": _contiguous,

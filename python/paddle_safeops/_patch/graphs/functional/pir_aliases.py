@@ -12,6 +12,7 @@ import paddle
 
 from .. import pir_ops, stock
 from ..pir_ops import DETACH, IF, WHILE, name_of
+from ..static_writes import VIEWS
 from . import layouts, views
 from .pir_marks import Marks, Stopped, Viewed, Written
 from .versions import Node, link
@@ -72,6 +73,8 @@ class Aliases:
         self._viewed: dict[int, Any] = {}
         self._replaced: set[int] = set()
         self._nodes: dict[int, Node] = {}
+        #: Stands for the entries of all lists that a branch or loop on a tensor fills.
+        self.lists: Node | None = None
         self._clock = 0
         self._identify(block)
         if self.has_writes:
@@ -119,6 +122,9 @@ class Aliases:
             elif name in self._writes and self._is_write(op, self._writes[name]):
                 self.has_writes, self.in_place[number] = True, self._writes[name]
                 self._equate(op.result(0), op.operand_source(self._writes[name]))
+            elif self.is_traced and (slots := updated_statistics(op)):
+                users = (each for slot in slots for each in op.operand_source(slot).all_used_ops())
+                self.has_writes |= any(name_of(each) in VIEWS for each in users)
             elif name == DETACH:
                 self.has_detach = True
             elif op.num_regions():
@@ -222,11 +228,29 @@ class Aliases:
                 if mark or number in self.in_place:
                     for each in around:
                         each.written[nodes[self.in_place.get(number, 0)].root] = None
+            if self.is_traced and uses_a_list(op):
+                self._relate_to_lists(op, position, around)
+            for slot in updated_statistics(op) if self.is_traced else ():
+                for each in around:
+                    each.written[self.node(op.operand_source(slot)).root] = None
             if around and not around[-1].is_differentiated and any(map(_is_tracked, op.results())):
                 for each in around:
                     each.is_differentiated = True
             if span := self.spans.get(number):
                 self._relate_inside(op, span, around, end)
+
+    def _relate_to_lists(self, op: Any, position: int, around: list[Span]) -> None:
+        """A graph's list holds copies, where Python's holds the tensors themselves."""
+        if self.lists is None:
+            self.lists = Node(op.operand_source(0), -1)
+            self.lists.is_outside, self.lists.last_use = False, position
+        self._note_uses([self.lists], position, around)
+        if name_of(op) == "array_write_":
+            entry = self.node(op.operand_source(1))
+            later_passes = [each.start for each in around if entry.root.position < each.start]
+            link(entry, self.lists, start=min([position, *later_passes]))
+        elif name_of(op) in ("array_read", "slice_array_dense"):
+            link(self.node(op.result(0)), self.lists, start=position)
 
     def _needed_by(self, op: Any) -> list[Any]:
         sources = pir_ops.sources(op)
@@ -297,6 +321,19 @@ class Aliases:
                 link(self.node(values[slot]), root, None, start, stop)
             for slot, other in twins if values else ():
                 link(self.node(values[slot]), self.node(values[other]), None, start, stop)
+
+
+def uses_a_list(op: Any) -> bool:
+    is_plumbing = name_of(op) in (WHILE, "yield", "array_length")
+    return not is_plumbing and any(x.is_dense_tensor_array_type() for x in pir_ops.sources(op))
+
+
+def updated_statistics(op: Any) -> tuple[int, ...]:
+    """The operands of a batch norm in training, each of which comes back as that result."""
+    if name_of(op).rstrip("_") not in ("batch_norm", "sync_batch_norm"):
+        return ()
+    attributes = op.attrs()
+    return () if attributes["is_test"] or attributes["use_global_stats"] else (1, 2)
 
 
 def _is_tracked(x: Any) -> bool:

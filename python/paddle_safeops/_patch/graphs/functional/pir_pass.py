@@ -11,7 +11,7 @@ from ...._aliasing import source_lines
 from ...._aliasing.source_lines import Place
 from .. import pir_ops, stock
 from ..pir_ops import DETACH, IF, WHILE, name_of
-from .pir_aliases import Aliases, Span
+from .pir_aliases import Aliases, Span, updated_statistics, uses_a_list
 from .pir_marks import GradMode, Stopped, Written
 from .versions import Node, Versions, common_base, linked, misplaced, refusal, with_gradient_of
 from .views import is_differentiable
@@ -80,11 +80,13 @@ class Pass:
         if name.endswith("_grad") and self._aliases.is_traced:
             if self._hidden:
                 raise misplaced(
-                    "a write through a view or another name comes before a call of paddle.grad",
+                    "a write through a view or another name comes before a gradient in the graph",
                     self._hidden,
-                    "Write to the tensor itself, or take the gradient outside to_static",
+                    "Write to the tensor itself, or take the gradient in eager mode",
                 )
             return  # it names the very versions that its op has read
+        if self._aliases.lists and uses_a_list(op):
+            versions.read(self._aliases.lists)  # which refuses if an entry has been written to
         gains = self._point(op, versions)
         if gains and self._is_grad_enabled and name != DETACH and _passes_gradients(op):
             if name == "set_value":  # whose gradient would also reach what it overwrites
@@ -95,6 +97,8 @@ class Pass:
         for result in op.results():
             if result.initialized() and self._aliases.is_new(result):
                 self._note_view(self._aliases.node(result), versions)
+        for slot in updated_statistics(op) if self._aliases.is_traced else ():
+            versions.write(self._aliases.node(op.operand_source(slot)), op.result(slot), None)
 
     def _with_tensor(self, op: Any) -> Any:
         x, *bounds = op.operands_source()
@@ -102,6 +106,7 @@ class Pass:
         axes = (op.attrs()[name] for name in ("axes", "decrease_axes", "none_axes"))
         new = paddle._C_ops.set_value_with_tensor(x, value, *bounds, *axes)
         self._aliases.substitute(op.result(0), new)
+        self._gained.add(new.hash())
         self._replaced.append(op)
         return new.get_defining_op()
 
@@ -158,7 +163,10 @@ class Pass:
         else:
             new = stock.set_value_like(op, in_place=False)
         self._replaced.append(op)
-        self._write(node, new, place, versions)
+        if name == "assign_out_" and node.is_outside and not self._aliases.is_traced:
+            versions.store(node, new, place)  # a trace has passed this write on already
+        else:
+            self._write(node, new, place, versions)
 
     def _walk_inside(self, op: Any, span: Span, versions: Versions) -> None:
         aliases, is_loop = self._aliases, name_of(op) == WHILE

@@ -11,10 +11,14 @@ from .. import pir_ops, stock
 from ..pir_ops import name_of
 from . import in_place, stock_faults
 
+_WITH_EFFECTS = ("assert", "print", "py_func")
+
 
 def prepare(block: Any, holder: Any) -> None:
     """``holder`` is the op that holds the outputs."""
+    _drop_idle_branches(block)
     _screen_buffers(block)
+    _screen_yields(block)
     stock_faults.separate_loop_inputs(block, pir_ops.lasting_copy)
     reusing = in_place.InPlaceForExport(block)
     reusing.rewrite()
@@ -36,6 +40,25 @@ def drop_write_backs_of_training(block: Any, feeds: list[Any]) -> None:
     for op in in_place.write_backs(block):
         if op.result(0).hash() in unserved and op.result(0).use_empty():
             pir_ops.erase(op)
+
+
+def _drop_idle_branches(block: Any) -> None:
+    """ONNX refuses one without results."""
+    for op in list(pir_ops.all_in(block)):
+        if name_of(op) == pir_ops.IF and not op.num_results():
+            names = [name_of(each) for inner in op.blocks() for each in pir_ops.all_in(inner)]
+            if not any(name.endswith("_") or name in _WITH_EFFECTS for name in names):
+                pir_ops.erase(op)
+
+
+def _screen_yields(block: Any) -> None:
+    """A later op may overwrite a branch's result, and so the constant that it was folded into."""
+    varying = in_place.varying_values(block)
+    for op in [op for op in pir_ops.all_in(block) if name_of(op) == "yield"]:
+        is_loop = name_of(op.get_parent_block().parent_op) == pir_ops.WHILE
+        for number, x in list(enumerate(op.operands_source()))[is_loop:]:
+            if stock.is_dense(x) and x.get_defining_op() and x.hash() not in varying:
+                _give_copy(op, number, may_be_folded=False)
 
 
 def _screen_buffers(block: Any) -> None:

@@ -17,6 +17,7 @@ from . import stock_faults
 from .in_place import InPlace
 from .pir_aliases import Aliases
 from .pir_marks import Marks, Written
+from .pir_pass import Pass
 from .pir_trace import functionalise
 
 
@@ -26,12 +27,37 @@ def has_tags(block: Any) -> bool:
 
 def follow_writes(block: Any) -> None:
     """An op at the block's end must hold its results."""
+    functionalise(block, _aliases(block))
+
+
+def gradients(build: Callable[..., Any], outputs: Any, *arguments: Any, **options: Any) -> Any:
+    """Gradient ops name the tensors that their ops read, so those must be the latest by now.
+
+    The tags stay, for the ops and the fetches that are still to come.
+    """
+    block = paddle.static.default_main_program().global_block()
+    ops = list(pir_ops.all_in(block)) if static_writes.is_on() else []
+    tagged = [op for op in ops if op.has_attr(static_writes.TAG)]
+    # Otherwise the pass would replace ops, whose results the script may hold.
+    is_simple = not any(
+        op.num_regions() or op.name().endswith(("_grad", "_out_", "increment_")) for op in ops
+    )
+    if tagged and is_simple and all(op.name() == "builtin.combine" for op in tagged):
+        # An optimizer asks under no_grad, which would cut the replayed views off.
+        with pir_ops.inserting_before(holder := pir_ops.hold(outputs)), paddle.enable_grad():
+            Pass(_aliases(block)).run(block)
+        outputs = holder.operands_source()
+        pir_ops.erase(holder)
+    return build(outputs, *arguments, **options)
+
+
+def _aliases(block: Any) -> Aliases:
     marks: Marks = {}
     for op in pir_ops.all_in(block):
         if op.has_attr(static_writes.TAG) and op.name() == "builtin.combine":
             file, _, line = op.attrs()[static_writes.TAG].rpartition(":")
             marks[op.id()] = Written(Place(file, int(line)), is_shared=True)
-    functionalise(block, Aliases(block, marks, is_static=True))
+    return Aliases(block, marks, is_static=True)
 
 
 def add_fetches(add: Callable[..., None], program: Any, fetch_list: Any, **options: Any) -> None:

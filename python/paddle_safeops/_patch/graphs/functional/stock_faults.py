@@ -65,3 +65,8 @@ def differentiate_block(
             while inputs[place].hash() in originals:
                 inputs[place] = originals[inputs[place].hash()]
     return append(op, inputs, *arguments, **options)
+
+
+def own_arguments(args: Callable[[Any], list[Any]], block: Any) -> list[Any]:
+    """Stock's objects point into the block, and corrupt other values if it grows meanwhile."""
+    return [x._clone() for x in args(block)]

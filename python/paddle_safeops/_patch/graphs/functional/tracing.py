@@ -11,11 +11,11 @@ from typing import Any
 import paddle
 from paddle.jit.dy2static import program_translator
 
-from ...._aliasing import trace
+from ...._aliasing import rebinding, trace
 from ...._tensors import is_tensor
 from .. import replacing, static_writes, stock
 from ..export.pir import output_vars
-from . import call_stacks, calls, legacy_control, methods, static_mode, stock_faults
+from . import call_stacks, calls, inputs, legacy_control, methods, static_mode, stock_faults
 from .legacy_trace import LegacyTrace
 from .pir_marks import Stopped
 from .pir_trace import PirTrace
@@ -25,6 +25,7 @@ _TRACER = "paddle.jit.sot"
 
 
 def install(undo: ExitStack) -> None:
+    inputs.install(undo)
     methods.install(undo)
     if hasattr(program_translator.ConcreteProgram, "from_func_spec"):
         _install_for_legacy_graphs(undo)
@@ -57,6 +58,8 @@ def _install_for_pir(undo: ExitStack) -> None:
     replacing.wrap(ir_backward, "append_backward_ops", stock_faults.differentiate_block, undo)
     if hasattr(program_translator, "check_view_api_used_by_inplace"):
         replacing.put(program_translator, "check_view_api_used_by_inplace", id, undo)
+    replacing.wrap(ir_backward, "calc_gradient_helper", static_mode.gradients, undo)
+    replacing.wrap(paddle.pir.Block, "args", stock_faults.own_arguments, undo)
     flag = vars(value)["stop_gradient"]
 
     def set_flag(x: Any, stops: bool) -> None:
@@ -128,12 +131,15 @@ def _build(
         with trace.using(tracing), ExitStack() as hooks:
             if isinstance(tracing, PirTrace):  # only now, since eager mode calls it often
                 replacing.wrap(paddle.base.core, "_set_has_grad", _set_grad_mode, hooks)
+                replacing.wrap(paddle.static.nn, "while_loop", rebinding.in_loop, hooks)
                 call_stacks.install(hooks)
             else:
-                modes = paddle.base.dygraph.base
+                given, modes = inputs.remember_first(func_spec, hooks), paddle.base.dygraph.base
                 replacing.wrap(modes, "_set_grad_enabled", _set_grad_mode, hooks)
                 replacing.wrap(modes, "is_grad_enabled", _grad_mode, hooks)
             built = build(func_spec, input_spec, input_kwargs_spec, class_instance, **options)
+        if isinstance(tracing, LegacyTrace):
+            built.inputs = (*[class_instance] * (class_instance is not None), *given[0])
         undo.enter_context(trace.using(None))
         undo.enter_context(paddle.base.framework._dygraph_guard(None))
         undo.enter_context(paddle.static.program_guard(built.main_program, built.startup_program))
