@@ -549,7 +549,9 @@ def test_a_gradient_inside_the_graph_follows_a_direct_write_and_refuses_another(
     graph = full(directly)
     graph.eval()  # or stock would want the gradient's own gradient
     assert graph(x).tolist() == [[0, 0], [6, 8]]
-    with pytest.raises(NotImplementedError, match=f"{marked_line(through_a_view)}, .* paddle.grad"):
+    with pytest.raises(
+        NotImplementedError, match=f"{marked_line(through_a_view)}, .* before a gradient"
+    ):
         full(through_a_view)(x)
 
 

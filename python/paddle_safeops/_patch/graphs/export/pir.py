@@ -9,9 +9,9 @@ import paddle
 
 from ...._tensors import dtype_name
 from .. import pir_ops, stock
-from ..functional import in_place, pir_trace, serving, static_mode
+from ..functional import in_place, pir_trace, static_mode
 from ..pir_ops import name_of
-from . import portable_ops, portable_scatters, portable_slices
+from . import portable_ops, portable_scatters, portable_slices, serving
 
 #: Beside those that are restated, the ops for which a graph is looked at.
 _WRITES = {

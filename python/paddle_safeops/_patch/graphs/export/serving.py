@@ -8,8 +8,8 @@ import paddle
 
 from ...._aliasing.graph_writes import comes_from_outside
 from .. import pir_ops, stock
+from ..functional import in_place, stock_faults
 from ..pir_ops import name_of
-from . import in_place, stock_faults
 
 _WITH_EFFECTS = ("assert", "print", "py_func")
 
