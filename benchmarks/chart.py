@@ -1,7 +1,11 @@
-"""The chart of docs/performance.md: a row of dots for each suite."""
+"""The manual's charts: a row of dots for each suite, and bars for whole models.
+
+Run as a script, it draws the second from the table in docs/performance.md.
+"""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -25,6 +29,32 @@ def draw(speedups: dict[str, list[float]], path: Path) -> None:
     axes.set_xlabel("Speed-up over the fastest peer, cold")
     axes.grid(axis="x", which="both", color="0.92")
     axes.legend(loc="upper right")
+    _save(figure, path)
+
+
+def draw_models(page: Path) -> None:
+    section = page.read_text().partition("## Whole models")[2].partition("\n## ")[0]
+    names, *gains = zip(*re.findall(r"(?m)^\| (.+) \| ([\d.]+)x \| ([\d.]+)x \|$", section))
+    figure = Figure(figsize=(8, 0.8 + 0.42 * len(names)), layout="constrained")
+    axes = figure.subplots()
+    for shift, label, column in zip((-0.2, 0.2), ("inference", "training"), gains):
+        rows = [row + shift for row in range(len(names))]
+        bars = axes.barh(rows, list(map(float, column)), 0.4, label=label)
+        axes.bar_label(bars, [f"{gain}x" for gain in column], padding=3, fontsize=8)
+    axes.axvline(1, color="0.4", linewidth=1)
+    axes.set_yticks(range(len(names)), names)
+    axes.invert_yaxis()
+    axes.margins(x=0.08)
+    axes.set_xlabel("Stock's time over that under the patch, on one CPU thread")
+    axes.legend(loc="lower right")
+    _save(figure, page.with_name("models.svg"))
+
+
+def _save(figure: Figure, path: Path) -> None:
     # Text stays text, and equal figures give an equal file.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "safeops"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None, "Type": None, "Format": None})
+
+
+if __name__ == "__main__":
+    draw_models(Path(__file__).parents[1] / "docs/performance.md")

@@ -31,15 +31,6 @@ def save(results: report.Results) -> None:
     SAVED.write_text(json.dumps(results, indent=1))
 
 
-def _parts(results: report.Results) -> dict[str, str]:
-    sections = (report.suite_section(*suite) for suite in report.in_order(results))
-    parts = {"machine": results["machine"], "cases": "\n\n".join(sections)}
-    if results["scaling"]:
-        parts["bandwidth"] = report.bandwidth_table(results["bandwidths"])
-        parts["scaling"] = report.scaling_table(results["scaling"])
-    return parts | report.summaries(results)
-
-
 def publish(results: report.Results) -> None:
     """Rewrites the chart, and the parts of the page between `<!-- name -->` and `<!-- end -->`.
 
@@ -47,7 +38,7 @@ def publish(results: report.Results) -> None:
     """
     import chart  # only this needs Matplotlib
 
-    parts = _parts(results)
+    parts = {"machine": results["machine"]} | report.summaries(results)
 
     def rewritten(match: re.Match[str]) -> str:
         return f"<!-- {match[1]} -->\n{parts.get(match[1]) or 'Not measured.'}\n<!-- end -->"

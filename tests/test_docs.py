@@ -30,7 +30,7 @@ def test_examples(page, tmp_path):
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             linked = page.parent / target if target else page
             assert linked.exists(), f"{page.name} links to {target}"
@@ -38,6 +38,25 @@ def test_links_lead_somewhere():
                 headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
                 assert anchor in slugs, f"{page.name} links to {target}#{anchor}"
+
+
+def test_the_chinese_readme_has_the_same_commands_and_figures():
+    def facts(name):
+        text = (ROOT / name).read_text()
+        blocks = re.findall(r"^```\w*\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+        commands = [line.partition("  #")[0].rstrip() for b in blocks for line in b.splitlines()]
+        links = set(re.findall(r"\]\((?!README)([^)]*)\)", text))
+        return commands, links, sorted(re.findall(r"\d+(?:[.,]\d+)*", text))
+
+    assert facts("README.zh-CN.md") == facts("README.md")
+
+
+def test_the_readme_s_figures_are_the_manual_s():
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    evidence = (ROOT / "README.md").read_text().partition("## Evidence")[2].partition("\n## ")[0]
+    figures = re.findall(r"\d+(?:[.,]\d+)+x?|\d+x", evidence)
+    assert figures
+    assert [figure for figure in figures if figure not in manual] == []
 
 
 def test_every_public_op_has_a_row_in_the_coverage_table():

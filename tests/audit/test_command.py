@@ -133,7 +133,7 @@ def test_the_readme_shows_a_real_audit():
         pytest.skip("it shows Paddle 3.3.1")
     shown = (ROOT / "README.md").read_text().partition("```console\n")[2].partition("```")[0]
     command, *lines = shown.splitlines()
-    assert command.startswith("$ python -m paddle_safeops audit ")
-    printed = iter(run(*AUDIT, *command.split()[5:], cwd=ROOT, check=False).stderr.splitlines())
+    assert command.startswith("$ paddle-safeops audit ")
+    printed = iter(run(*AUDIT, *command.split()[3:], cwd=ROOT, check=False).stderr.splitlines())
     for line in lines:
         assert line.strip() == "..." or line in printed, line
