@@ -46,6 +46,7 @@ _RARE = {
     "a slice of unknown size beside a position in a tensor": (10151, "loaded"),
     "a branch that gives a constant": (10229, "predictor"),
     "a branch without results": (10158, "onnx"),
+    "a branch that gives a tensor twice": (20064, "onnx"),
 }
 
 

@@ -52,13 +52,18 @@ def _drop_idle_branches(block: Any) -> None:
 
 
 def _screen_yields(block: Any) -> None:
-    """A later op may overwrite a branch's result, and so the constant that it was folded into."""
+    """A later op may overwrite a branch's result, and so the constant that it was folded into.
+
+    And where a block gives one tensor twice, ONNX Runtime leaves one of the results unwritten.
+    """
     varying = in_place.varying_values(block)
     for op in [op for op in pir_ops.all_in(block) if name_of(op) == "yield"]:
-        is_loop = name_of(op.get_parent_block().parent_op) == pir_ops.WHILE
+        is_loop, given = name_of(op.get_parent_block().parent_op) == pir_ops.WHILE, set()
         for number, x in list(enumerate(op.operands_source()))[is_loop:]:
-            if stock.is_dense(x) and x.get_defining_op() and x.hash() not in varying:
+            is_constant = x.get_defining_op() and x.hash() not in varying
+            if stock.is_dense(x) and (is_constant or x.hash() in given):
                 _give_copy(op, number, may_be_folded=False)
+            given.add(x.hash())
 
 
 def _screen_buffers(block: Any) -> None:
