@@ -1,0 +1,92 @@
+"""The cases of each kind for a sample. A case returns what is wrong, or None."""
+
+import functools
+import inspect
+
+import numpy as np
+
+from .calls import Sample
+from .catalogue import samples_of
+from .memory import FILLS, LAYOUTS
+
+SAMPLE, WRITE, READ, EXIT, EMPTY, BAD = KINDS = (
+    "The sample itself",
+    "A write to a view",
+    "A read of a view",
+    "A view that leaves Paddle",
+    "A zero-size input",
+    "A bad position, label, length or coordinate",
+)
+VIEWS = list(LAYOUTS)[1:]
+
+
+def cases_of(name, function):
+    """Yields each case's kind, label and function."""
+    for number, text in enumerate(samples_of(name)):
+        sample = Sample(function, text, name.endswith("_") or name.startswith("initializer."))
+        operands, letters = sample.operands()
+        dense = sample.run()
+        call = f"{name}#{number}"
+        yield SAMPLE, call, lambda dense=dense: dense.error
+        if "results" not in dense.seen:
+            continue
+        case = functools.partial
+        kind = WRITE if sample.is_in_place or dense.has_written else READ
+        for layout in VIEWS:
+            yield kind, f"{call} {layout}", case(_as_dense, sample, dense, layout)
+            if sample.is_in_place and any(each.has_gradient for each in operands):
+                yield WRITE, f"{call} tracked {layout}", case(_tracked, sample, layout)
+            if _takes_out(function):
+                yield WRITE, f"{call} out={layout}", case(_into, sample, dense, layout)
+        for letter in letters:
+            yield EMPTY, f"{call} {letter}=0", case(_repeats, sample, False, empty=letter)
+        for position, operand in enumerate(operands):
+            for value in operand.bad:
+                check = case(_repeats, sample, operand.must_refuse, bad=(position, value))
+                yield BAD, f"{call} operand {position} has {value}", check
+
+
+def _takes_out(function):
+    """Paddle gives `out` to each function that it moves to C++."""
+    if inspect.isbuiltin(function):
+        return True
+    try:
+        return "out" in inspect.signature(function).parameters
+    except ValueError:
+        return False
+
+
+def difference(expected, found):
+    if expected.has_strayed or found.has_strayed:
+        return "stray write"
+    for part, arrays in expected.seen.items():
+        for a, b in zip(arrays, found.seen.get(part, [])):
+            if a is None or b is None:
+                if part == "gradients" and a is not b:
+                    return "a gradient is lost"
+            elif a.shape != b.shape or not np.allclose(a, b, 1e-4, 1e-5, equal_nan=True):
+                return f"other {part}"
+    return None
+
+
+def _as_dense(sample, dense, layout):
+    return difference(dense, sample.run(layout))
+
+
+def _tracked(sample, layout):
+    return difference(sample.run_tracked("dense"), sample.run_tracked(layout))
+
+
+def _into(sample, plain, layout):
+    dense = sample.run(out=plain.seen["results"])
+    return None if dense.error else difference(dense, sample.run(layout, out=plain.seen["results"]))
+
+
+def _repeats(sample, must_refuse, **change):
+    first, second = (sample.run(fill=fill, **change) for fill in FILLS)
+    if must_refuse and "results" in first.seen:
+        return "accepted"
+    if "results" not in first.seen and first.has_written:
+        return "refused after a write"
+    found = difference(first, second)
+    return found and found.replace("other", "other memory shows in the")
