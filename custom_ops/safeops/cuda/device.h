@@ -64,6 +64,7 @@ class CudaDevice : public Device {
                          const View& shares) override;
   void update(BinaryOp op, const View& values, const View& targets) override;
   void choose(const View& mask, const View& set, const View& clear, const View& results) override;
+  void check_ids(const View& ids, const IdRange& range, const View& clean) override;
   void confine(const View& positions, int64_t size, bool wraps) override;
   void accumulate(const View& values, const View& totals) override;
   void generate_proposals(const ProposalPlan& plan) override;

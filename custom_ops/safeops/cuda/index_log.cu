@@ -23,7 +23,7 @@ IndexLog* allocate_log() {
   const cudaError_t status = cudaHostAlloc(&memory, sizeof(IndexLog), cudaHostAllocMapped);
   cudaThreadExchangeStreamCaptureMode(&mode);
   check(status, "allocate the log of bad indices");
-  return new (memory) IndexLog{++last_generation, 0, nullptr, 0, 0, 0};
+  return new (memory) IndexLog{++last_generation, 0, nullptr, 0, 0, 0, nullptr, 0};
 }
 
 }  // namespace
@@ -47,6 +47,10 @@ void IndexLog::raise_if_filled(int device) {
   const IndexLog entry = log;
   log.is_filled = 0;
   __atomic_store_n(&log.generation, ++last_generation, __ATOMIC_RELEASE);
+  if (entry.argument) {
+    fail(ErrorKind::kEarlierIndex, "in an earlier ", entry.op, " on GPU ", device, ", ",
+         entry.argument, " had to lie in [", entry.first, ", ", entry.size, "), got ", entry.position);
+  }
   fail(ErrorKind::kEarlierIndex, "an earlier ", entry.op, " on GPU ", device, " skipped index ",
        entry.position, ", which is out of range for axis ", entry.axis, " of size ", entry.size);
 }

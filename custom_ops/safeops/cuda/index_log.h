@@ -22,6 +22,9 @@ struct IndexLog {
   const char* op;
   int64_t position, size;
   int axis;
+  // Only for an id that a guard has found outside [first, size).
+  const char* argument;
+  int64_t first;
 
   // The log of the current GPU. Safe to call during graph capture.
   static IndexLog* open(int device);

@@ -143,6 +143,10 @@ class Device {
   // is set.
   virtual std::unique_ptr<IndexOffsets> index_offsets(const View& mask, const Walk<1>& places) = 0;
 
+  // Checks dense int32 or int64 ids. The CPU throws for a bad one. A GPU never waits: it logs the
+  // bad one (cuda/index_log.h), and copies the ids to `clean` with the spare value in its place.
+  virtual void check_ids(const View& ids, const IdRange& range, const View& clean) = 0;
+
   // True only if the positions do not change along their last axis, as after Paddle's expand, which
   // copies. A GPU would have to wait for the answer, and so always says no.
   virtual bool has_constant_rows(const View& /* positions */) { return false; }

@@ -43,6 +43,19 @@ struct IndexArray {
   [[noreturn]] void fail_at(Device& device, int64_t entry) const;
 };
 
+// The values that the labels or ids for one of stock's kernels may have. None counts from the end.
+struct IdRange {
+  const char* argument;  // a string literal
+  int64_t first, end;
+  int64_t spare;  // is allowed too, as an `ignore_index` is, and stands in for a bad value
+
+  SAFEOPS_HD bool allows(int64_t id) const { return ((id >= first) & (id < end)) | (id == spare); }
+
+  void require(int64_t id) const {
+    safeops::require(allows(id), argument, " must lie in [", first, ", ", end, "), got ", id);
+  }
+};
+
 // The direction of a gather or scatter.
 enum class Direction {
   kGather,   // values = x[index]

@@ -128,6 +128,9 @@ class PaddleGpu final : public cuda::GuardedDevice {
   std::unique_ptr<IndexOffsets> index_offsets(const View& mask, const Walk<1>& places) override {
     return trusted(Kernel::kGatherScatter).CudaDevice::index_offsets(mask, places);
   }
+  void check_ids(const View& ids, const IdRange& range, const View& clean) override {
+    trusted(Kernel::kGatherScatter).CudaDevice::check_ids(ids, range, clean);
+  }
 
 #define SAFEOPS_IF_TRUSTED(kernel, method, Plan) \
   void method(const Plan& plan) override { trusted(Kernel::kernel).CudaDevice::method(plan); }

@@ -14,10 +14,11 @@ enum Family {
   kGatherScatter = 8,
   kProposals = 16,
   kHeads = 32,
+  kGuards = 64,
 };
 
 inline constexpr const char* kFamilyNames[] = {"nonzero",        "slices",    "indexing",
-                                               "gather_scatter", "proposals", "heads"};
+                                               "gather_scatter", "proposals", "heads", "guards"};
 inline constexpr int kAllFamilies = (1 << std::size(kFamilyNames)) - 1;
 
 }  // namespace safeops

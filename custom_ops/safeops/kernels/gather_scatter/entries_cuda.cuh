@@ -22,6 +22,21 @@ constexpr int kEntry = 2;  // a walk's third operand, whose offset is the number
 // atomics on host memory are not available everywhere.
 __device__ unsigned claimed_generation = 0;
 
+__device__ inline void report(IndexLog* log, const char* op, int64_t position, int64_t size, int axis,
+                              const char* argument = nullptr, int64_t first = 0) {
+  volatile IndexLog& record = *log;
+  const unsigned generation = record.generation;
+  if (atomicExch(&claimed_generation, generation) == generation) return;
+  record.op = op;
+  record.position = position;
+  record.size = size;
+  record.axis = axis;
+  record.argument = argument;
+  record.first = first;
+  __threadfence_system();  // the host must see the record before the flag
+  record.is_filled = 1;
+}
+
 // Turns positions on one axis into offsets.
 struct CheckedAxis {
   IndexedAxis along;
@@ -37,20 +52,8 @@ struct CheckedAxis {
   __device__ int64_t advance(int64_t offset, int64_t position) const {
     uint64_t misses = 0;
     const uint64_t step = along.offset_of(position, misses);
-    if (misses && log) report(position);
+    if (misses && log) report(log, op, position, along.size, axis);
     return misses || offset == kDropped ? kDropped : static_cast<int64_t>(offset + step);
-  }
-
-  __device__ void report(int64_t position) const {
-    volatile IndexLog& record = *log;
-    const unsigned generation = record.generation;
-    if (atomicExch(&claimed_generation, generation) == generation) return;
-    record.op = op;
-    record.position = position;
-    record.size = along.size;
-    record.axis = axis;
-    __threadfence_system();  // the host must see the record before the flag
-    record.is_filled = 1;
   }
 };
 

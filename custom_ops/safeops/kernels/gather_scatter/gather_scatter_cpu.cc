@@ -391,4 +391,14 @@ std::unique_ptr<IndexOffsets> CpuDevice::index_offsets(const View& mask, const W
   return std::make_unique<MaskOffsets>(*this, mask, places);
 }
 
+void CpuDevice::check_ids(const View& ids, const IdRange& range, const View&) {
+  const auto check = [&, count = ids.count()](const auto* values) {
+    for (int64_t i = 0; i < count; ++i) {
+      if (!range.allows(values[i])) range.require(values[i]);
+    }
+  };
+  ids.dtype == DType::kInt32 ? check(reinterpret_cast<const int32_t*>(ids.data))
+                             : check(reinterpret_cast<const int64_t*>(ids.data));
+}
+
 }  // namespace safeops::cpu

@@ -54,6 +54,17 @@ __global__ void __launch_bounds__(kThreads)
   SAFEOPS_FOR_ITEMS(entry, count) table[entry] = source[entry];
 }
 
+template <class Id>
+__global__ void __launch_bounds__(kThreads)
+    copy_good_ids(const char* ids, int64_t count, IdRange range, const char* op, IndexLog* log, char* clean) {
+  SAFEOPS_FOR_ITEMS(i, count) {
+    const Id id = load<Id>(ids + i * sizeof(Id));
+    const bool is_good = range.allows(id);
+    if (!is_good) report(log, op, id, range.end, 0, range.argument, range.first);
+    store(clean + i * sizeof(Id), is_good ? id : static_cast<Id>(range.spare));
+  }
+}
+
 bool order_matters(const GatherScatterPlan& plan) {
   return plan.direction == Direction::kScatter && plan.values_step != 0;
 }
@@ -440,6 +451,12 @@ std::unique_ptr<IndexOffsets> CudaDevice::index_offsets(std::vector<IndexArray> 
 
 std::unique_ptr<IndexOffsets> CudaDevice::index_offsets(const View& mask, const Walk<1>& places) {
   return std::make_unique<MaskOffsets>(*this, mask, places, known_.count_of(mask));
+}
+
+void CudaDevice::check_ids(const View& ids, const IdRange& range, const View& clean) {
+  stream_.launch(ids.dtype == DType::kInt32 ? copy_good_ids<int32_t> : copy_good_ids<int64_t>,
+                 ceil_div(ids.count(), kThreads), kThreads, ids.data, ids.count(), range, op_,
+                 IndexLog::open(stream_.device()), clean.data);
 }
 
 }  // namespace safeops::cuda
