@@ -17,7 +17,7 @@ from typing import NamedTuple
 from ._build.children import PATCH_VARIABLE
 
 #: Those of ops/families.h. The command line needs them where there is no library to ask.
-FAMILY_NAMES = ("nonzero", "slices", "indexing", "gather_scatter", "proposals", "heads")
+FAMILY_NAMES = ("nonzero", "slices", "indexing", "gather_scatter", "proposals", "heads", "guards")
 
 
 class Request(NamedTuple):

@@ -53,7 +53,10 @@ def main():
             tried[kind].add(name)
             if fault:
                 failed[kind].add(name)
-                print(f"{name}: {label.removeprefix(name)}: {' '.join(fault.split())[:200]}", flush=True)
+                print(
+                    f"{name}: {label.removeprefix(name)}: {' '.join(fault.split())[:200]}",
+                    flush=True,
+                )
     print(f"\nFunctions, methods and layers that fail on Paddle {paddle.__version__}:")
     for kind in cases.KINDS:
         print(f"  {kind}: {len(failed[kind])} of {len(tried[kind])}")

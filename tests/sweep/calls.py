@@ -16,6 +16,7 @@ class Outcome:
     error: str | None = None
     has_strayed: bool = False
     has_written: bool = False
+    has_left_storage: bool = False
 
 
 def leaves(nest):
@@ -34,7 +35,7 @@ def _mapped(function, nest):
 
 def to_array(x):
     if not isinstance(x, paddle.Tensor):
-        return np.asarray(x if isinstance(x, (int, float, complex, np.ndarray)) else [])
+        return np.asarray(x) if isinstance(x, (int, float, complex, np.ndarray)) else None
     if x.is_selected_rows():
         return np.array(x.get_selected_rows().get_tensor())
     return np.zeros(x.shape) if 0 in x.shape else x.numpy()
@@ -66,6 +67,8 @@ class Sample:
                 return bad[1] if is_bad else value
             if is_bad:
                 value.flat[-1] = bad[1]
+                if not operand.must_refuse:
+                    value.flat[0] = bad[1]
             has_gradient = operand.has_gradient and not (self.is_in_place or out)
             placed.append(Placed(value, layout, fill, has_gradient))
             before.append(value)
@@ -88,11 +91,12 @@ class Sample:
         outcome.has_strayed = not all(each.is_intact_around() for each in placed)
         stored = [each.stored() for each in placed]
         outcome.has_written = any(a.tobytes() != b.tobytes() for a, b in zip(stored, before))
-        # Where a call gives a tensor another shape or dtype, its old storage may hold anything.
-        outcome.seen["storage"] = [
-            now if (now.shape, now.dtype) == (shown.shape, shown.dtype) else None
+        # A tensor that gets another shape or dtype cannot stay in its storage.
+        outcome.has_left_storage = any(
+            (now.shape, now.dtype) == (shown.shape, shown.dtype)
+            and now.tobytes() != shown.tobytes()
             for now, shown in zip(stored, outcome.seen.get("inputs", []))
-        ]
+        )
         return outcome
 
     def run_tracked(self, layout):
@@ -121,7 +125,8 @@ class Sample:
             outcome.seen["results"] = [to_array(written)]
             _gradients([written], [], "dense", FILLS[0])
             outcome.seen["gradients"] = [
-                None if leaf.grad is None else select(leaf.grad.numpy()) for leaf, _, select in roots
+                None if leaf.grad is None else select(leaf.grad.numpy())
+                for leaf, _, select in roots
             ]
         except Exception as error:
             outcome.error = f"{type(error).__name__}: {error}"
@@ -144,6 +149,5 @@ def _gradients(results, sources, layout, fill):
         ramp = np.linspace(1, 2, int(np.prod(x.shape))).reshape(x.shape)
         dtype = x.numpy().dtype if ramp.size else str(x.dtype).split(".")[-1]
         weights.append(Placed(ramp.astype(dtype), layout if x.ndim else "dense", fill))
-    if ends:
-        paddle.autograd.backward(ends, [each.tensor for each in weights])
+        x.backward(weights[-1].tensor, retain_graph=True)
     return [None if x.grad is None else to_array(x.grad) for x in sources if not x.stop_gradient]

@@ -4,6 +4,7 @@ import functools
 import inspect
 
 import numpy as np
+import paddle
 
 from .calls import Sample
 from .catalogue import samples_of
@@ -18,22 +19,35 @@ SAMPLE, WRITE, READ, EXIT, EMPTY, BAD = KINDS = (
     "A bad position, label, length or coordinate",
 )
 VIEWS = list(LAYOUTS)[1:]
+#: Their results are views, which not every layout allows. PyTorch refuses the same.
+MAY_REFUSE_VIEWS = {"as_complex", "view_as_complex", "view", "view_as"}
+#: Stock refuses a sample of each, or its gradient, on dense tensors.
+REFUSED = (
+    {"abs_", "full", "square_", "view", "view_as", "Dirac", "Orthogonal"}
+    if paddle.__version__.startswith("2.")
+    else set()
+)
 
 
 def cases_of(name, function):
     """Yields each case's kind, label and function."""
+    bare = name.split(".")[1]
     for number, text in enumerate(samples_of(name)):
         sample = Sample(function, text, name.endswith("_") or name.startswith("initializer."))
         operands, letters = sample.operands()
         dense = sample.run()
         call = f"{name}#{number}"
-        yield SAMPLE, call, lambda dense=dense: dense.error
+        yield SAMPLE, call, lambda dense=dense: None if bare in REFUSED else dense.error
         if "results" not in dense.seen:
             continue
         case = functools.partial
         kind = WRITE if sample.is_in_place or dense.has_written else READ
         for layout in VIEWS:
-            yield kind, f"{call} {layout}", case(_as_dense, sample, dense, layout)
+            yield (
+                kind,
+                f"{call} {layout}",
+                case(_as_dense, sample, dense, layout, bare in MAY_REFUSE_VIEWS),
+            )
             if sample.is_in_place and any(each.has_gradient for each in operands):
                 yield WRITE, f"{call} tracked {layout}", case(_tracked, sample, layout)
             if _takes_out(function):
@@ -62,24 +76,34 @@ def difference(expected, found):
     for part, arrays in expected.seen.items():
         for a, b in zip(arrays, found.seen.get(part, [])):
             if a is None or b is None:
-                if part == "gradients" and a is not b:
+                if part == "gradients" and (np.any(a) or np.any(b)):
                     return "a gradient is lost"
             elif a.shape != b.shape or not np.allclose(a, b, 1e-4, 1e-5, equal_nan=True):
                 return f"other {part}"
     return None
 
 
-def _as_dense(sample, dense, layout):
-    return difference(dense, sample.run(layout))
+def _view_difference(dense, view, may_refuse=False):
+    if view.error and not (dense.error or may_refuse):
+        return f"only the view fails, with {view.error}"
+    return "the base misses the write" if view.has_left_storage else difference(dense, view)
+
+
+def _as_dense(sample, dense, layout, may_refuse):
+    return _view_difference(dense, sample.run(layout), may_refuse)
 
 
 def _tracked(sample, layout):
-    return difference(sample.run_tracked("dense"), sample.run_tracked(layout))
+    return _view_difference(sample.run_tracked("dense"), sample.run_tracked(layout))
 
 
 def _into(sample, plain, layout):
     dense = sample.run(out=plain.seen["results"])
-    return None if dense.error else difference(dense, sample.run(layout, out=plain.seen["results"]))
+    return (
+        None
+        if dense.error
+        else _view_difference(dense, sample.run(layout, out=plain.seen["results"]))
+    )
 
 
 def _repeats(sample, must_refuse, **change):

@@ -7,7 +7,17 @@ from pathlib import Path
 
 import paddle
 
-MODULES = "linalg fft nn nn.functional nn.init nn.initializer geometric text vision.ops".split()
+MODULES = [
+    "linalg",
+    "fft",
+    "nn",
+    "nn.functional",
+    "nn.init",
+    "nn.initializer",
+    "geometric",
+    "text",
+    "vision.ops",
+]
 
 
 def public():

@@ -1,5 +1,6 @@
 """Runs cases in forked children, under a cap on memory and time. A crash costs only its own case."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -8,7 +9,7 @@ import signal
 import tempfile
 import traceback
 
-_CPU_SECONDS, _SECONDS, _BYTES = 5, 60, 3 << 30
+_CPU_SECONDS, _SECONDS, _BYTES = 5, 30, 3 << 30
 
 
 def outcomes(cases):
@@ -19,6 +20,8 @@ def outcomes(cases):
             if not (child := os.fork()):
                 _work(cases, done, log)
             status = os.waitpid(child, 0)[1]
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child, signal.SIGKILL)  # a DataLoader's worker, say
             log.seek(0)
             lines = [json.loads(line) for line in log]
         for case, fault in itertools.zip_longest(lines[::2], lines[1::2], fillvalue=_end(status)):
@@ -40,6 +43,7 @@ def _end(status):
 def _work(cases, first, log):
     errors = os.fdopen(os.dup(2), "w")
     try:
+        os.setpgid(0, 0)
         for stream in 1, 2:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         with open("/proc/self/statm") as sizes:

@@ -31,7 +31,9 @@ def _served(x, feed):
     with tempfile.TemporaryDirectory() as folder:
         path, old = f"{folder}/model", paddle.__version__.startswith("2.")
         paddle.jit.save(paddle.nn.ReLU(), path, [paddle.static.InputSpec(x.shape)])
-        config = paddle.inference.Config(path + (".pdmodel" if old else ".json"), path + ".pdiparams")
+        config = paddle.inference.Config(
+            path + (".pdmodel" if old else ".json"), path + ".pdiparams"
+        )
         config.disable_glog_info()
         return feed(paddle.inference.create_predictor(config), x)
 
@@ -77,7 +79,7 @@ EXITS = {
     "tolist": lambda x: np.reshape(x.tolist(), x.shape),
     "iter": lambda x: np.reshape([row.numpy() for row in x], x.shape),
     "deepcopy": copy.deepcopy,
-    "pickle": lambda x: pickle.loads(pickle.dumps(x))[1],
+    "pickle": lambda x: pickle.loads(pickle.dumps(x)),
     "save": _saved,
     "Tensor": paddle.Tensor,
     "Parameter": lambda x: paddle.nn.Parameter(x),
@@ -87,7 +89,9 @@ EXITS = {
     "to_dlpack": lambda x: _dlpack.from_dlpack(_dlpack.to_dlpack(x)),
     "np.from_dlpack": np.from_dlpack,
     "another process": _for_another_process,
-    "to_static": lambda x: paddle.jit.to_static(paddle.nn.ReLU(), [paddle.static.InputSpec(x.shape)], full_graph=True)(x),
+    "to_static": lambda x: paddle.jit.to_static(
+        paddle.nn.ReLU(), [paddle.static.InputSpec(x.shape)], full_graph=True
+    )(x),
     "Executor.run": _fed,
     "Predictor.run": lambda x: _served(x, lambda predictor, x: predictor.run([x])[0]),
     "share_external_data": lambda x: _served(x, _shared),
@@ -104,6 +108,7 @@ def cases_of(name, leave):
 
 
 def _arrives(leave, shape, layout):
+    """A clean refusal is no fault."""
     values = np.arange(1, np.prod(shape) + 1, dtype="f").reshape(shape)
     placed = Placed(values, layout, FILLS[0])
     try:

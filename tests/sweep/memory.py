@@ -12,7 +12,7 @@ _MARGIN, _M_PERTURB = 1024, -6
 #: For a shape, that of the base, and the view of a NumPy array or a tensor that has the shape.
 LAYOUTS = {
     "dense": (lambda shape: shape, lambda base: base),
-    "row": (lambda shape: (3, *shape), lambda base: base[1]),
+    "row": (lambda shape: (3, *shape), lambda base: base[1, ...]),
     "column": (lambda shape: (*shape, 3), lambda base: base[..., 1]),
     "transposed": (
         lambda shape: shape[::-1],

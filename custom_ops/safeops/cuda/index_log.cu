@@ -49,7 +49,8 @@ void IndexLog::raise_if_filled(int device) {
   __atomic_store_n(&log.generation, ++last_generation, __ATOMIC_RELEASE);
   if (entry.argument) {
     fail(ErrorKind::kEarlierIndex, "in an earlier ", entry.op, " on GPU ", device, ", ",
-         entry.argument, " had to lie in [", entry.first, ", ", entry.size, "), got ", entry.position);
+         entry.argument, " had to lie in [", entry.first, ", ", entry.size, "), got ",
+         entry.position);
   }
   fail(ErrorKind::kEarlierIndex, "an earlier ", entry.op, " on GPU ", device, " skipped index ",
        entry.position, ", which is out of range for axis ", entry.axis, " of size ", entry.size);

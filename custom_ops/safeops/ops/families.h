@@ -17,8 +17,8 @@ enum Family {
   kGuards = 64,
 };
 
-inline constexpr const char* kFamilyNames[] = {"nonzero",        "slices",    "indexing",
-                                               "gather_scatter", "proposals", "heads", "guards"};
+inline constexpr const char* kFamilyNames[] = {"nonzero",   "slices", "indexing", "gather_scatter",
+                                               "proposals", "heads",  "guards"};
 inline constexpr int kAllFamilies = (1 << std::size(kFamilyNames)) - 1;
 
 }  // namespace safeops

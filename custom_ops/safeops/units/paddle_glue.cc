@@ -2,6 +2,9 @@
 // gpu.cc stays apart: it needs PADDLE_WITH_CUDA, which tensors.h undefines.
 #include "safeops/glue/call.cc"
 #include "safeops/glue/kernel_table/context_reader.cc"
+#include "safeops/glue/kernel_table/guard_rows.cc"
+#include "safeops/glue/kernel_table/guarded_call.cc"
+#include "safeops/glue/kernel_table/guards.cc"
 #include "safeops/glue/kernel_table/kernel_call.cc"
 #include "safeops/glue/kernel_table/kernel_table.cc"
 #include "safeops/glue/kernel_table/replace_broadcasts.cc"
@@ -20,4 +23,5 @@
 #include "safeops/glue/registered/registered_op.cc"
 #include "safeops/glue/registered/registered_ops.cc"
 #include "safeops/glue/registered/registration.cc"
+#include "safeops/glue/stock_hooks.cc"
 #include "safeops/glue/tensors.cc"

@@ -32,6 +32,7 @@ class Log:
     unchecked: dict[str, int] = field(default_factory=dict)
     unchecked_gradients: dict[str, int] = field(default_factory=dict)
     unchecked_kernels: dict[str, int] = field(default_factory=dict)
+    guarded: dict[str, int] = field(default_factory=dict)
 
 
 def new_path(folder: Path) -> Path:
@@ -74,6 +75,7 @@ def merge(logs: list[Log]) -> AuditReport:
         unchecked=_total([{SAMPLED_OUT: skipped}, failed, passed]),
         unchecked_gradients=_total(log.unchecked_gradients for log in logs),
         unchecked_kernels=_total(log.unchecked_kernels for log in logs),
+        guarded=_total(log.guarded for log in logs),
         processes=len({log.process for log in logs if log.lines}),
         paddle_versions=sorted({log.paddle_version for log in logs}),
     )

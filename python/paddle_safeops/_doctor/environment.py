@@ -34,6 +34,7 @@ def describe(built: bool) -> dict[str, Any]:
         "threads": settings.get_num_threads() if built else None,
         "autograd": (library.grad_node_problem or "native") if built else None,
         "kernel_table": _kernel_table() if built else None,
+        "guards": _guards() if built else None,
         "cache": str(store.cache_root()),
         "library": str(store.find_library()) if built else None,
     }
@@ -42,6 +43,11 @@ def describe(built: bool) -> dict[str, Any]:
 def _kernel_table() -> str:
     left = [f"{name} ({reason})" for name, reason in kernel_table.left_alone().items()]
     return f"stock's stays for {', '.join(left)}" if left else "every kernel can be replaced"
+
+
+def _guards() -> str:
+    left = [guard.kernel for guard in kernel_table.guards() if "signature" in guard.obstacle]
+    return f"none for {', '.join(left)}, whose signature differs" if left else "every guard fits"
 
 
 def free_gibibytes() -> float:

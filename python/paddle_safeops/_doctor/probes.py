@@ -363,8 +363,34 @@ def predictor_upsamples(ops: Any) -> Any:
     return list(serving.last_answer(_scope(ops), model, A(1, 1, 2, 2).numpy()).shape)
 
 
+@probe("indexing", "a column of zeros([2, 2]) after Uniform(1, 2) is positive", [[0, 1], [0, 1]])
+def initializer_on_a_view(ops: Any) -> Any:
+    with _scope(ops)():
+        x = paddle.zeros([2, 2])
+        paddle.nn.initializer.Uniform(1.0, 2.0)(x[:, 1])
+        return (x > 0).astype("int32")
+
+
+@probe("indexing", "shape of ones(T([[1, 5], [2, 5]])[:, 0])", [1, 2])
+def shape_from_a_column(ops: Any) -> Any:
+    with _scope(ops)():
+        return list(paddle.ones(T([[1, 5], [2, 5]])[:, 0]).shape)
+
+
+@probe("guards", "shape of segment_sum of no rows", [0, 2])
+def no_segments(ops: Any) -> Any:
+    with _scope(ops)():
+        return list(paddle.geometric.segment_sum(A(0, 2), T(np.zeros(0, "int64"))).shape)
+
+
+@probe("guards", "ctc_loss with label 4 of 4 classes", ValueError)
+def ctc_label_out_of_range(ops: Any) -> Any:
+    with _scope(ops)():
+        return paddle.nn.functional.ctc_loss(A(5, 1, 4), T([[4]], "int32"), T([5]), T([1]))
+
+
 def _scope(ops: Any) -> Callable[[], AbstractContextManager[Any]]:
-    """No function of ours stands for a Predictor, so there the package means its patch."""
+    """No function of ours stands for a Predictor or a guarded op, so there ours means the patch."""
     return nullcontext if isinstance(ops, Stock) else ops.patch
 
 

@@ -33,13 +33,16 @@ def patch(families: str | Iterable[str] | None = None) -> AbstractContextManager
             - "slices": ``slice``, ``strided_slice``, ``as_strided`` and ``Tensor.contiguous``.
             - "indexing": ``x[...]``, ``x[...] = v`` and ``masked_select``. Gradients then also
               follow writes through the views that ``reshape``, ``transpose`` and the like make.
-              In-place writes to views, such as ``add_`` and ``set_value``, belong here too.
+              In-place writes to views, such as ``add_`` and ``set_value``, belong here too,
+              as do ``out=``, initializers, and views that leave Paddle.
             - "gather_scatter": ``gather``, ``scatter``, ``index_put``, ``put_along_axis`` and their
               kin, and ``unfold``, ``diagonal``, ``split``, ``flip`` and ``roll``.
             - "proposals": ``generate_proposals``, ``distribute_fpn_proposals`` and ``nms`` of
               ``paddle.vision.ops``.
             - "heads": ``roi_align`` and ``roi_pool`` of ``paddle.vision.ops``, and the
               ``multiclass_nms3`` op.
+            - "guards": checks before stock's other kernels, of empty inputs and of labels,
+              positions, lengths and coordinates.
 
     Returns:
         A context manager, which may be ignored. In a ``with`` statement, the end of the block
@@ -81,6 +84,7 @@ def add(families: list[str]) -> None:
     from .families import FAMILIES
     from .graphs import retracing, second_order
     from .graphs.functional import tracing
+    from .other_ops import exits, guards, reads, write_back
 
     with _changing, ExitStack() as on_failure:
         kernel_table.switch_on([*_patched, *families])  # first, since it may refuse a setting
@@ -91,8 +95,13 @@ def add(families: list[str]) -> None:
                 hooks.install(op, undo)
             if family == "indexing":
                 views.install(undo)
+                write_back.install(undo)
+                reads.install(undo)
+                exits.install(undo)
                 tracing.install(undo)
                 second_order.install(undo)
+            if family == "guards":
+                guards.install(undo)
             retracing.install(family, undo)
         on_failure.pop_all()
 

@@ -214,4 +214,6 @@ FAMILIES = {
             declines=conventions.roi_declined,
         ),
     ],
+    # These replace no function. They stand before stock's kernels, in the kernel table.
+    "guards": [],
 }

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from .._native.library import is_loaded, native
 from .._versions import paddle_is_before
@@ -38,3 +39,24 @@ def calls(reset: bool) -> tuple[Counter[str], Counter[str]]:
 def left_alone() -> dict[str, str]:
     """The kernels that cannot be replaced in this Paddle, each with the reason."""
     return {name: obstacle for name, obstacle, *_ in native.kernel_statuses(False) if obstacle}
+
+
+class Guard(NamedTuple):
+    """A row of glue/kernel_table/guard_rows.cc, for one of its kernels."""
+
+    kernel: str
+    rule: str
+    #: Where stock needs it, if not everywhere.
+    scope: str
+    #: Why stock's kernel is left alone, if it is.
+    obstacle: str
+    #: The calls that it has refused, answered or changed in this process.
+    steps_in: int
+
+
+def guards() -> list[Guard]:
+    return [Guard(*row) for row in native.guard_records()]
+
+
+def guarded_calls() -> Counter[str]:
+    return +Counter({guard.kernel: guard.steps_in for guard in guards()} if is_loaded() else {})

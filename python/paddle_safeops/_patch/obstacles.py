@@ -48,7 +48,9 @@ def require_none(wanted: Collection[str], patched: Collection[str]) -> None:
 
 
 def _in_imports() -> Iterator[Obstacle]:
-    for module in "families", "hooks", "views", "graphs.retracing", "graphs.functional.tracing":
+    others = (f"other_ops.{name}" for name in ("write_back", "reads", "exits", "guards"))
+    graphs = "graphs.retracing", "graphs.functional.tracing"
+    for module in "families", "hooks", "views", *others, *graphs:
         try:
             importlib.import_module(f".{module}", __package__)
         except (AttributeError, ImportError) as error:

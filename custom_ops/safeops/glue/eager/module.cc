@@ -5,10 +5,12 @@
 #include "safeops/cpu/parallel.h"
 #include "safeops/glue/eager/devices.h"
 #include "safeops/glue/eager/eager_call.h"
+#include "safeops/glue/eager/gates.h"
 #include "safeops/glue/eager/product_rule.h"
 #include "safeops/glue/eager/records.h"
 #include "safeops/glue/eager/stock_ops.h"
 #include "safeops/glue/eager/subscript_forms.h"
+#include "safeops/glue/kernel_table/guards.h"
 #include "safeops/glue/kernel_table/kernel_table.h"
 #include "safeops/glue/registered/inference_error.h"
 #include "safeops/ops/indexing/constant.h"
@@ -253,6 +255,11 @@ void define_autograd(py::module_& module) {
   // These take a name and a pair of functions. See call_either.
   module.def("if_strided", fast_function<call_either<is_strided_or_aliased>>);
   module.def("if_view", fast_function<call_either<involves_a_view>>);
+  // See gates.h for these.
+  module.def("if_part", fast_function<call_for_parts>);
+  module.def("keeping_empty_gradients", fast_function<call_with_empty_gradients>);
+  module.def("may_be_a_part", may_be_a_part);
+  module.def("follow_strides_of_integers", follow_strides_of_integers);
 }
 
 // The argument rules of the eager bindings, for Python to apply on the way to a registered op.
@@ -312,6 +319,14 @@ void define_kernel_table(py::module_& module) {
       apply(families ? settings_from_environment(families, is_paddle_2)
                      : Settings{0, false, is_paddle_2});
     });
+  });
+  module.def("guard_records", [] {
+    py::list list;
+    for (const guards::Record& guard : guards::records()) {
+      list.append(
+          py::make_tuple(guard.kernel, guard.rule, guard.scope, guard.obstacle, guard.steps_in));
+    }
+    return list;
   });
   module.def("kernel_statuses", [](bool resets_counts) {
     py::list list;

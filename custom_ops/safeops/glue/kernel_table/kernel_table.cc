@@ -5,6 +5,7 @@
 
 #include "safeops/base/environment.h"
 #include "safeops/glue/gpu.h"
+#include "safeops/glue/kernel_table/guards.h"
 #include "safeops/glue/kernel_table/replacement.h"
 #include "safeops/glue/linkage.h"
 #include "safeops/glue/paddle_errors.h"
@@ -237,6 +238,10 @@ Settings settings_from_environment(int families, bool is_paddle_2) {
 void apply(const Settings& settings) {
   const std::lock_guard lock(table_mutex);
   is_paddle_2 = settings.is_paddle_2;
+  // First, so that whichever family comes first, a kernel of ours leaves its calls to the guard.
+  if (settings.families) guards::install(settings.on_gpus, settings.is_paddle_2);
+  const bool has_guards = settings.families & kGuards;
+  guards::switch_on(has_guards, has_guards && settings.on_gpus);
   for (const bool on_gpu : {false, true}) {
     const int families = !on_gpu || settings.on_gpus ? settings.families : 0;
     for (Replacement* replacement : replacements()) {

@@ -22,8 +22,8 @@ constexpr int kEntry = 2;  // a walk's third operand, whose offset is the number
 // atomics on host memory are not available everywhere.
 __device__ unsigned claimed_generation = 0;
 
-__device__ inline void report(IndexLog* log, const char* op, int64_t position, int64_t size, int axis,
-                              const char* argument = nullptr, int64_t first = 0) {
+__device__ inline void report(IndexLog* log, const char* op, int64_t position, int64_t size,
+                              int axis, const char* argument = nullptr, int64_t first = 0) {
   volatile IndexLog& record = *log;
   const unsigned generation = record.generation;
   if (atomicExch(&claimed_generation, generation) == generation) return;

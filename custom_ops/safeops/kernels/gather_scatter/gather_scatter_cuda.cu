@@ -56,7 +56,8 @@ __global__ void __launch_bounds__(kThreads)
 
 template <class Id>
 __global__ void __launch_bounds__(kThreads)
-    copy_good_ids(const char* ids, int64_t count, IdRange range, const char* op, IndexLog* log, char* clean) {
+    copy_good_ids(const char* ids, int64_t count, IdRange range, const char* op, IndexLog* log,
+                  char* clean) {
   SAFEOPS_FOR_ITEMS(i, count) {
     const Id id = load<Id>(ids + i * sizeof(Id));
     const bool is_good = range.allows(id);

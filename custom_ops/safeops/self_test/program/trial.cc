@@ -205,6 +205,30 @@ class Bench {
     return sums == expected ? "" : "a long prefix sum differs from the CPU's";
   }
 
+  // No op of ours reaches the check of ids, which is for the guards.
+  std::string try_ids(DType dtype) {
+    const Array given = Array::mixed(dtype, {3001}, -3, 40);
+    const IdRange range{"ids", 0, 38, -2};
+    Arena arena(static_cast<char*>(gpu_memory_), stream_);
+    cuda::CudaDevice gpu(arena, stream_, "embedding");
+    const View ids = arena.place(given);
+    gpu.check_ids(ids, range, gpu.result(dtype, ids.shape));
+    arena.download(gpu);
+    try {
+      gpu.raise_deferred_error();
+      return "takes an id out of range";
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kEarlierIndex) throw;
+    }
+    for (int64_t at = 0; at < arena.results[0].bytes; at += ids.width()) {
+      int64_t before, after;
+      cast_element(dtype, &given.bytes[at], DType::kInt64, &before);
+      cast_element(dtype, &arena.image[arena.results[0].start + at], DType::kInt64, &after);
+      if (after != (range.allows(before) ? before : range.spare)) return "miscopies checked ids";
+    }
+    return arena.has_stray_writes() ? "writes out of bounds" : "";
+  }
+
  private:
   template <class Step>
   std::string compare(const Sample& sample, bool rounds, const Step& step) {
@@ -256,6 +280,10 @@ std::string try_kernel(Kernel kernel) {
     for (const Sample& sample : samples) {
       if (std::string fault = bench.try_sample(sample); !fault.empty()) return fault;
     }
+  }
+  if (kernel == Kernel::kGatherScatter) {
+    const std::string fault = bench.try_ids(DType::kInt32);
+    return fault.empty() ? bench.try_ids(DType::kInt64) : fault;
   }
   return kernel == Kernel::kNonzero ? bench.try_long_scan() : "";
 }

@@ -84,12 +84,14 @@ class Watcher:
         self._unchecked: Counter[str] = Counter()
         self._unchecked_gradients: Counter[str] = Counter()
         self._kernels: Counter[str] = Counter()
+        self._guarded: Counter[str] = Counter()
         self._next_save = 0.0
         self.resume()
 
     def resume(self) -> None:
         """Leaves the kernels' runs until now to another log."""
         self._kernels_seen = _kernel_runs()
+        self._guarded_seen = kernel_table.guarded_calls()
 
     def serve(
         self, op: Op, ours: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
@@ -305,7 +307,9 @@ class Watcher:
             runs, seen = _kernel_runs(), self._kernels_seen
             for name, count in runs.items():  # which start again at a reset of the patch's report
                 self._kernels[name] += count - seen[name] if count >= seen[name] else count
-            self._kernels_seen = runs
+            guarded = kernel_table.guarded_calls()
+            self._guarded += guarded - self._guarded_seen
+            self._kernels_seen, self._guarded_seen = runs, guarded
 
     def _log(self) -> process_logs.Log:
         with self._lock:
@@ -322,6 +326,7 @@ class Watcher:
                 unchecked=dict(self._unchecked),
                 unchecked_gradients=dict(self._unchecked_gradients),
                 unchecked_kernels=dict(self._kernels),
+                guarded=dict(self._guarded),
             )
 
     def _write(self) -> None:

@@ -1,4 +1,4 @@
-#include "safeops/glue/guards/guarded_call.h"
+#include "safeops/glue/kernel_table/guarded_call.h"
 
 #include <cmath>
 
@@ -49,7 +49,8 @@ std::optional<int64_t> GuardedCall::maybe(const char* attribute) const {
 
 int64_t GuardedCall::entry(const char* input, int64_t place) const {
   Input given = tensor(input);
-  return given.dtype() == phi::DataType::INT32 ? given.data<int32_t>()[place] : given.data<int64_t>()[place];
+  return given.dtype() == phi::DataType::INT32 ? given.data<int32_t>()[place]
+                                               : given.data<int64_t>()[place];
 }
 
 template <class T>
@@ -80,7 +81,8 @@ void GuardedCall::require_ids(const char* input, int64_t first, int64_t end,
   require(first < end, input, " must be empty, since there is nothing that it could name");
   Device& device = call_.device();
   const IdRange range{input, first, end, ignored.value_or(first)};
-  const View ids = device.dense_as(given, given.dtype == DType::kInt32 ? given.dtype : DType::kInt64);
+  const View ids =
+      device.dense_as(given, given.dtype == DType::kInt32 ? given.dtype : DType::kInt64);
   if (call_.is_on_host()) return device.check_ids(ids, range, {});
   const View clean = stand_in(given.dtype, given.shape);
   const View room = ids.dtype == clean.dtype ? clean : device.scratch(ids.dtype, ids.shape);
@@ -105,6 +107,15 @@ void GuardedCall::give_zeros(int64_t open_size, std::optional<size_t> spared) {
   is_answered = true;
 }
 
+void GuardedCall::give(size_t output, const Dims& shape, std::vector<double>& values) {
+  for (const Output each : arguments_.output(output)) {
+    const View given = call_.upload(View::dense(values.data(), DType::kFloat64, shape));
+    Device& device = call_.into(each);
+    device.cast(given, device.result(from_paddle(dtype_, "x"), shape));
+  }
+  is_answered = true;
+}
+
 void GuardedCall::give_broadcast(const char* input) {
   const View given = call_.input(tensor(input), input);
   const Dims sizes = output_shape(0);
@@ -120,13 +131,8 @@ View GuardedCall::stand_in(DType dtype, const Dims& shape) {
 }
 
 void GuardedCall::pass_stand_in(const char* input) {
-  arguments_.set_input(number_of(input), *static_cast<phi::DenseTensor*>(stand_ins_.back().impl().get()));
-}
-
-void GuardedCall::pass_zeros(const char* input, const Dims& shape) {
-  call_.device().zeroed(stand_in(from_paddle(tensor(input).dtype(), input), shape));
-  pass_stand_in(input);
-  is_changed = true;
+  arguments_.set_input(number_of(input),
+                       *static_cast<phi::DenseTensor*>(stand_ins_.back().impl().get()));
 }
 
 void GuardedCall::pass_finite(const char* input) {
@@ -139,8 +145,9 @@ void GuardedCall::pass_finite(const char* input) {
     for (int64_t i = 0; i < count; ++i) wild |= !(std::abs(values[i]) < INFINITY);
     if (!wild) return;
     T* const tame = reinterpret_cast<T*>(stand_in(given.dtype, given.shape).data);
-    std::transform(values, values + count, tame,
-                   [&](T x) { return std::isfinite(x) ? x : x > 0 ? far : -far; });
+    std::transform(values, values + count, tame, [&](T x) {
+      return std::isfinite(x) ? x : x > 0 ? far : -far;
+    });
     pass_stand_in(input);
     is_changed = true;
   };

@@ -1,4 +1,5 @@
-// One call of a guarded kernel, whatever its signature, and the words in which a row states its rule.
+// One call of a guarded kernel, whatever its signature, and the words in which a row states its
+// rule.
 #pragma once
 
 #include <string_view>
@@ -52,8 +53,10 @@ class Arguments {
 class GuardedCall {
  public:
   GuardedCall(const char* kernel, const std::vector<std::string>& names, Arguments& arguments,
-              const phi::DeviceContext& context, phi::DataType dtype, bool is_paddle_2, Tensors& stand_ins)
-      : is_paddle_2(is_paddle_2), call_(kernel, kernel_table::Form::kRowMajor, context, is_paddle_2),
+              const phi::DeviceContext& context, phi::DataType dtype, bool is_paddle_2,
+              Tensors& stand_ins)
+      : is_paddle_2(is_paddle_2),
+        call_(kernel, kernel_table::Form::kRowMajor, context, is_paddle_2),
         names_(names),
         arguments_(arguments),
         dtype_(dtype),
@@ -84,11 +87,12 @@ class GuardedCall {
   // Makes every output but `spared` zeros, in the place of stock's kernel. A size that shape
   // inference has left open is `open_size`.
   void give_zeros(int64_t open_size = 0, std::optional<size_t> spared = {});
+  // The same for one output, in the kernel's dtype.
+  void give(size_t output, const Dims& shape, std::vector<double>& values);
   // The same for a kernel with one output, which repeats an input.
   void give_broadcast(const char* input);
 
   // These change what stock's kernel gets, and nothing that the caller sees.
-  void pass_zeros(const char* input, const Dims& shape);
   void pass_finite(const char* input);
   void pass(const char* attribute, int value);
 

@@ -4,7 +4,7 @@
 // float or fits a word: an integer, or the address of anything larger. On x86-64 and AArch64 the
 // floats travel in registers of their own, so one function can take them all and hand them on. That
 // spares a template for each signature, and a row serves each version that only adds attributes.
-#include "safeops/glue/guards/guards.h"
+#include "safeops/glue/kernel_table/guards.h"
 
 #include <array>
 #include <atomic>
@@ -12,7 +12,7 @@
 #include <sstream>
 
 #include "safeops/glue/gpu.h"
-#include "safeops/glue/guards/guarded_call.h"
+#include "safeops/glue/kernel_table/guarded_call.h"
 #include "safeops/glue/paddle_errors.h"
 
 #include "paddle/phi/core/dense_tensor.h"
@@ -39,7 +39,8 @@ Slot slot_of(const phi::TensorArgDef& definition) {
   const std::type_index& type = definition.type_index;
   if (type == typeid(DenseTensor) || type == typeid(Output)) return Slot::kTensor;
   if (type == typeid(paddle::optional<DenseTensor>)) return Slot::kOptional;
-  const bool is_list = type == typeid(kernel_table::Inputs) || type == typeid(kernel_table::Outputs);
+  const bool is_list =
+      type == typeid(kernel_table::Inputs) || type == typeid(kernel_table::Outputs);
   return is_list ? Slot::kList : Slot::kOther;
 }
 
@@ -106,7 +107,8 @@ struct Guard {
   }
 
   bool fits(const Signature& signature) const {
-    if (!kKnowsCalls || signature.words > kMostWords || signature.floats > kMostFloats) return false;
+    if (!kKnowsCalls || signature.words > kMostWords || signature.floats > kMostFloats)
+      return false;
     std::vector<std::string> found;
     for (const Slot slot : signature.inputs) {
       if (slot == Slot::kOther) return false;
@@ -116,7 +118,8 @@ struct Guard {
       if (!spelling_of(type)) return false;
       found.push_back(spelling_of(type));
     }
-    if (!row.parameters) return !std::count(signature.outputs.begin(), signature.outputs.end(), Slot::kOther);
+    if (!row.parameters)
+      return !std::count(signature.outputs.begin(), signature.outputs.end(), Slot::kOther);
     return types.size() >= signature.inputs.size() && types.size() <= found.size() &&
            std::equal(types.begin(), types.end(), found.begin());
   }
@@ -258,7 +261,8 @@ class ContextArguments final : public Arguments {
     const phi::TensorBase* const* const all = list_of_inputs(context_);
     Tensors tensors;
     for (int i = first; i < end; ++i) {
-      if (all[i]) tensors.push_back(static_cast<DenseTensor*>(const_cast<phi::TensorBase*>(all[i])));
+      if (all[i])
+        tensors.push_back(static_cast<DenseTensor*>(const_cast<phi::TensorBase*>(all[i])));
     }
     return tensors;
   }
@@ -285,12 +289,14 @@ class ContextArguments final : public Arguments {
   }
 
   void set_input(size_t number, Input tensor) override {
-    const phi::TensorBase** const place = list_of_inputs(context_) + context_.InputRangeAt(number).first;
+    const phi::TensorBase** const place =
+        list_of_inputs(context_) + context_.InputRangeAt(number).first;
     inputs_.emplace_back(place, std::exchange(*place, &tensor));
   }
 
   void set_int(size_t number, int value) override {
-    attribute_ = &paddle::get<int>(const_cast<phi::Attribute&>(context_.AttrAt(number - input_count)));
+    attribute_ =
+        &paddle::get<int>(const_cast<phi::Attribute&>(context_.AttrAt(number - input_count)));
     value_ = std::exchange(*attribute_, value);
   }
 
@@ -314,7 +320,8 @@ __attribute__((noinline)) void run_directly(double a, double b, double c, double
   Tensors stand_ins;
   if (!entry.check(arguments, context, stand_ins)) return;
   const auto run_stock = [&](auto... words) {
-    using Stock = void (*)(double, double, double, double, const phi::DeviceContext&, decltype(words)...);
+    using Stock =
+        void (*)(double, double, double, double, const phi::DeviceContext&, decltype(words)...);
     entry.stock.GetVariadicKernelFn<Stock>()(a, b, c, d, context, words...);
   };
   std::apply(run_stock, arguments.words);
@@ -334,9 +341,10 @@ void* direct_entry_at(size_t number, std::index_sequence<kNumbers...>) {
   return reinterpret_cast<void*>(kAll[number]);
 }
 
-phi::Kernel with_guard(Guard& guard, const phi::KernelKey& key, const phi::Kernel& stock, bool is_paddle_2) {
-  const Entry* const entry = entries[entry_count] =
-      new Entry{guard, stock, Signature(stock), key.dtype(), key.backend() != phi::Backend::CPU, is_paddle_2};
+phi::Kernel with_guard(Guard& guard, const phi::KernelKey& key, const phi::Kernel& stock,
+                       bool is_paddle_2) {
+  const Entry* const entry = entries[entry_count] = new Entry{
+      guard, stock, Signature(stock), key.dtype(), key.backend() != phi::Backend::CPU, is_paddle_2};
   const auto in_context = [entry](phi::KernelContext* context) {
     Tensors stand_ins;
     ContextArguments arguments(entry->signature, *context);
@@ -344,7 +352,8 @@ phi::Kernel with_guard(Guard& guard, const phi::KernelKey& key, const phi::Kerne
       entry->stock(context);
     }
   };
-  phi::Kernel kernel(in_context, direct_entry_at(entry_count++, std::make_index_sequence<kMostEntries>()));
+  phi::Kernel kernel(in_context,
+                     direct_entry_at(entry_count++, std::make_index_sequence<kMostEntries>()));
   *kernel.mutable_args_def() = stock.args_def();
   kernel.get_kerneltype_forvar_fn_ = stock.get_kerneltype_forvar_fn_;
   return kernel;

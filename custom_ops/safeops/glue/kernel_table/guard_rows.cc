@@ -1,7 +1,8 @@
 // What each of stock's kernels needs before it. tests/sweep finds the kernels that need a row.
 #include <climits>
+#include <cmath>
 
-#include "safeops/glue/guards/guarded_call.h"
+#include "safeops/glue/kernel_table/guarded_call.h"
 
 namespace safeops::glue::guards {
 namespace {
@@ -21,7 +22,8 @@ std::vector<int64_t> lengths(GuardedCall& call, const char* input, int64_t count
 }
 
 // What lies past a row's length is padding, which may hold anything.
-void check_transcripts(GuardedCall& call, const char* input, int64_t rows, int64_t longest,
+// Returns whether any row has a label.
+bool check_transcripts(GuardedCall& call, const char* input, int64_t rows, int64_t longest,
                        int64_t classes) {
   require_within("blank", call["blank"], 0, classes);
   const int64_t width = call.size(input, 1);
@@ -30,8 +32,10 @@ void check_transcripts(GuardedCall& call, const char* input, int64_t rows, int64
   const std::vector<int64_t> used = lengths(call, "label_lengths", rows, 0, lesser(width, longest));
   const std::vector<int64_t> labels = call.integers(input);
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < used[row]; ++i) require_within(input, labels[row * width + i], 0, classes);
+    for (int64_t i = 0; i < used[row]; ++i)
+      require_within(input, labels[row * width + i], 0, classes);
   }
+  return std::any_of(used.begin(), used.begin() + rows, [](int64_t count) { return count > 0; });
 }
 
 void sum_of_nothing(GuardedCall& call) {
@@ -74,7 +78,7 @@ void embedding(GuardedCall& call) {
 
 void cross_entropy(GuardedCall& call) {
   if (call["soft_label"]) return call.is_empty("input") ? call.give_zeros() : void();
-  if (!call.is_on_host()) {
+  if (!call.is_on_host() || call.is_empty("input")) {
     call.require_ids("label", 0, call.size("input", call["axis"]), call["ignore_index"]);
   }
 }
@@ -99,12 +103,38 @@ void hsigmoid_loss(GuardedCall& call) {
   }
 }
 
+// Stock divides by the number of labels in the batch. Without any, each row's only path is blank
+// throughout. The second result is the gradient by the logits.
+void give_loss_of_blanks(GuardedCall& call, const std::vector<int64_t>& steps) {
+  const Dims shape = call.shape("log_probs");
+  const int64_t rows = shape[1], classes = shape[2], blank = call["blank"];
+  std::vector<double> losses(rows), values = call.reals("log_probs");
+  for (int64_t i = 0; i < shape[0] * rows; ++i) {
+    double *const first = &values[i * classes], *const end = first + classes;
+    if (i / rows >= steps[i % rows]) {
+      std::fill(first, end, 0);
+      continue;
+    }
+    const double top = *std::max_element(first, end);
+    double total = 0;
+    for (const double* x = first; x < end; ++x) total += std::exp(*x - top);
+    losses[i % rows] += top + std::log(total) - first[blank];
+    std::transform(first, end, first, [&](double x) { return std::exp(x - top) / total; });
+    first[blank] -= 1;
+  }
+  call.give(0, {rows, 1}, losses);
+  call.give(1, shape, values);
+}
+
 void ctc_loss(GuardedCall& call) {
-  if (!call.has("input_lengths") || !call.has("label_lengths") || call.is_empty("log_probs")) return;
+  if (!call.has("input_lengths") || !call.has("label_lengths") || call.is_empty("log_probs"))
+    return;
   const int64_t rows = call.size("log_probs", 1);
-  lengths(call, "input_lengths", rows, 0, call.size("log_probs", 0));
-  check_transcripts(call, "labels", rows, INT_MAX, call.size("log_probs", 2));
-  if (call.is_empty("labels")) call.pass_zeros("labels", {rows, 1});  // stock divides by the width
+  const std::vector<int64_t> steps =
+      lengths(call, "input_lengths", rows, 0, call.size("log_probs", 0));
+  if (!check_transcripts(call, "labels", rows, INT_MAX, call.size("log_probs", 2))) {
+    give_loss_of_blanks(call, steps);
+  }
 }
 
 void rnnt_loss(GuardedCall& call) {
@@ -220,6 +250,9 @@ const std::vector<Row>& rows() {
        "pixel_shuffle_grad pixel_unshuffle pixel_unshuffle_grad channel_shuffle "
        "channel_shuffle_grad layer_norm_grad deformable_conv deformable_conv_grad",
        nullptr, kZeros, sum_of_nothing, S::kPaddle2},
+      {"concat", "_*", "An empty result needs no work",  // as for the gradient of an empty split
+       [](GuardedCall& call) { call.output_shape(0).contains(0) ? call.give_zeros() : void(); },
+       S::kCpuOfPaddle2},
       {"amax amin argmax argmin", nullptr, kNeeds, needs_elements},
       {"nanmedian max_pool2d_with_index max_pool3d_with_index", nullptr, kNeeds, needs_elements,
        S::kPaddle2},
@@ -233,7 +266,8 @@ const std::vector<Row>& rows() {
 
       // Labels and ids. On a GPU a gradient's kernel gets them anew, and so needs a row too.
       {"embedding", "x weight padding_idx:int", kIds, embedding},
-      {"embedding_grad embedding_sparse_grad", "x weight _ padding_idx:int", kIds, embedding, S::kGpu},
+      {"embedding_grad embedding_sparse_grad", "x weight _ padding_idx:int", kIds, embedding,
+       S::kGpu},
       {"one_hot", "x num_classes:int", kIds,
        [](GuardedCall& call) { call.require_ids("x", 0, call["num_classes"]); }, S::kGpu},
       {"cross_entropy_with_softmax",
@@ -254,9 +288,12 @@ const std::vector<Row>& rows() {
        "Checks the labels and the paths", hsigmoid_loss, S::kCpu},
 
       // Sequences
-      {"warpctc", "log_probs labels input_lengths? label_lengths? blank:int", kTranscripts, ctc_loss},
-      {"warprnnt", "input label input_lengths label_lengths blank:int", kTranscripts, rnnt_loss, S::kCpu},
-      {"rnn", "inputs _* _* sequence_length?", "Checks the lengths, and answers an empty batch", rnn},
+      {"warpctc", "log_probs labels input_lengths? label_lengths? blank:int", kTranscripts,
+       ctc_loss},
+      {"warprnnt", "input label input_lengths label_lengths blank:int", kTranscripts, rnnt_loss,
+       S::kCpu},
+      {"rnn", "inputs _* _* sequence_length?", "Checks the lengths, and answers an empty batch",
+       rnn},
       {"viterbi_decode", "potentials _ lengths", "Checks the lengths, and answers an empty batch",
        viterbi_decode},
       {"gather_tree", "ids parents", "Checks the parents",
@@ -266,10 +303,14 @@ const std::vector<Row>& rows() {
       {"unpool unpool3d", "x indices", kPositions, max_unpool},
       {"lu_solve", "_ lu pivots", "Checks the pivots",
        [](GuardedCall& call) { call.require_ids("pivots", 1, call.size("lu", -1) + 1); }},
-      {"send_u_recv", "x src_index dst_index _:other out_size:ints", kEdges, send_and_receive, S::kGpu},
-      {"send_u_recv_grad", "x src_index dst_index _? _? out_grad", kEdges, send_and_receive_grad, S::kGpu},
-      {"send_ue_recv", "x _ src_index dst_index _:other _:other out_size:ints", kEdges, send_and_receive},
-      {"send_ue_recv_grad", "x _ src_index dst_index _? _? out_grad", kEdges, send_and_receive_grad, S::kGpu},
+      {"send_u_recv", "x src_index dst_index _:other out_size:ints", kEdges, send_and_receive,
+       S::kGpu},
+      {"send_u_recv_grad", "x src_index dst_index _? _? out_grad", kEdges, send_and_receive_grad,
+       S::kGpu},
+      {"send_ue_recv", "x _ src_index dst_index _:other _:other out_size:ints", kEdges,
+       send_and_receive},
+      {"send_ue_recv_grad", "x _ src_index dst_index _? _? out_grad", kEdges, send_and_receive_grad,
+       S::kGpu},
       {"send_uv", "x y src_index dst_index", kEdges, send_uv},
       {"send_uv_grad", "x y src_index dst_index _", kEdges, send_uv, S::kGpu},
       {"graph_reindex", "_ neighbors count _? _?", "Checks the counts", reindex_graph, S::kCpu},
@@ -281,8 +322,10 @@ const std::vector<Row>& rows() {
       // Coordinates
       {"deformable_conv_grad", "_ offset _ _? _", kFinite,
        [](GuardedCall& call) { call.pass_finite("offset"); }, S::kCpu},
-      {"grid_sample", "_ grid", kFinite, [](GuardedCall& call) { call.pass_finite("grid"); }, S::kCpuOfPaddle2},
-      {"grid_sample_grad", "_ grid _", kFinite, [](GuardedCall& call) { call.pass_finite("grid"); }, S::kCpuOfPaddle2},
+      {"grid_sample", "_ grid", kFinite, [](GuardedCall& call) { call.pass_finite("grid"); },
+       S::kCpuOfPaddle2},
+      {"grid_sample_grad", "_ grid _", kFinite, [](GuardedCall& call) { call.pass_finite("grid"); },
+       S::kCpuOfPaddle2},
       {"yolo_loss", "x gt_box gt_label _? _:ints _:ints class_num:int",
        "Checks the labels and the boxes' centres", yolo_loss, S::kCpu},
       {"psroi_pool", "x boxes boxes_num?", "Checks the counts, and gives zeros for an empty map",

@@ -1,0 +1,53 @@
+// Wrappers for stock's functions that keep the usual call clear of Python. Each takes the arguments
+// of a vectorcall.
+#pragma once
+
+#include "safeops/glue/eager/stock_ops.h"
+#include "safeops/glue/stock_hooks.h"
+
+namespace safeops::glue {
+
+// Whether a tensor may show only a part of its storage, or show it in another order. Allocators
+// round sizes up, so this can also hold for a whole tensor that has a view.
+inline bool may_be_a_part(handle given) {
+  if (PyTuple_Check(given.ptr()) || PyList_Check(given.ptr())) {
+    return std::any_of(given.begin(), given.end(), may_be_a_part);
+  }
+  bool is_part = false;
+  unless_refused([&] {
+    if (!is_tensor(given)) return;
+    const Tensor& x = tensor_in(given, "x");
+    const long holders = storage_of(x).holders;
+    if (holders == 0 || x.numel() == 0) return;
+    const auto [offset, capacity] = placement_of(x);
+    is_part = offset != 0 || !(is_plainly_dense(x) || view_of(x, "x").is_dense()) ||
+              (holders > 1 && capacity > x.numel() * view_of(x, "x").width());
+  });
+  return is_part;
+}
+
+// `gate` holds our function, stock's, and the positions of the arguments that it writes to. Calls
+// ours if one of those or `out` may be a part of some storage.
+inline py::object call_for_parts(handle gate, PyObject* const* arguments, Py_ssize_t count,
+                                 handle names) {
+  bool is_ours = false;
+  for (Py_ssize_t i = 2; i < PyTuple_GET_SIZE(gate.ptr()); ++i) {
+    const Py_ssize_t position = PyLong_AsSsize_t(PyTuple_GET_ITEM(gate.ptr(), i));
+    is_ours |= position < count && may_be_a_part(arguments[position]);
+  }
+  for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names.ptr()); ++i) {
+    is_ours |= arguments[count + i] != Py_None &&
+               PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names.ptr(), i), "out") == 0 &&
+               may_be_a_part(arguments[count + i]);
+  }
+  return call_stock(PyTuple_GET_ITEM(gate.ptr(), is_ours ? 0 : 1), arguments, count, names);
+}
+
+// For one of the entries to stock's engine.
+inline py::object call_with_empty_gradients(handle stock, PyObject* const* arguments,
+                                            Py_ssize_t count, handle names) {
+  const EmptyGradients scope;
+  return call_stock(stock, arguments, count, names);
+}
+
+}  // namespace safeops::glue

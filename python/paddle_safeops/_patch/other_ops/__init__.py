@@ -1,0 +1,1 @@
+"""Mends whole kinds of fault in the ops that stay stock's. tests/sweep looks for them."""

@@ -1,0 +1,101 @@
+"""Writes to views that stock would lose or misplace: it computes on dense copies, and we write back.
+
+That serves ``out=``, initializers, running statistics, and the in-place ops that stock gets wrong.
+A call on whole tensors passes a native gate, and stays with stock.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import paddle
+from paddle import Tensor
+from paddle.nn import initializer
+
+from ..._native.library import native
+from ..._versions import paddle_is_before
+from ..graphs import replacing
+
+_Function = Callable[..., Any]
+
+#: By stock's op, the positions of the arguments that it writes to. Its other in-place ops make a
+#: dense copy and write it back themselves.
+_WRITTEN = {
+    **dict.fromkeys(("cast_", "equal_", "not_equal_", "less_than_", "less_equal_"), (0,)),
+    **dict.fromkeys(("greater_than_", "greater_equal_", "logical_and_", "logical_or_"), (0,)),
+    **dict.fromkeys(("logical_xor_", "logical_not_", "abs_", "cumsum_"), (0,)),
+    "where_": (1,),
+    **dict.fromkeys(("batch_norm", "batch_norm_", "sync_batch_norm_"), (1, 2)),
+}
+
+
+def install(undo: ExitStack) -> None:
+    ops = paddle._C_ops
+    have_out = () if paddle_is_before(3, 2) else dir(paddle.base.core.eager.ops)
+    for name in {*_WRITTEN, *(name for name in have_out if "_" not in (name[0], name[-1]))}:
+        if callable(stock := getattr(ops, name, None)):
+            replacing.put(ops, name, _behind_gate(name, stock, _WRITTEN.get(name, ())), undo)
+    for name, function in vars(paddle.linalg).copy().items():
+        if inspect.isbuiltin(function) and hasattr(paddle, name):  # it would pass by the gate
+            replacing.put(paddle.linalg, name, getattr(paddle, name), undo)
+    kinds = [initializer.Initializer]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+        if "__call__" in vars(kind):
+            replacing.put(kind, "__call__", _initializing(kind.__call__, 1), undo)
+    if eye_ := getattr(getattr(paddle.nn, "init", None), "eye_", None):
+        replacing.put(paddle.nn.init, "eye_", _initializing(eye_, 0), undo)
+
+
+def _behind_gate(name: str, stock: _Function, positions: Sequence[int]) -> Any:
+    return native.if_part(name, (functools.partial(_densely, stock, positions), stock, *positions))
+
+
+def _initializing(stock: _Function, position: int) -> _Function:
+    """An initializer gives its tensor new storage, and autograd does not hear of it."""
+
+    @functools.wraps(stock)
+    def initialize(*arguments: Any, **options: Any) -> Any:
+        keyword = next((key for key in ("param", "var", "tensor") if key in options), None)
+        if keyword and len(arguments) == position:
+            arguments += (options.pop(keyword),)
+        if not native.may_be_a_part(arguments[position : position + 1]):
+            return stock(*arguments, **options)
+        with paddle.no_grad():
+            return _densely(stock, [position], *arguments, **options)
+
+    return initialize
+
+
+def _densely(stock: _Function, positions: Sequence[int], /, *arguments: Any, **options: Any) -> Any:
+    views: dict[int, tuple[Tensor, Tensor]] = {}  # by the id of each one's copy
+
+    def copied(x: Any) -> Any:
+        if isinstance(x, (list, tuple)):
+            return type(x)(map(copied, x))
+        if not native.may_be_a_part(x) or native.obstacle_to(x):
+            return x
+        copy = x.clone()
+        views[id(copy)] = x, copy
+        return copy
+
+    def restored(x: Any) -> Any:
+        if isinstance(x, (list, tuple)):
+            return type(x)(map(restored, x))
+        return views.get(id(x), [x])[0]
+
+    if "out" in options:
+        options["out"] = copied(options["out"])
+    result = stock(
+        *(copied(x) if i in positions else x for i, x in enumerate(arguments)), **options
+    )
+    for view, copy in views.values():
+        if (copy.shape, copy.dtype) == (view.shape, view.dtype):
+            native.setitem(view, ..., copy)
+        else:  # the storage has no room for it, so the tensor stops being a view
+            native.rebind(view, copy)
+    return restored(result)
