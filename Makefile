@@ -24,7 +24,7 @@ export PATH := $(if $(wildcard /usr/lib/ccache),/usr/lib/ccache:)$(PATH)
 # Each build has a scratch folder of its own.
 export CCACHE_NOHASHDIR := 1
 
-.PHONY: build demo bench test test-all test-slow test-paddle test-native test-threads test-aarch64 test-nvcc test-gpu-wheel simulated-gpu test-simulated-gpu test-paddle-suite test-against-torch test-detection lint format clean
+.PHONY: build demo bench test test-all test-slow test-paddle test-sweep test-native test-threads test-aarch64 test-nvcc test-gpu-wheel simulated-gpu test-simulated-gpu test-paddle-suite test-against-torch test-detection lint format clean
 
 build: $(VENV)/ready
 	$(VENV)/bin/python -m paddle_safeops build
@@ -47,6 +47,10 @@ test-slow: build
 
 test-paddle: build
 	$(VENV)/bin/python $(PYTEST) $(ARGS)
+
+# Views, empty inputs and bad positions on Paddle's whole API. ARGS=--stock leaves out the patch.
+test-sweep: build
+	cd tests && ../$(VENV)/bin/python -m sweep $(ARGS)
 
 # The CPU kernels, and the CUDA kernels in the emulator, without Paddle and under sanitizers.
 test-native: $(TOOLS)/ready

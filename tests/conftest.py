@@ -17,6 +17,7 @@ SLOW = (
     "tests/patch/test_run.py",
     "tests/server/",
     "tests/stress/",
+    "tests/sweep/",
     "tests/test_docs.py",
     "tests/training/test_grad_node_check.py",
 )

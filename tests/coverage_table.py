@@ -10,6 +10,7 @@ import itertools
 import operator
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from string import digits
 from typing import Any
@@ -20,6 +21,7 @@ import paddle
 import paddle_safeops as so
 from paddle_safeops._native.library import native
 from paddle_safeops._native.records import records
+from paddle_safeops._patch import kernel_table
 from records import RECORDS
 from support.arguments import flattened
 from support.processes import ROOT
@@ -28,6 +30,7 @@ from support.processes import ROOT
 PADDLE = "3.3.1"
 PAGE = ROOT / "docs/coverage.md"
 TABLE = re.compile(r"(?<=<!-- coverage -->\n).*(?=<!-- end -->)", re.DOTALL)
+GUARDS = re.compile(r"(?<=<!-- guards -->\n).*(?=<!-- end of guards -->)", re.DOTALL)
 HEADINGS = "Op", "Eager", "Graph", "Kernel table", "CPU", "CUDA"
 
 Function = Callable[..., Any]
@@ -147,6 +150,15 @@ def table() -> str:
     return "".join([lines[0], "|---" * len(HEADINGS) + "|\n", *lines[1:]])
 
 
+def guard_table() -> str:
+    """From the guards' records, which are the same on every Paddle."""
+    kernels = defaultdict(list)
+    for guard in kernel_table.guards():
+        kernels[guard.rule, guard.scope or "Everywhere"].append(guard.kernel)
+    rows = (f"| {listed(names)} | {' | '.join(key)} |\n" for key, names in kernels.items())
+    return "".join(["| Stock's kernels | The guard | Where |\n|---|---|---|\n", *rows])
+
+
 def main() -> None:
     if paddle.__version__ != PADDLE:
         raise SystemExit(f"the table describes Paddle {PADDLE}, and this is {paddle.__version__}")
@@ -155,7 +167,7 @@ def main() -> None:
     elif sys.argv[1:]:
         raise SystemExit(__doc__)
     else:
-        PAGE.write_text(TABLE.sub(table(), PAGE.read_text()))
+        PAGE.write_text(GUARDS.sub(guard_table(), TABLE.sub(table(), PAGE.read_text())))
 
 
 if __name__ == "__main__":

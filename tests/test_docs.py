@@ -64,6 +64,11 @@ def test_every_public_op_has_a_row_in_the_coverage_table():
     assert sorted(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == sorted(RECORDS)
 
 
+def test_the_table_of_guards_is_current():
+    (table,) = coverage_table.GUARDS.findall(coverage_table.PAGE.read_text())
+    assert table == coverage_table.guard_table(), "run `python tests/coverage_table.py`"
+
+
 @pytest.mark.skipif(paddle.__version__ != coverage_table.PADDLE, reason="it is for one version")
 def test_the_coverage_table_is_current():
     defaults = {"PADDLE_SAFEOPS_KERNEL_TABLE": None}

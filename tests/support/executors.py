@@ -56,4 +56,17 @@ def in_a_graph(function, arrays, upstream=None):
         return [np.array(x) for x in fetched]
 
 
+def with_known_sizes(execute):
+    """For ops whose shape inference refuses unknown ones."""
+
+    def run(function, arrays, upstream=None):
+        def shaped(*inputs):
+            pairs = zip(inputs, arrays)
+            return function(*(x.reshape(a.shape) if a.size else x for x, a in pairs))
+
+        return execute(shaped, arrays, upstream)
+
+    return run
+
+
 EXECUTORS = {"eager": eagerly, "graph": in_a_graph}

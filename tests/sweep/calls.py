@@ -100,7 +100,7 @@ class Sample:
         return outcome
 
     def run_tracked(self, layout):
-        """Writes to a view of a tensor with a history, and takes the gradient through that tensor."""
+        """Writes to a view of a tensor with a history, and takes that tensor's gradient."""
         paddle.seed(1)
         outcome, roots = Outcome(), []
 

@@ -1,4 +1,4 @@
-"""Runs cases in forked children, under a cap on memory and time. A crash costs only its own case."""
+"""Runs cases in forked children, under a cap on memory and time. A crash costs one case."""
 
 import contextlib
 import itertools

@@ -14,8 +14,8 @@ class Operand:
     #: An array stands for a tensor.
     value: object
     has_gradient: bool = False
-    #: What is tried in the place of the value, or of an array's last element. A coordinate also takes
-    #: the place of the first.
+    #: What is tried in the place of the value, or of an array's last element. A coordinate also
+    #: takes the place of the first.
     bad: tuple = ()
     #: Otherwise a bad value may give any result that does not depend on other memory.
     must_refuse: bool = True

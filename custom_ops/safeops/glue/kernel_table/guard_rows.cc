@@ -55,6 +55,13 @@ void needs_elements(GuardedCall& call) {
   call.give_zeros();
 }
 
+// Stock's own route for a few tensors on axis 0 is right, and also joins their levels of detail.
+void concat(GuardedCall& call) {
+  const Dims result = call.output_shape(0);
+  if (!result.contains(0) || result.contains(kUnknown)) return;
+  if (call["axis"] != 0 || call.count("x") >= 10) call.give_zeros();
+}
+
 void bilinear(GuardedCall& call) {
   if (!call.has_empty_input()) return;
   call.has("bias") && !call.is_empty("bias") ? call.give_broadcast("bias") : call.give_zeros();
@@ -250,14 +257,12 @@ const std::vector<Row>& rows() {
        "pixel_shuffle_grad pixel_unshuffle pixel_unshuffle_grad channel_shuffle "
        "channel_shuffle_grad layer_norm_grad deformable_conv deformable_conv_grad",
        nullptr, kZeros, sum_of_nothing, S::kPaddle2},
-      {"concat", "_*", "An empty result needs no work",  // as for the gradient of an empty split
-       [](GuardedCall& call) { call.output_shape(0).contains(0) ? call.give_zeros() : void(); },
-       S::kCpuOfPaddle2},
-      {"amax amin argmax argmin", nullptr, kNeeds, needs_elements},
+      {"concat", "x* axis:int", "An empty result needs no work", concat, S::kCpuOfPaddle2},
+      {"amax amax_raw amin amin_raw argmax argmin", nullptr, kNeeds, needs_elements},
       {"nanmedian max_pool2d_with_index max_pool3d_with_index", nullptr, kNeeds, needs_elements,
        S::kPaddle2},
       {"bilinear", "x1 x2 weight bias?", "An empty input gives the bias", bilinear},
-      {"unique", "x _:bool _:bool _:bool axis:ints", kUnique, unique},
+      {"unique unique_raw", "x _:bool _:bool _:bool axis:ints", kUnique, unique},
       {"unique_consecutive", "x _:bool _:bool axis:ints", kUnique, unique},
       {"segment_pool", "data segment_ids", kZeros, segment_pool},
       {"segment_pool_grad", "x _ _ _? _", kZeros, zeros_for_empty_x},
@@ -270,6 +275,11 @@ const std::vector<Row>& rows() {
        S::kGpu},
       {"one_hot", "x num_classes:int", kIds,
        [](GuardedCall& call) { call.require_ids("x", 0, call["num_classes"]); }, S::kGpu},
+      {"one_hot_raw", "x num_classes:int _:other allow_out_of_range:bool", kIds,
+       [](GuardedCall& call) {
+         if (!call["allow_out_of_range"]) call.require_ids("x", 0, call["num_classes"]);
+       },
+       S::kGpu},
       {"cross_entropy_with_softmax",
        "input label soft_label:bool _:bool _:bool ignore_index:int axis:int",
        "Checks a GPU's labels, and gives zeros for no classes", cross_entropy},

@@ -63,7 +63,8 @@ class GuardedCall {
         stand_ins_(stand_ins) {}
 
   bool is_on_host() const { return call_.is_on_host(); }
-  bool has(const char* input) const { return !arguments_.input(number_of(input)).empty(); }
+  size_t count(const char* input) const { return arguments_.input(number_of(input)).size(); }
+  bool has(const char* input) const { return count(input) > 0; }
   Dims shape(const char* input) const { return kernel_table::shape_of(tensor(input)); }
   bool is_empty(const char* input) const { return shape(input).contains(0); }
   bool has_empty_input() const;

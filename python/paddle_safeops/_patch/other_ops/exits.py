@@ -1,4 +1,4 @@
-"""Views and empty tensors on their way out of Paddle, where stock takes the storage for the tensor."""
+"""Views and empty tensors that leave Paddle, where stock takes the storage for the tensor."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ def _sharing(stock: _Function, handle: Any, data: Any) -> Any:
 
 
 def _flattened_to_arrays(stock: _Function, batch: Any) -> Any:
-    """A worker sends a tensor's storage from another thread, by when it may have freed the tensor."""
+    """A worker sends a tensor's storage from another thread, and may have freed it by then."""
     fields, structure = stock(batch)
     is_plain = (isinstance(x, Tensor) and x.is_dense() and x._is_initialized() for x in fields)
     return [x.numpy() if plain else x for x, plain in zip(fields, is_plain)], structure

@@ -1,4 +1,4 @@
-"""Writes to views that stock would lose or misplace: it computes on dense copies, and we write back.
+"""Writes to views that stock would misplace: it computes on dense copies, and we write back.
 
 That serves ``out=``, initializers, running statistics, and the in-place ops that stock gets wrong.
 A call on whole tensors passes a native gate, and stays with stock.
