@@ -116,6 +116,8 @@ def test_bilinear_of_no_features_is_the_bias():
 
 
 def test_gradients_pass_through_empty_tensors():
+    so.patch("indexing")
+
     def model(x, y):
         return paddle.bmm(F.glu(x), y)
 

@@ -51,7 +51,8 @@ def test_a_predictor_refuses_to_share_a_strided_view(tmp_path):
 def test_unpatch_takes_every_wrapper_away():
     from multiprocessing.reduction import ForkingPickler
 
-    owners = paddle._C_ops, paddle.linalg, paddle.nn.initializer.Initializer, ForkingPickler
+    owners = [paddle._C_ops, paddle.linalg, paddle.base.core.eager, ForkingPickler]
+    owners += [paddle.Tensor, paddle.nn.initializer.Initializer]
     before = [dict(vars(owner)) for owner in owners]
     with so.patch():
         assert dict(vars(paddle._C_ops)) != before[0]

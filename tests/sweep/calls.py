@@ -149,5 +149,8 @@ def _gradients(results, sources, layout, fill):
         ramp = np.linspace(1, 2, int(np.prod(x.shape))).reshape(x.shape)
         dtype = x.numpy().dtype if ramp.size else str(x.dtype).split(".")[-1]
         weights.append(Placed(ramp.astype(dtype), layout if x.ndim else "dense", fill))
-        x.backward(weights[-1].tensor, retain_graph=True)
+    if ends:
+        # Paddle 2.6 cannot start from a result on which another depends.
+        roots = ends if len(ends) == 1 else [x.clone() for x in ends]
+        paddle.autograd.backward(roots, [each.tensor for each in weights])
     return [None if x.grad is None else to_array(x.grad) for x in sources if not x.stop_gradient]

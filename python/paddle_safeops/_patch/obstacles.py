@@ -48,7 +48,7 @@ def require_none(wanted: Collection[str], patched: Collection[str]) -> None:
 
 
 def _in_imports() -> Iterator[Obstacle]:
-    others = (f"other_ops.{name}" for name in ("write_back", "reads", "exits", "guards"))
+    others = (f"other_ops.{name}" for name in ("write_back", "reads", "exits", "empties"))
     graphs = "graphs.retracing", "graphs.functional.tracing"
     for module in "families", "hooks", "views", *others, *graphs:
         try:

@@ -42,6 +42,8 @@ def install(undo: ExitStack) -> None:
     for name, function in vars(paddle.linalg).copy().items():
         if inspect.isbuiltin(function) and hasattr(paddle, name):  # it would pass by the gate
             replacing.put(paddle.linalg, name, getattr(paddle, name), undo)
+    if hasattr(Tensor, "apply_"):
+        replacing.wrap(Tensor, "apply_", _applying, undo)
     kinds = [initializer.Initializer]
     for kind in kinds:
         kinds += kind.__subclasses__()
@@ -53,6 +55,10 @@ def install(undo: ExitStack) -> None:
 
 def _behind_gate(name: str, stock: _Function, positions: Sequence[int]) -> Any:
     return native.if_part(name, (functools.partial(_densely, stock, positions), stock, *positions))
+
+
+def _applying(stock: _Function, *arguments: Any, **options: Any) -> Any:
+    return _densely(stock, [0], *arguments, **options)
 
 
 def _initializing(stock: _Function, position: int) -> _Function:
@@ -72,28 +78,28 @@ def _initializing(stock: _Function, position: int) -> _Function:
 
 
 def _densely(stock: _Function, positions: Sequence[int], /, *arguments: Any, **options: Any) -> Any:
-    views: dict[int, tuple[Tensor, Tensor]] = {}  # by the id of each one's copy
+    views: list[tuple[Tensor, Tensor]] = []  # each with its copy
 
     def copied(x: Any) -> Any:
         if isinstance(x, (list, tuple)):
             return type(x)(map(copied, x))
         if not native.may_be_a_part(x) or native.obstacle_to(x):
             return x
-        copy = x.clone()
-        views[id(copy)] = x, copy
-        return copy
+        views.append((x, x.clone()))
+        return views[-1][1]
 
     def restored(x: Any) -> Any:
         if isinstance(x, (list, tuple)):
             return type(x)(map(restored, x))
-        return views.get(id(x), [x])[0]
+        found = (view for view, copy in views if copy._is_shared_buffer_with(x))
+        return next(found, x) if isinstance(x, Tensor) else x
 
     if "out" in options:
         options["out"] = copied(options["out"])
     result = stock(
         *(copied(x) if i in positions else x for i, x in enumerate(arguments)), **options
     )
-    for view, copy in views.values():
+    for view, copy in views:
         if (copy.shape, copy.dtype) == (view.shape, view.dtype):
             native.setitem(view, ..., copy)
         else:  # the storage has no room for it, so the tensor stops being a view

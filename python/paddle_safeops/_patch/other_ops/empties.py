@@ -1,4 +1,7 @@
-"""The part of the family "guards" that is not in the kernel table."""
+"""Empty tensors before Paddle 3.1, where they fail before any guard is reached.
+
+The indexing family installs these, since it wraps the same functions.
+"""
 
 from __future__ import annotations
 
