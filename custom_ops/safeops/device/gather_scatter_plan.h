@@ -46,8 +46,8 @@ struct IndexArray {
 // The values that the labels or ids for one of stock's kernels may have. None counts from the end.
 struct IdRange {
   const char* argument;  // a string literal
-  int64_t first, end;
-  int64_t spare;  // is allowed too, as an `ignore_index` is, and stands in for a bad value
+  int64_t first, end;    // with 0 <= first < end, for a device
+  int64_t spare;         // is allowed too, as an `ignore_index` is, and stands in for a bad value
 
   SAFEOPS_HD bool allows(int64_t id) const { return ((id >= first) & (id < end)) | (id == spare); }
 

@@ -10,6 +10,21 @@ namespace safeops::glue::guards {
 
 using kernel_table::LeaveToStock;
 
+// The usual integers of a call on the host, in one row. The general way to a view costs more than a
+// small kernel.
+static std::optional<View> plain_ids(Input given) {
+  const phi::DataType dtype = given.dtype();
+  const int64_t count = given.numel();
+  if ((dtype != phi::DataType::INT32 && dtype != phi::DataType::INT64) || count <= 0 ||
+      !given.initialized() || given.place().GetType() != phi::AllocationType::CPU) {
+    return {};
+  }
+  return View{static_cast<char*>(const_cast<void*>(given.data())),
+              dtype == phi::DataType::INT32 ? DType::kInt32 : DType::kInt64,
+              {count},
+              {1}};
+}
+
 size_t GuardedCall::number_of(std::string_view name) const {
   const auto found = std::find(names_.begin(), names_.end(), name);
   if (found == names_.end()) throw std::logic_error("the guard has no " + std::string(name));
@@ -67,6 +82,13 @@ std::vector<T> GuardedCall::read(const char* input, DType dtype) {
 }
 
 std::vector<int64_t> GuardedCall::integers(const char* input) {
+  if (const std::optional<View> plain = plain_ids(tensor(input))) {
+    const auto widened = [&](const auto* first) {
+      return std::vector<int64_t>(first, first + plain->shape[0]);
+    };
+    return plain->dtype == DType::kInt32 ? widened(reinterpret_cast<const int32_t*>(plain->data))
+                                         : widened(reinterpret_cast<const int64_t*>(plain->data));
+  }
   return read<int64_t>(input, DType::kInt64);
 }
 
@@ -76,11 +98,15 @@ std::vector<double> GuardedCall::reals(const char* input) {
 
 void GuardedCall::require_ids(const char* input, int64_t first, int64_t end,
                               std::optional<int64_t> ignored) {
+  const IdRange range{input, first, end, ignored.value_or(first)};
+  if (const std::optional<View> plain = plain_ids(tensor(input));
+      plain && first < end && call_.is_on_host()) {
+    return call_.device().check_ids(*plain, range, {});
+  }
   const View given = call_.input(tensor(input), input);
   if (given.empty() || !is_integer(given.dtype)) return;
   require(first < end, input, " must be empty, since there is nothing that it could name");
   Device& device = call_.device();
-  const IdRange range{input, first, end, ignored.value_or(first)};
   const View ids =
       device.dense_as(given, given.dtype == DType::kInt32 ? given.dtype : DType::kInt64);
   if (call_.is_on_host()) return device.check_ids(ids, range, {});

@@ -393,6 +393,20 @@ std::unique_ptr<IndexOffsets> CpuDevice::index_offsets(const View& mask, const W
 
 void CpuDevice::check_ids(const View& ids, const IdRange& range, const View&) {
   const auto check = [&, count = ids.count()](const auto* values) {
+    // A difference that is negative sets the sign bit. That vectorises, and settles the usual call.
+    using Bits = std::make_unsigned_t<std::decay_t<decltype(*values)>>;
+    constexpr int64_t kLargest = ~Bits{0} >> 1;
+    const Bits first = range.first, last = lesser(range.end - 1, kLargest);
+    Bits signs = 0;
+    dispatch([&](auto) {
+      Bits found = 0;
+      for (int64_t i = 0; i < count; ++i) {
+        const Bits id = values[i];
+        found |= id | (id - first) | (last - id);
+      }
+      signs = found;
+    });
+    if (signs <= static_cast<Bits>(kLargest)) return;
     for (int64_t i = 0; i < count; ++i) {
       if (!range.allows(values[i])) range.require(values[i]);
     }
