@@ -347,6 +347,16 @@ def test_errors_have_stocks_class(call):
     assert isinstance(ours.value, stocks.type)
 
 
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_select_scatter_of_another_shape_is_also_a_runtime_error(in_graph):
+    def scatter(x):
+        return paddle.select_scatter(x, paddle.ones([3]), 0, 1)
+
+    with pytest.raises(ValueError, match="broadcast") as caught:
+        (paddle.jit.to_static(scatter, full_graph=True) if in_graph else scatter)(ramp(2, 2))
+    assert isinstance(caught.value, RuntimeError)
+
+
 def test_spellings_of_stocks():
     x = ramp(2, 2)
     assert x.T.contiguous(memory_format=None).is_contiguous()

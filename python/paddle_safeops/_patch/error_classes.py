@@ -30,6 +30,7 @@ _ALONG_AXIS: _Classes = _ASSERTED | {ValueError: ShapeError}
 _BY_OP = {
     **dict.fromkeys(("masked_scatter", "narrow", "set_value"), _ASSERTED),
     **dict.fromkeys(("put_along_axis", "take_along_axis"), _ALONG_AXIS),
+    "select_scatter": _USUAL | {ValueError: ShapeError},
 }
 
 

@@ -132,6 +132,10 @@ def _graph_route(op: Op, stock: Callable[..., Any]) -> Callable[..., Any]:
                 result = op.in_graph(*arguments, **options)
             except StockOnly:
                 pass
+            except (TypeError, ValueError, IndexError) as error:
+                if op.builder:
+                    raise
+                raise error_classes.widened(op.name, error) from error.__cause__
             else:
                 counts.served += 1
                 return result
