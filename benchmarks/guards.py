@@ -17,7 +17,7 @@ import paddle.nn.functional as F
 import paddle_safeops as so
 from paddle_safeops._patch.other_ops import write_back
 
-ROUNDS, SECONDS = 41, 0.01
+ROUNDS, SECONDS = 21, 0.01
 
 
 def calls(n: int, width: int) -> dict[str, Callable[[], object]]:
@@ -60,7 +60,7 @@ def seconds(call: Callable[[], object], repeats: int) -> float:
 
 def pairs(call: Callable[[], object]) -> list[tuple[float, float]]:
     """Without and with, in turns. An entry that is switched off still passes the call on."""
-    repeats = int(SECONDS / max(seconds(call, 20), 1e-6)) + 1
+    repeats = int(SECONDS / max(seconds(call, 5), 1e-6)) + 1
     found = []
     for _ in range(ROUNDS):
         stock = seconds(call, repeats)
