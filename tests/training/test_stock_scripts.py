@@ -395,6 +395,15 @@ def test_reversed_array_from_dlpack(index):
     assert array[0, 0] == -1
 
 
+def test_flatten_of_some_axes_in_place():
+    w = W(2, 2, 2)
+    y = (w * 1).flatten_(0, 1)
+    y[1] = 0.0
+    y.sum().backward()
+    assert y.tolist() == [[1, 2], [0, 0], [5, 6], [7, 8]]
+    assert w.grad.flatten().tolist() == [1, 1, 0, 0, 1, 1, 1, 1]
+
+
 def test_squeeze_of_a_column_in_place():
     w = W(3, 2)
     y = w * 1

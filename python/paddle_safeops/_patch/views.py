@@ -57,7 +57,8 @@ def install(undo: ExitStack) -> None:
     for name in _VIEW_OPS:
         wrap(paddle._C_ops, name, functools.partial(native.linking_views, name))
     if paddle_is_before(3, 0):  # first, so that the next wrapper sees the right strides
-        wrap(paddle._C_ops, "squeeze_", _squeezing_views)
+        for name in "flatten_", "squeeze_":
+            wrap(paddle._C_ops, name, functools.partial(_with_right_strides, name))
     # So that `y[0].scale_(3)` does, too.
     for name in dir(paddle._C_ops):
         if name.endswith("_") and not name.startswith("_"):
@@ -86,19 +87,19 @@ def _following(name: str, stock: Callable[..., Any]) -> Any:
     return native.following_writes(name, (stock, name, position, name in _OVERWRITING_OPS, tracked))
 
 
-def _squeezing_views(stock: Callable[..., Any]) -> Callable[..., Any]:
-    """In place, the squeeze of Paddle 2.6 gives a view strides that lead to other memory."""
-    squeeze = paddle._C_ops.squeeze
+def _with_right_strides(name: str, stock: Callable[..., Any]) -> Callable[..., Any]:
+    """In place, these ops of Paddle 2.6 may leave x strides that lead to other memory."""
+    out_of_place = getattr(paddle._C_ops, name[:-1])
 
-    def squeeze_(x: Any, *arguments: Any) -> Any:
-        if not isinstance(x, Tensor) or native.obstacle_to(x) or x.is_contiguous():
+    def reshape(x: Any, *arguments: Any) -> Any:
+        if not isinstance(x, Tensor) or native.obstacle_to(x) or 0 in x.shape:
             return stock(x, *arguments)
-        squeezed = squeeze(x.detach(), *arguments)
+        right = out_of_place(x.detach(), *arguments)
         result = stock(x, *arguments)
-        x.get_tensor()._share_data_with(squeezed.get_tensor())
+        x.get_tensor()._share_data_with(right.get_tensor())
         return result
 
-    return squeeze_
+    return reshape
 
 
 def _retaining_apart(stock: Callable[..., Any]) -> Callable[..., Any]:
