@@ -143,7 +143,7 @@ def test_all_obstacles_come_in_one_exception(tmp_path):
         "(x, boxes, boxes_num, output_size, spatial_scale=1.0, name=None)",
         "  - the kernel nms has another signature",
         "Install a Paddle from 2.6 to 3.3, or look for a newer paddle-safeops. The other families "
-        "can still be patched, with `--only nonzero` or patch(['nonzero']).",
+        "can still be patched, with `--only nonzero,guards` or patch(['nonzero', 'guards']).",
         "{'nonzero': 1}",
     ]
 
@@ -167,7 +167,7 @@ paddle.vision.ops.nms = functools.wraps(paddle.vision.ops.nms)(lambda *_, **__: 
     newer = NewerPaddle(tmp_path)
     message = newer.run(changes, REFUSAL).stdout
     assert "the probe `nms(boxes, scores=A(3), top_k=2)` ends as crashed: SIGABRT" in message
-    assert "`--only nonzero,slices,indexing,gather_scatter,heads`" in message
+    assert "`--only nonzero,slices,indexing,gather_scatter,heads,guards`" in message
     assert (newer.run(changes, REFUSAL).stdout, newer.trials) == (message, 1)
 
 
