@@ -60,8 +60,8 @@ SAFEOPS_HD T area(const Box<T>& box, T pixel) {
 template <class T>
 SAFEOPS_HD T intersection_over_union(const Box<T>& a, T a_area, const Box<T>& b, T b_area,
                                      T pixel) {
-  const T width = lesser(a.x2, b.x2) - greater(a.x1, b.x1);
-  const T height = lesser(a.y2, b.y2) - greater(a.y1, b.y1);
+  const T width = min_of(a.x2, b.x2) - max_of(a.x1, b.x1);
+  const T height = min_of(a.y2, b.y2) - max_of(a.y1, b.y1);
   const bool touch = (width >= 0) & (height >= 0);
 #ifdef __CUDA_ARCH__
   // Most pairs do not touch, and an exact division takes a GPU many instructions.

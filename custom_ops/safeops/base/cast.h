@@ -37,7 +37,7 @@ struct Float8 {
       narrow = bit_cast<uint32_t>(bit_cast<float>(size) + bit_cast<float>(kShift)) - kShift;
     } else {
       const uint32_t half = (1 << (kDropped - 1)) - 1 + (size >> kDropped & 1);
-      narrow = lesser((size - kRebias + half) >> kDropped, uint32_t{kOverflow});
+      narrow = min_of((size - kRebias + half) >> kDropped, uint32_t{kOverflow});
     }
     bits = static_cast<uint8_t>((wide >> 24 & 0x80) | narrow);
   }

@@ -38,7 +38,7 @@ class Divider {
     const int log = divisor == 1 ? 0 : 64 - __builtin_clzll(divisor - 1);  // rounded up
     const Wide excess = (Wide{1} << log) - divisor;
     multiplier_ = static_cast<Unsigned>((excess << 8 * sizeof(Unsigned)) / divisor + 1);
-    first_shift_ = lesser(log, 1);
+    first_shift_ = min_of(log, 1);
     second_shift_ = log - first_shift_;
   }
 

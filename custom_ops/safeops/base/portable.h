@@ -33,12 +33,12 @@ template <int N>
 using Constant = std::integral_constant<int, N>;
 
 template <class T>
-SAFEOPS_HD constexpr T lesser(T a, T b) {
+SAFEOPS_HD constexpr T min_of(T a, T b) {
   return b < a ? b : a;
 }
 
 template <class T>
-SAFEOPS_HD constexpr T greater(T a, T b) {
+SAFEOPS_HD constexpr T max_of(T a, T b) {
   return a < b ? b : a;
 }
 

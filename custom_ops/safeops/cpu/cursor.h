@@ -51,7 +51,7 @@ struct Runs {
   void for_each(int64_t begin, int64_t end, const Body& body) const {
     Cursor<N> cursor(outer, begin == 0 ? 0 : begin / inner.size);
     for (int64_t skip = begin == 0 ? 0 : begin % inner.size; begin < end; skip = 0) {
-      const int64_t count = lesser(inner.size - skip, end - begin);
+      const int64_t count = min_of(inner.size - skip, end - begin);
       int64_t offsets[N];
       for (int k = 0; k < N; ++k) offsets[k] = cursor.offset(k) + skip * inner.step[k];
       body(offsets, count);

@@ -39,11 +39,11 @@ class Job {
       : helpers_wanted(workers - 1),
         body_(body),
         piece_(ceil_div(count, workers * kPiecesPerWorker)),
-        share_count_(lesser(workers, kMaxShares)) {
+        share_count_(min_of(workers, kMaxShares)) {
     const int64_t share = ceil_div(count, share_count_);
     for (int i = 0; i < share_count_; ++i) {
       shares_[i].next.store(i * share, std::memory_order_relaxed);
-      shares_[i].end = lesser((i + 1) * share, count);
+      shares_[i].end = min_of((i + 1) * share, count);
     }
   }
 
@@ -52,7 +52,7 @@ class Job {
       auto& [next, end] = shares_[(worker + i) % share_count_];
       while (next.load(std::memory_order_relaxed) < end) {
         const int64_t begin = next.fetch_add(piece_, std::memory_order_relaxed);
-        if (begin < end) body_(begin, lesser(begin + piece_, end), worker);
+        if (begin < end) body_(begin, min_of(begin + piece_, end), worker);
       }
     }
   }
@@ -160,7 +160,7 @@ int workers_for(int64_t bytes) {
 void parallel_for(int64_t count, int workers, FunctionRef<void(int64_t, int64_t, int)> body) {
   if (count == 0) return;
   if (count == 1 || workers == 1) return body(0, count, 0);
-  workers = static_cast<int>(lesser<int64_t>(workers, count));
+  workers = static_cast<int>(min_of<int64_t>(workers, count));
   Job job(body, count, workers);
   pool->run(job);
 }

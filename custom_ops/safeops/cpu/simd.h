@@ -59,7 +59,7 @@ inline int64_t prefetch_distance(int64_t row_step, int64_t row_bytes) {
   if (row_step == 0 || row_bytes == 0 || magnitude(row_bytes) > kLongestPrefetchedRow) {
     return row_bytes < 0 ? -kPrefetchedBytes : kPrefetchedBytes;
   }
-  return row_step * (kPrefetchedBytes / greater<int64_t>(magnitude(row_bytes), kLineBytes) + 1);
+  return row_step * (kPrefetchedBytes / max_of<int64_t>(magnitude(row_bytes), kLineBytes) + 1);
 }
 
 struct Portable {

@@ -19,7 +19,7 @@ void run_cub(CudaDevice& device, int64_t count, const char* action, const Algori
   if (count > INT32_MAX) fail(ErrorKind::kMemory, "cannot ", action, " ", count, " items at once");
   size_t bytes = 0;
   check(algorithm(nullptr, bytes, static_cast<int>(count)), action);
-  void* const scratch = device.scratch<char>(greater<int64_t>(bytes, 1));
+  void* const scratch = device.scratch<char>(max_of<int64_t>(bytes, 1));
   check(algorithm(scratch, bytes, static_cast<int>(count)), action);
 }
 

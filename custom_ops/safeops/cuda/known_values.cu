@@ -11,7 +11,7 @@ namespace {
 constexpr Extent kNoValues{INT64_MAX, INT64_MIN};
 
 Extent joined(const Extent& a, const Extent& b) {
-  return {lesser(a.lowest, b.lowest), greater(a.highest, b.highest)};
+  return {min_of(a.lowest, b.lowest), max_of(a.highest, b.highest)};
 }
 
 template <class T>
@@ -23,7 +23,7 @@ std::vector<Extent> column_ranges(const View& host) {
     for (int64_t i = column; i < count; i += columns) {
       T element;
       memcpy(&element, host.data + i * sizeof(T), sizeof(T));  // which may be misaligned
-      if constexpr (std::is_same_v<T, uint64_t>) element = lesser<T>(element, INT64_MAX);
+      if constexpr (std::is_same_v<T, uint64_t>) element = min_of<T>(element, INT64_MAX);
       const auto value = static_cast<int64_t>(element);
       range = joined(range, {value, value});
     }

@@ -29,7 +29,7 @@ class Stream {
               typename Tag<Parameters>::Type... arguments) const {
     if (tasks == 0) return;
     void* addresses[] = {&arguments...};
-    const dim3 blocks(static_cast<unsigned>(lesser<int64_t>(tasks, max_blocks_)));
+    const dim3 blocks(static_cast<unsigned>(min_of<int64_t>(tasks, max_blocks_)));
 #ifdef __CUDACC__
     const auto entry = reinterpret_cast<const void*>(kernel);  // CUDA 12.0 cannot deduce its type
 #else

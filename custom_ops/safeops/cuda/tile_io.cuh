@@ -23,7 +23,7 @@ struct Striped {
 
   // One row, of which `remaining` elements exist, for a team of `threads`.
   __device__ static Striped row(int threads, int64_t remaining) {
-    return {threads, 0, static_cast<int>(lesser<int64_t>(remaining, INT32_MAX)), 1};
+    return {threads, 0, static_cast<int>(min_of<int64_t>(remaining, INT32_MAX)), 1};
   }
 
   __device__ int column(int x) const { return static_cast<int>(threadIdx.x) + x * stride_x; }

@@ -35,7 +35,7 @@ void* copy_bytes(CudaDevice& device, const void* host, int64_t bytes) {
 void* upload_bytes(CudaDevice& device, const void* host, int64_t bytes) {
   uint64_t* const table = device.scratch<uint64_t>(ceil_div(bytes, sizeof(uint64_t)));
   for (int64_t done = 0; done < bytes; done += sizeof(ArgumentChunk)) {
-    const int64_t size = lesser<int64_t>(bytes - done, sizeof(ArgumentChunk));
+    const int64_t size = min_of<int64_t>(bytes - done, sizeof(ArgumentChunk));
     ArgumentChunk chunk{};
     memcpy(chunk.words, static_cast<const char*>(host) + done, size);
     const auto words = static_cast<unsigned>(ceil_div(size, sizeof(uint64_t)));

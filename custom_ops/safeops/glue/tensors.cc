@@ -86,7 +86,7 @@ struct Inside : phi::DenseTensor {
   }
 };
 
-Dims to_dims(const phi::DDim& dims) { return {dims.Get(), dims.Get() + greater(dims.size(), 0)}; }
+Dims to_dims(const phi::DDim& dims) { return {dims.Get(), dims.Get() + max_of(dims.size(), 0)}; }
 
 void set_layout(const Tensor& tensor, DataType dtype, const Layout& layout, size_t byte_offset) {
   // In place, because set_meta recomputes the strides and costs a tenth of a small op.
@@ -271,7 +271,7 @@ Tensor allocate(DType dtype, const Dims& shape, const phi::Place& place,
                 const phi::DeviceContext* context) {
   // Never no bytes, since before 3.1 Paddle takes a tensor without storage for a missing one.
   // Nor more than were asked for, which as_strided would show.
-  const int64_t bytes = greater<int64_t>(bytes_to_allocate(dtype, shape), 1);
+  const int64_t bytes = max_of<int64_t>(bytes_to_allocate(dtype, shape), 1);
   Tensor tensor = new_tensor();
   if (is_host(place)) {
     Inside::holder(dense(tensor)) = std::make_shared<HostBlock>(bytes);

@@ -56,7 +56,7 @@ View broadcast(const View& input, const Dims& shape, const char* argument) {
 
 View without_repeats(View view) {
   for (int axis = 0; axis < view.rank(); ++axis) {
-    if (view.strides[axis] == 0) view.shape[axis] = lesser<int64_t>(view.shape[axis], 1);
+    if (view.strides[axis] == 0) view.shape[axis] = min_of<int64_t>(view.shape[axis], 1);
   }
   return view;
 }

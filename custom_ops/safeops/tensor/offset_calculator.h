@@ -18,7 +18,7 @@ class OffsetCalculator {
     Offset of[N];
   };
 
-  explicit OffsetCalculator(const Walk<N>& walk) : divisions_(greater(walk.rank - 1, 0)) {
+  explicit OffsetCalculator(const Walk<N>& walk) : divisions_(max_of(walk.rank - 1, 0)) {
     for (int i = 0; i < walk.rank; ++i) {
       const Axis<N>& axis = walk.axes[walk.rank - 1 - i];
       if (i < divisions_) sizes_[i] = Divider<Index>(static_cast<Index>(axis.size));

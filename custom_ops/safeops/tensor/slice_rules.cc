@@ -3,7 +3,7 @@
 namespace safeops {
 
 Range resolve_slice(int64_t size, int64_t start, int64_t end, int64_t step) {
-  step = greater(step, -INT64_MAX);  // so that it can be negated
+  step = max_of(step, -INT64_MAX);  // so that it can be negated
   const int64_t lowest = step > 0 ? 0 : -1;
   const auto place = [&](int64_t bound) {
     return std::clamp(bound < 0 ? bound + size : bound, lowest, lowest + size);

@@ -8,7 +8,7 @@ int64_t element_count(const Dims& shape) {
   for (int64_t size : shape) {
     require(size >= 0, "shape must have no negative size, got ", shape);
     has_zero |= size == 0;
-    require(!__builtin_mul_overflow(product, greater<int64_t>(size, 1), &product),
+    require(!__builtin_mul_overflow(product, max_of<int64_t>(size, 1), &product),
             "shape must have fewer than 2^63 elements, got ", shape);
   }
   return has_zero ? 0 : product;
@@ -32,7 +32,7 @@ Layout Layout::dense(const Dims& shape) {
   int64_t stride = 1;
   for (int axis = shape.size() - 1; axis >= 0; --axis) {
     layout.strides[axis] = stride;
-    stride *= greater<int64_t>(shape[axis], 1);
+    stride *= max_of<int64_t>(shape[axis], 1);
   }
   return layout;
 }

@@ -98,7 +98,7 @@ struct Walk {
     for (int k = 0; k < N; ++k) {
       int64_t span = 0;
       for (int i = 0; i < rank; ++i) span += (axes[i].size - 1) * magnitude(axes[i].step[k]);
-      farthest = greater(farthest, span);
+      farthest = max_of(farthest, span);
     }
     return farthest;
   }

@@ -94,7 +94,7 @@ T atomicAdd(T* address, T value) {
 
 template <class T>
 T atomicMax(T* address, T value) {
-  return std::exchange(*address, safeops::greater(*address, value));
+  return std::exchange(*address, safeops::max_of(*address, value));
 }
 
 template <class T>

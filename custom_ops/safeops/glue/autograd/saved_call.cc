@@ -197,7 +197,7 @@ void SavedCall::keep(const char* name, Tensor snapshot) {
 SavedCall SavedCall::in_float64() const {
   constexpr DType kWide = DType::kFloat64;
   const auto widen = [](Description& tensor) {
-    const int64_t factor = width_of(kWide) / lesser(tensor.view.width(), width_of(kWide));
+    const int64_t factor = width_of(kWide) / min_of(tensor.view.width(), width_of(kWide));
     tensor.placement = {tensor.placement.offset * factor, tensor.placement.capacity * factor};
     tensor.view.dtype = kWide;
   };

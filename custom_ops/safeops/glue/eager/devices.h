@@ -18,7 +18,7 @@ void for_each_tensor(PyObject* const* arguments, Py_ssize_t count, const Visit& 
       visit(tensor_in(argument, "a tensor"));
     } else if (!is_inner && (PyTuple_Check(argument) || PyList_Check(argument))) {
       // A long list holds numbers, and would take longer to search than to use.
-      const Py_ssize_t size = lesser<Py_ssize_t>(PySequence_Fast_GET_SIZE(argument), 32);
+      const Py_ssize_t size = min_of<Py_ssize_t>(PySequence_Fast_GET_SIZE(argument), 32);
       for_each_tensor(PySequence_Fast_ITEMS(argument), size, visit, true);
     }
   }

@@ -29,7 +29,7 @@ bool check_transcripts(GuardedCall& call, const char* input, int64_t rows, int64
   const int64_t width = call.size(input, 1);
   require(call.size(input, 0) >= rows, input, " must have ", rows, " rows, got shape ",
           call.shape(input));
-  const std::vector<int64_t> used = lengths(call, "label_lengths", rows, 0, lesser(width, longest));
+  const std::vector<int64_t> used = lengths(call, "label_lengths", rows, 0, min_of(width, longest));
   const std::vector<int64_t> labels = call.integers(input);
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t i = 0; i < used[row]; ++i)

@@ -198,7 +198,7 @@ void diagonal_grad(KernelCall& call, Input, Input out_grad, int offset, int axis
 // One of `sizes` may be -1, for what the others leave.
 void split_into(KernelCall& call, const View& x, int axis, Int64s sizes, const Outputs& outs) {
   int64_t rest = x.shape[axis];
-  for (const int64_t size : sizes) rest -= lesser(greater<int64_t>(size, 0), rest + 1);
+  for (const int64_t size : sizes) rest -= min_of(max_of<int64_t>(size, 0), rest + 1);
   const auto open = std::find(sizes.begin(), sizes.end(), -1);
   if (open != sizes.end() && rest >= 0) *open = std::exchange(rest, 0);
   const auto is_negative = [](int64_t size) { return size < 0; };

@@ -35,7 +35,7 @@ int transposed_axis(const Walk<1>& walk, int64_t width) {
   int64_t inner_count = 1;
   for (int i = walk.rank - 1; i >= 0; inner_count *= walk.axes[i--].size) {
     if (walk.axes[i].step[0] != width) continue;
-    const bool is_long = walk.axes[i].size >= greater<int64_t>(64, kSiblingBytes / width);
+    const bool is_long = walk.axes[i].size >= max_of<int64_t>(64, kSiblingBytes / width);
     return is_long && inner_count >= kLeastTransposedBlock ? i : -1;
   }
   return -1;
@@ -74,7 +74,7 @@ void Bitmask::choose_blocks(const View& x, int64_t capacity) {
     cut_ = outer_.remove_innermost();
   }
   for (int i = outer_.rank + 1; i < walk.rank; ++i) inner_.append(walk.axes[i]);
-  piece_ = lesser(cut_.size, capacity / inner_count_);
+  piece_ = min_of(cut_.size, capacity / inner_count_);
   pieces_ = ceil_div(cut_.size, piece_);
   blocks_ = outer_.count() * pieces_;
   words_per_block_ = ceil_div(piece_ * inner_count_, 64);
@@ -90,7 +90,7 @@ CopyPlan Bitmask::gather(const View& x, int64_t index, Axis<1> siblings, char* b
     piece.strides.push_back(step / x.width());
   };
   add(siblings.size, siblings.step[0]);
-  add(lesser(piece_, cut_.size - first), cut_.step[0]);
+  add(min_of(piece_, cut_.size - first), cut_.step[0]);
   for (int i = 0; i < inner_.rank; ++i) add(inner_.axes[i].size, inner_.axes[i].step[0]);
   return {piece, View::dense(buffer, x.dtype, piece.shape)};
 }
@@ -100,7 +100,7 @@ int64_t Bitmask::position_of(int64_t index) const {
 }
 
 int64_t Bitmask::length_of(int64_t index) const {
-  return lesser(piece_, cut_.size - index % pieces_ * piece_) * inner_count_;
+  return min_of(piece_, cut_.size - index % pieces_ * piece_) * inner_count_;
 }
 
 void Bitmask::allocate(Device& device) {
@@ -113,8 +113,8 @@ void Bitmask::read_dense(Device& device, const View& x, int workers) {
   allocate(device);
   parallel_for(blocks_, workers, [&](int64_t begin, int64_t end, int) {
     for (int64_t index = begin; index < end;) {
-      const int64_t stop = lesser(index + kBlocksPerScan, end), first = index * piece_;
-      scan(x.data + first * x.width(), lesser(cut_.size, stop * piece_) - first, x.dtype,
+      const int64_t stop = min_of(index + kBlocksPerScan, end), first = index * piece_;
+      scan(x.data + first * x.width(), min_of(cut_.size, stop * piece_) - first, x.dtype,
            words_ + index * words_per_block_);
       for (; index < stop; ++index) {
         ranks_[index + 1] = count_bits(words_ + index * words_per_block_, length_of(index));
@@ -131,7 +131,7 @@ void Bitmask::read_transposed(Device& device, const View& x, int axis, int worke
   for (int i = 0; i < walk.rank; ++i) {
     if (i != axis) (i < axis ? before : after).append(walk.axes[i]);
   }
-  choose_blocks(x, lesser(after.count(), kDenseBlockElements));
+  choose_blocks(x, min_of(after.count(), kDenseBlockElements));
   allocate(device);
   const int64_t run = walk.axes[axis].size, apart = blocks_ / before.count() / run;  // in blocks
   const int64_t pieces = ceil_div(run, 64 * kTransposedWords);
@@ -142,7 +142,7 @@ void Bitmask::read_transposed(Device& device, const View& x, int axis, int worke
     for (int64_t task = begin; task < end; ++task) {
       const int64_t outer = task / tiles / pieces, first = task / tiles % pieces * piece;
       const int64_t index = task % tiles / words_per_block_, word = task % words_per_block_;
-      const int64_t runs = length_of(index) - 64 * word, length = lesser(piece, run - first);
+      const int64_t runs = length_of(index) - 64 * word, length = min_of(piece, run - first);
       if (runs <= 0) continue;
       const char* const origin = x.data + Cursor<1>(before, outer).offset() + first * x.width();
       Cursor<1> cursor(after, position_of(index) + 64 * word);
@@ -190,7 +190,7 @@ void Bitmask::read_strided(Device& device, const View& x, int workers) {
                  char* const buffer = buffers + worker * buffer_bytes;
                  for (int64_t task = begin; task < end; ++task) {
                    const int64_t first = task / apart % groups * siblings.together;
-                   const int64_t count = lesser(siblings.together, siblings.axis.size - first);
+                   const int64_t count = min_of(siblings.together, siblings.axis.size - first);
                    int64_t index =
                        (task / apart / groups * siblings.axis.size + first) * apart + task % apart;
                    const int64_t length = length_of(index);

@@ -87,19 +87,19 @@ void for_each_batch(const Bitmask::Block& block, int64_t limit, const Body& body
   constexpr int64_t kBatchWords = 64;
   uint16_t offsets[kBatchWords * 64 + 8];
   const int64_t words = ceil_div(block.length, 64);
-  const int64_t end_rank = lesser(limit, block.rank + block.count);
+  const int64_t end_rank = min_of(limit, block.rank + block.count);
   // Enough steps for most words, so that the branch in append_set_bits is predictable.
   const int steps = block.count < 3 * words ? 4 : 8;
   for (int64_t first = 0, rank = block.rank; rank < end_rank; first += kBatchWords) {
     const uint64_t* batch = block.words + first;
-    uint64_t occupied = test_bits<Portable>(lesser(kBatchWords, words - first),
+    uint64_t occupied = test_bits<Portable>(min_of(kBatchWords, words - first),
                                             [=](int i) { return batch[i] != 0; });
     uint16_t* end = offsets;
     for (; occupied != 0; occupied &= occupied - 1) {
       const int i = __builtin_ctzll(occupied);
       end = append_set_bits(batch[i], 64 * i, end, steps);
     }
-    const int64_t count = lesser<int64_t>(end - offsets, end_rank - rank);
+    const int64_t count = min_of<int64_t>(end - offsets, end_rank - rank);
     if (count > 0) body(block.position + 64 * first, offsets, count, rank);
     rank += count;
   }

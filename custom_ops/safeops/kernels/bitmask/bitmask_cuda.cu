@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(kThreads)
     mark_dense(const Element* elements, int64_t count, uint64_t value_bits, Bitmask mask) {
   constexpr int kElements = kVectorBytes / sizeof(Element);
   constexpr int kLanesPerWord = 32 / kElements;  // and so, vectors per thread
-  constexpr int kBatch = lesser(kLanesPerWord, kVectorsInFlight);
+  constexpr int kBatch = min_of(kLanesPerWord, kVectorsInFlight);
   SAFEOPS_FOR_TASKS(tile, mask.tiles) {
     int found = 0;
     for (int batch = 0; batch < kLanesPerWord; batch += kBatch) {

@@ -49,7 +49,7 @@ struct Hits {
 __device__ __forceinline__ Hits list_hits(const Bitmask& mask, int64_t tile, int64_t limit) {
   __shared__ uint16_t offsets[Bitmask::kTileBits];
   const int64_t rank = tile > 0 ? mask.ranks[tile - 1] : 0;
-  const int64_t count = lesser(mask.ranks[tile], limit) - rank;
+  const int64_t count = min_of(mask.ranks[tile], limit) - rank;
   if (count > 0) {
     uint32_t word = mask.words[tile * Bitmask::kThreads + threadIdx.x];
     // Its barrier also ends the reading of the previous tile's offsets.
@@ -61,7 +61,7 @@ __device__ __forceinline__ Hits list_hits(const Bitmask& mask, int64_t tile, int
   }
   // With more than one return statement, the compiler forgets that the offsets are in shared
   // memory.
-  return {tile * Bitmask::kTileBits - mask.lead, rank, static_cast<int>(greater<int64_t>(count, 0)),
+  return {tile * Bitmask::kTileBits - mask.lead, rank, static_cast<int>(max_of<int64_t>(count, 0)),
           offsets};
 }
 

@@ -95,7 +95,7 @@ bool has_whole_lines(const CopyPlan& outer, const Axis<2>& rows, int64_t row_byt
 // Chooses the tiling of a copy whose source is densest along the target's rows.
 template <int Width>
 Tiling along_rows(const Axis<2>& rows, const Axis<2>& columns, bool streams, bool whole_lines) {
-  const int64_t length = lesser(columns.size, kRowPieceBytes / Width);
+  const int64_t length = min_of(columns.size, kRowPieceBytes / Width);
   const auto cut = [&](TileKernel kernel) {
     return Tiling{kernel, ceil_div(kTileBytes, length * Width), length};
   };
@@ -128,13 +128,13 @@ template <int Width>
 Tiling dense_transpose(const Axis<2>& rows, const Axis<2>& columns, bool streams,
                        bool whole_lines) {
   constexpr TileKernel kKernel = transpose_tile<Width>;
-  constexpr int64_t kRows = greater(64, 256 / Width), kColumns = kTransposedBytes / kRows / Width;
+  constexpr int64_t kRows = max_of(64, 256 / Width), kColumns = kTransposedBytes / kRows / Width;
   static_assert(kRows * (kColumns * Width + kLineBytes) <= kStageBytes);
   // A band reads whole pages of the source, since finding a page of a large matrix in the page
   // tables takes longer than reading one tile's part of it.
   constexpr int64_t kBand = (4 << 10) / (kRows * Width);
   // A tile that spans the shorter side is one run of memory in one operand, and needs no stage.
-  const int64_t shorter = lesser(rows.size, columns.size);
+  const int64_t shorter = min_of(rows.size, columns.size);
   const int64_t length = kTransposedBytes / Width / shorter / kLineBytes * kLineBytes;
   const bool is_thin = shorter * Width <= kThinBytes;
   const bool fills_target = is_one_run(rows, columns, kTarget, Width);
@@ -166,8 +166,8 @@ Tiling transposing(const Axis<2>& rows, const Axis<2>& columns, bool streams, bo
     }
   }
   constexpr int64_t kSide = 32;
-  return {row_kernel<Width>(columns), greater(kSide, kSide * kSide / columns.size),
-          greater(kSide, kSide * kSide / rows.size)};
+  return {row_kernel<Width>(columns), max_of(kSide, kSide * kSide / columns.size),
+          max_of(kSide, kSide * kSide / rows.size)};
 }
 
 __attribute__((noinline)) void copy_staged(const Tiling& tiling, Tile tile) {
@@ -231,7 +231,7 @@ void copy(const CopyPlan& original, int workers) {
   parallel_for(outer.count() * down * across, workers, [&](int64_t begin, int64_t end, int) {
     Cursor<2> cursor(outer, begin / across / down);
     const int64_t top = begin / across % down / tiling.band * tiling.band;
-    const int64_t height = lesser(tiling.band, down - top);
+    const int64_t height = min_of(tiling.band, down - top);
     const int64_t in_band = begin % (down * across) - top * across;
     int64_t band_row = top * tiling.rows, row = band_row + in_band % height * tiling.rows;
     int64_t column = in_band / height * tiling.columns;
@@ -241,9 +241,9 @@ void copy(const CopyPlan& original, int workers) {
     for (int64_t i = begin; i < end; ++i) {
       Tile tile{
           plan.source + offset(kSource), plan.target + offset(kTarget), rows, columns, {}, {}};
-      tile.rows.size = lesser(tiling.rows, rows.size - row);
-      tile.columns.size = lesser(tiling.columns, columns.size - column);
-      if ((row += tiling.rows) >= lesser(band_row + tiling.band * tiling.rows, rows.size)) {
+      tile.rows.size = min_of(tiling.rows, rows.size - row);
+      tile.columns.size = min_of(tiling.columns, columns.size - column);
+      if ((row += tiling.rows) >= min_of(band_row + tiling.band * tiling.rows, rows.size)) {
         if ((column += tiling.columns) >= columns.size) {
           column = 0;
           band_row = row < rows.size ? row : 0;

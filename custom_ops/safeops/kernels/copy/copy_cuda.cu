@@ -63,8 +63,8 @@ struct RowPiece {
   }
 
   __device__ void copy_partial(Offset row_bytes, Offset source_step) const {
-    const Offset end = lesser<Offset>(begin, row_bytes - kVectorBytes) + kVectorBytes;
-    for (Offset at = greater<Offset>(begin, 0); at < end; at += kWidth) {
+    const Offset end = min_of<Offset>(begin, row_bytes - kVectorBytes) + kVectorBytes;
+    for (Offset at = max_of<Offset>(begin, 0); at < end; at += kWidth) {
       store(target_row + at, load<Element>(source_row + at / kWidth * source_step));
     }
   }

@@ -24,7 +24,7 @@ struct Tile {
 // is moved back to overlap its neighbour, so that no edge needs a scalar loop.
 template <class Body>
 void cover(int64_t size, int64_t unit, const Body& body) {
-  for (int64_t start = 0; start < size; start += unit) body(lesser(start, size - unit));
+  for (int64_t start = 0; start < size; start += unit) body(min_of(start, size - unit));
 }
 
 // From a row's source and target to the bytes to prefetch while it is copied.
@@ -46,7 +46,7 @@ void for_each_row(Tile tile, const Body& body) {
               kPrefetchedBytes};
   int64_t later = 0;
   if (bytes <= kLongestPrefetchedRow) {
-    later = lesser(count, kPrefetchedBytes / greater<int64_t>(bytes, kLineBytes) + 1);
+    later = min_of(count, kPrefetchedBytes / max_of<int64_t>(bytes, kLineBytes) + 1);
     ahead = {later * source_step, later * target_step};
   }
   for (int64_t row = 0; row < count; ++row) {
@@ -131,7 +131,7 @@ inline void stream_rows(Tile tile) {
 #ifdef __x86_64__
   const int64_t bytes = tile.row_bytes();
   for_each_row(tile, [=](char* target, const char* source, Ahead ahead) {
-    const int64_t head = lesser(bytes, -reinterpret_cast<intptr_t>(target) & (kLineBytes - 1));
+    const int64_t head = min_of(bytes, -reinterpret_cast<intptr_t>(target) & (kLineBytes - 1));
     const int64_t tail = bytes - (bytes - head) % kLineBytes;
     if (head > 0) memcpy(target, source, head);
     for (int64_t line = head; line < tail; line += kLineBytes) {
@@ -187,7 +187,7 @@ void copy_every(Tile tile) {
                                             : size;
   for_each_row(tile, [=](char* __restrict target, const char* __restrict source, Ahead ahead) {
     for (int64_t first = 0; first < size; first += piece) {
-      const int64_t end = lesser(first + piece, size);
+      const int64_t end = min_of(first + piece, size);
       if (prefetches_source) {
         prefetch_lines(source, ahead.source + (Stride < 0 ? end : first) * kStep,
                        (end - first) * magnitude(kStep));
@@ -239,7 +239,7 @@ void repeat_row(Tile tile) {
   tile.rows.size = 1;
   copy_elements<Width>(tile);
   for (int64_t done = tile.row_bytes(); done < bytes; done *= 2) {
-    memcpy(tile.target + done, tile.target, lesser(done, bytes - done));
+    memcpy(tile.target + done, tile.target, min_of(done, bytes - done));
   }
 }
 
@@ -248,7 +248,7 @@ void repeat_row(Tile tile) {
 inline int64_t rows_per_lane(const Axis<2>& rows, const Axis<2>& columns, int width) {
   const int64_t spare = kLaneBytes - (columns.size - 1) * magnitude(columns.step[kSource]) - width;
   if (spare < 0 || columns.size * width > kLaneBytes) return 0;
-  return lesser(1 + spare / magnitude(rows.step[kSource]), kLaneBytes / (columns.size * width));
+  return min_of(1 + spare / magnitude(rows.step[kSource]), kLaneBytes / (columns.size * width));
 }
 
 // Copies very short rows into a dense target, as from RGB to BGR, several with each byte shuffle. A
@@ -261,7 +261,7 @@ void shuffle_rows(Tile& tile) {
   const int64_t group = rows_per_lane(tile.rows, tile.columns, width);
   const int64_t last = (tile.columns.size - 1) * tile.columns.step[kSource];
   const int64_t lane =
-      step > 0 ? lesser<int64_t>(last, 0) : greater<int64_t>(last, 0) + width - kLaneBytes;
+      step > 0 ? min_of<int64_t>(last, 0) : max_of<int64_t>(last, 0) + width - kLaneBytes;
   char indices[kLaneBytes] = {};
   for (int64_t row = 0, at = 0; row < group; ++row) {
     for (int64_t column = 0; column < tile.columns.size; ++column) {
@@ -269,7 +269,7 @@ void shuffle_rows(Tile& tile) {
       for (int byte = 0; byte < width; ++byte) indices[at++] = static_cast<char>(element + byte);
     }
   }
-  const int64_t end = tile.rows.size - ceil_div(kLaneBytes, lesser(magnitude(step), row_bytes));
+  const int64_t end = tile.rows.size - ceil_div(kLaneBytes, min_of(magnitude(step), row_bytes));
   const char* source = tile.source;
   char* target = tile.target;
   int64_t row = 0;
@@ -329,14 +329,14 @@ void transpose(Tile tile) {
   // its runs at once, and is prefetched a whole tile ahead.
   const bool goes_down = !tile.next_target || magnitude(row_step) <= magnitude(column_step);
   const auto lead = [](int64_t length) {
-    return greater(kSide, 2 * kPrefetchedBytes / Width / length);
+    return max_of(kSide, 2 * kPrefetchedBytes / Width / length);
   };
   RunPrefetcher sources(tile.source, tile.next_source, {columns, {column_step}}, rows * Width,
                         goes_down ? lead(rows) : columns);
   RunPrefetcher targets(tile.target, tile.next_target, {rows, {row_step}}, columns * Width,
                         goes_down ? rows : lead(columns));
   for (int64_t top = 0, left = 0; top < rows && left < columns;) {
-    const int64_t bottom = lesser(top + kSide, rows), right = lesser(left + kSide, columns);
+    const int64_t bottom = min_of(top + kSide, rows), right = min_of(left + kSide, columns);
 #pragma GCC unroll 1
     for (int64_t i = top; i < bottom; i += Micro::kRows) {
 #pragma GCC unroll 1
@@ -348,8 +348,8 @@ void transpose(Tile tile) {
           if (tile.next_target) targets.advance();
         }
         // As in `cover`, the last step of each side overlaps its neighbour.
-        const int64_t row = lesser(i, rows - Micro::kRows);
-        const int64_t column = lesser(j, columns - Micro::kColumns);
+        const int64_t row = min_of(i, rows - Micro::kRows);
+        const int64_t column = min_of(j, columns - Micro::kColumns);
         Micro::transpose(tile.source + column * column_step + row * Width, column_step,
                          tile.target + row * row_step + column * Width, row_step);
       }

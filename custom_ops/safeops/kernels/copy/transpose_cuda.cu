@@ -33,9 +33,9 @@ struct Side {
 // This warp's share of a tile: every kWarps-th line, from the line of its own number.
 template <class G>
 __device__ Striped warp_lines(const Side& side, int64_t first_line, int64_t elements_left) {
-  const int lines = static_cast<int>(lesser<int64_t>(side.lines - first_line, G::kSide));
+  const int lines = static_cast<int>(min_of<int64_t>(side.lines - first_line, G::kSide));
   return {kWarpSize, kWarps * side.pitch,
-          static_cast<int>(lesser<int64_t>(elements_left, G::kSide)) / G::kPack,
+          static_cast<int>(min_of<int64_t>(elements_left, G::kSide)) / G::kPack,
           (lines - static_cast<int>(threadIdx.y) + kWarps - 1) / kWarps};
 }
 
@@ -104,7 +104,7 @@ bool try_transpose(const Stream& stream, const CopyPlan& plan) {
   Walk<2> matrices = plan.walk;
   const Axis<2> source_lines = matrices.remove_innermost(), target_lines = matrices.remove(axis);
   if (target_lines.step[kSource] != plan.width || source_lines.step[kTarget] != plan.width ||
-      lesser(source_lines.size, target_lines.size) < kShortestSide) {
+      min_of(source_lines.size, target_lines.size) < kShortestSide) {
     return false;
   }
 

@@ -75,7 +75,7 @@ struct Confine {
     int64_t position = load<int64_t>(at[0]);
     if (position >= 0 && position < size) return;
     if (wraps) position = position % size + (position % size < 0 ? size : 0);
-    store(at[0], lesser(greater<int64_t>(position, 0), size - 1));
+    store(at[0], min_of(max_of<int64_t>(position, 0), size - 1));
   }
 };
 

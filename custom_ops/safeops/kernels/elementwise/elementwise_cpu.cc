@@ -34,7 +34,7 @@ void for_each_run(int workers, const Walk<N>& walk, std::array<char*, size_t{N}>
   parallel_for(walk.count(), workers, [&](int64_t begin, int64_t end, int) {
     runs.for_each(begin, end, [&](const int64_t* offsets, int64_t count) {
       for (int64_t done = 0; done < count; done += piece) {
-        const int64_t length = lesser(piece, count - done);
+        const int64_t length = min_of(piece, count - done);
         char* first[N];
         for (int k = 0; k < N; ++k) {
           first[k] = origins[k] + offsets[k] + done * steps[k];
@@ -94,7 +94,7 @@ void CpuDevice::convert(const View& from, const View& to) {
       for (int64_t i = 0; i < count; i += kPiece) {
         cast_run<kPiece>(from.dtype, from.data + offsets[kSource] + i * source_step, source_step,
                          to.dtype, to.data + offsets[kTarget] + i * target_step, target_step,
-                         lesser(kPiece, count - i));
+                         min_of(kPiece, count - i));
       }
     });
   });

@@ -166,7 +166,7 @@ __global__ void __launch_bounds__(kThreads)
     SAFEOPS_UNROLL
     for (int i = 0; i < kWordsInFlight; ++i) {
       // Threads past the end repeat the last word's loads, which keeps the loads free of branches.
-      positions[i] = static_cast<Index>(lesser(first + i * kThreads, count - 1));
+      positions[i] = static_cast<Index>(min_of(first + i * kThreads, count - 1));
     }
     calculator.locate(positions, offsets);
 

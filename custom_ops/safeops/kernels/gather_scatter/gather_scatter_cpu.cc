@@ -65,28 +65,28 @@ class BatchedOffsets : public IndexOffsets {
     const double cost = 1.0 * entries * blocks * (2 * loop.bytes_per_block() + kEntryCost);
     const int workers = loop.shares_blocks() || plan.blocks_overlap
                             ? 1
-                            : workers_for(static_cast<int64_t>(lesser(cost, 0x1p62)));
+                            : workers_for(static_cast<int64_t>(min_of(cost, 0x1p62)));
 
     // A few blocks at a time, so that they stay in cache from one batch or entry to the next.
-    const int64_t tile = greater<int64_t>(16, kBatch / entries);
+    const int64_t tile = max_of<int64_t>(16, kBatch / entries);
     const auto move = [&](int64_t first_entry, int64_t end_entry, int64_t begin, int64_t end) {
       for (; begin < end; begin += tile) {
         for_each(first_entry, end_entry, [&](const OffsetBatch& batch) {
-          loop.run(batch, begin, lesser(begin + tile, end));
+          loop.run(batch, begin, min_of(begin + tile, end));
         });
       }
     };
 
     // Entries with the same offset must be written in order, and so by the same thread.
     const bool ordered = writes && may_repeat;
-    if (workers == 1 || blocks >= (ordered ? workers : lesser<int64_t>(entries, 64 * workers))) {
+    if (workers == 1 || blocks >= (ordered ? workers : min_of<int64_t>(entries, 64 * workers))) {
       parallel_for(blocks, workers,
                    [&](int64_t begin, int64_t end, int) { move(0, entries, begin, end); });
     } else if (!ordered) {
       parallel_for(entries, workers,
                    [&](int64_t begin, int64_t end, int) { move(begin, end, 0, blocks); });
     } else {
-      const int owners = lesser(workers, kMostOwners);
+      const int owners = min_of(workers, kMostOwners);
       parallel_for(owners, owners, [&](int64_t number, int64_t end, int) {
         for (; number < end; ++number) {
           PageOwner owner(number, owners);
@@ -151,7 +151,7 @@ bool are_in_range(const IndexArray& array, int64_t step, int64_t begin, int64_t 
     constexpr int64_t kPiece = 8 * kLineBytes / sizeof position;
     for (int64_t first = begin; first < end; first += kPiece) {
       prefetch_lines(positions, first * sizeof position + kPrefetchedBytes, 8 * kLineBytes);
-      for (int64_t i = first, stop = lesser(first + kPiece, end); i < stop; ++i) {
+      for (int64_t i = first, stop = min_of(first + kPiece, end); i < stop; ++i) {
         const uint64_t at = load<decltype(position)>(positions + i * sizeof position);
         signs |= (at + size) | (size - 1 - at);
       }
@@ -199,7 +199,7 @@ class ArrayOffsets final : public BatchedOffsets {
       std::atomic<int64_t> first_bad{count};
       parallel_for(count, workers_for(8 * count), [&](int64_t begin, int64_t end, int) {
         const int64_t bad = find_out_of_range(array, runs, begin, end);
-        for (int64_t seen = first_bad; bad < lesser(end, seen);) {
+        for (int64_t seen = first_bad; bad < min_of(end, seen);) {
           if (first_bad.compare_exchange_weak(seen, bad)) break;
         }
       });
@@ -237,7 +237,7 @@ class ArrayOffsets final : public BatchedOffsets {
     const LastWrites last(device_, offsets, count_);
     for (int64_t entry = count_ - 1; entry >= 0; --entry) {
       last.insert(entry, [](LastWrites::Slot* slot, LastWrites::Slot value) {
-        return std::exchange(*slot, greater(*slot, value));
+        return std::exchange(*slot, max_of(*slot, value));
       });
     }
     for (int64_t entry = 0; entry < count_; ++entry) flags[entry] = last.is_overwritten(entry);
@@ -264,7 +264,7 @@ class ArrayOffsets final : public BatchedOffsets {
         continue;
       }
       add_axis(array.along.size, array.along.step);
-      index_bytes += lesser(count_, INT64_MAX >> 8) * positions.width();
+      index_bytes += min_of(count_, INT64_MAX >> 8) * positions.width();
     }
     const auto locate_or_fail = [&](int64_t first, int64_t size, int64_t* offsets) {
       if (!locate(first, size, offsets)) fail_on_position();
@@ -278,7 +278,7 @@ class ArrayOffsets final : public BatchedOffsets {
     if (runs.outer.rank == 0 && are_in_range(array, runs.inner.step[0], begin, end)) return end;
     int64_t offsets[kBatch];
     for (; begin < end; begin += kBatch) {
-      const int64_t count = lesser(kBatch, end - begin);
+      const int64_t count = min_of(kBatch, end - begin);
       if (look_up(array, runs, begin, count, false, offsets)) continue;
       for (int64_t i = begin; i < begin + count; ++i) {
         if (!look_up(array, runs, i, 1, false, offsets)) return i;
@@ -300,7 +300,7 @@ class ArrayOffsets final : public BatchedOffsets {
   void for_each(int64_t begin, int64_t end, BatchBody body) override {
     int64_t offsets[kBatch];
     for (; begin < end; begin += kBatch) {
-      const int64_t count = lesser(kBatch, end - begin);
+      const int64_t count = min_of(kBatch, end - begin);
       if (!locate(begin, count, offsets)) return skipped_.store(true, std::memory_order_relaxed);
       body({begin, count, offsets, nullptr});
     }
@@ -348,8 +348,8 @@ class MaskOffsets final : public BatchedOffsets {
       dispatch([&](auto) {
         for_each_batch(
             block, end, [&](int64_t origin, const uint16_t* bits, int64_t count, int64_t rank) {
-              for (int64_t i = greater<int64_t>(begin - rank, 0); i < count; i += kBatch) {
-                const int64_t size = lesser(kBatch, count - i);
+              for (int64_t i = max_of<int64_t>(begin - rank, 0); i < count; i += kBatch) {
+                const int64_t size = min_of(kBatch, count - i);
                 locate(origin, bits + i, size, offsets);
                 body({rank + i, size, offsets, nullptr});
               }
@@ -396,7 +396,7 @@ void CpuDevice::check_ids(const View& ids, const IdRange& range, const View&) {
     // A difference that is negative sets the sign bit. That vectorises, and settles the usual call.
     using Bits = std::make_unsigned_t<std::decay_t<decltype(*values)>>;
     constexpr int64_t kLargest = ~Bits{0} >> 1;
-    const Bits first = range.first, last = lesser(range.end - 1, kLargest);
+    const Bits first = range.first, last = min_of(range.end - 1, kLargest);
     Bits signs = 0;
     dispatch([&](auto) {
       Bits found = 0;

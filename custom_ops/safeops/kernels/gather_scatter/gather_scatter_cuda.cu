@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t words = mask.count_in(tile) * static_cast<int64_t>(outer.words * inner.words);
     if (first >= words) continue;
     const Hits hits = list_hits(mask, tile, INT64_MAX);
-    const auto end = static_cast<Index>(lesser(first + kWordsPerFill, words));
+    const auto end = static_cast<Index>(min_of(first + kWordsPerFill, words));
     SAFEOPS_KEEP_LOOP
     for (auto word = static_cast<Index>(first + threadIdx.x); word < end; word += kThreads) {
       const Index row = word / inner.words, count = hits.count;
@@ -259,7 +259,7 @@ class ArrayOffsets final : public IndexOffsets {
   Extent reach(const View& block) const {
     Extent bytes{0, 0};
     const auto add_axis = [&](int64_t size, int64_t step) {
-      (step < 0 ? bytes.lowest : bytes.highest) += greater<int64_t>(size - 1, 0) * step;
+      (step < 0 ? bytes.lowest : bytes.highest) += max_of<int64_t>(size - 1, 0) * step;
     };
     const auto add_axes = [&](const View& view) {
       for (int i = 0; i < view.rank(); ++i) add_axis(view.shape[i], view.byte_stride(i));
@@ -395,7 +395,7 @@ class MaskOffsets final : public IndexOffsets {
     const bool is_fill = plan.direction == Direction::kScatter && plan.values_step == 0;
     if (is_fill && !is_adopted_) return fill(words);
     // The search for repeats reads the whole table, so that must have no unwritten end.
-    const int64_t entries = is_adopted_ && may_repeat ? lesser(count(), read_count()) : count();
+    const int64_t entries = is_adopted_ && may_repeat ? min_of(count(), read_count()) : count();
     if (entries == 0) return;
     int64_t* const table = device_.scratch<int64_t>(count());
     visit(StoreOffset{table});
@@ -420,7 +420,7 @@ class MaskOffsets final : public IndexOffsets {
   }
 
   void fill(const WordPlan& words) {
-    const int64_t tile_words = lesser<int64_t>(places_.count(), Bitmask::kTileBits) *
+    const int64_t tile_words = min_of<int64_t>(places_.count(), Bitmask::kTileBits) *
                                words.outer.count() * words.inner.count();
     const int64_t tasks_per_tile = ceil_div(tile_words, kWordsPerFill);
     const bool is_narrow = tile_words <= INT32_MAX && fits_32_bits(places_) &&

@@ -129,7 +129,7 @@ template <bool kGathers>
 void move_dense_rows(Job job, OffsetBatch batch) {
   if (batch.count == 0) return;
   const int64_t bytes = job.row.size;
-  const int64_t later = lesser(batch.count, kPrefetchedBytes / bytes + 1);
+  const int64_t later = min_of(batch.count, kPrefetchedBytes / bytes + 1);
   dispatch([=](auto) {
     const auto in_x = [=](int64_t block, int64_t i) {
       return block * job.blocks.step[kIndexed] + batch.offsets[i];
@@ -251,7 +251,7 @@ GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scatter
     block_bytes_ = row.size * width;
     if (plan.direction == Direction::kAdd) {
       kernel_ = adding_kernel(plan.indexed.dtype, row.size == 1);
-      job_.prefetched_bytes = dense ? lesser(block_bytes_, kPrefetchedBytes / 2) : 0;
+      job_.prefetched_bytes = dense ? min_of(block_bytes_, kPrefetchedBytes / 2) : 0;
     } else if (dense) {
       row = {block_bytes_, {1, 1}};
       kernel_ = gathers ? dense_kernel<true>(row.size) : dense_kernel<false>(row.size);
@@ -260,7 +260,7 @@ GatherScatterLoop::GatherScatterLoop(const GatherScatterPlan& plan, bool scatter
     }
   }
   job_.prefetch_distance = scattered
-                               ? lesser(kPrefetchedBytes / block_bytes_ + 1, kMostPrefetchedEntries)
+                               ? min_of(kPrefetchedBytes / block_bytes_ + 1, kMostPrefetchedEntries)
                                : OffsetBatch::kCapacity;
 }
 

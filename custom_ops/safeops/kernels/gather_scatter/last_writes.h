@@ -36,7 +36,7 @@ class LastWrites {
     for (uint64_t slot = home(entry);; slot = next(slot)) {
       const Slot held = raise(slots_ + slot, carried);
       if (held == 0 || offsets_[held - 1] == offsets_[carried - 1]) return;
-      carried = lesser(held, carried);
+      carried = min_of(held, carried);
     }
   }
 

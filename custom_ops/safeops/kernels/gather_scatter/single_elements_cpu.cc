@@ -169,7 +169,7 @@ bool SingleElements::run(Kernel kernel, const Walk<3>& walk, char* values) const
     }
   };
   if (!is_divisible_) return run_part(0, 1, 0), in_range;
-  const int64_t cost = lesser(walk.count(), int64_t{1} << 50) * kElementCost;
+  const int64_t cost = min_of(walk.count(), int64_t{1} << 50) * kElementCost;
   parallel_for(walk.axes[0].size, workers_for(cost), run_part);
   return in_range;
 }

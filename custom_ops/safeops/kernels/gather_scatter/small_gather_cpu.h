@@ -19,7 +19,7 @@ class SmallGather {
     row_bytes_ = x.byte_stride(axis + columns - 1);
     block_bytes_ = x.shape[axis] * x.byte_stride(axis);
     for (int outer = 0; outer < axis; ++outer) blocks_ *= x.shape[outer];
-    if (greater(entries_, blocks_) > kMostRows || entries_ * blocks_ > kMostRows ||
+    if (max_of(entries_, blocks_) > kMostRows || entries_ * blocks_ > kMostRows ||
         row_bytes_ > kMostBytes || entries_ * blocks_ * row_bytes_ > kMostBytes) {
       return;
     }

@@ -62,8 +62,8 @@ struct Spread {
 
   // Cells much narrower than a box's reach would only add steps.
   double useful_cells(double reach_per_side) const {
-    const double cells = length / (greater(side, 0.0) * reach_per_side);
-    return cells >= 1 ? lesser(cells, 1e9) : 1;
+    const double cells = length / (max_of(side, 0.0) * reach_per_side);
+    return cells >= 1 ? min_of(cells, 1e9) : 1;
   }
 };
 
@@ -73,7 +73,7 @@ struct Spread {
 // poor fit costs only time.
 template <class T>
 auto GreedyNms<T>::Axis::cell_of(T centre) const -> Cell {
-  return static_cast<Cell>(lesser(greater(T{0}, (centre - origin) * cells_per_unit), T(cells - 1)));
+  return static_cast<Cell>(min_of(max_of(T{0}, (centre - origin) * cells_per_unit), T(cells - 1)));
 }
 
 template <class T>
@@ -91,7 +91,7 @@ auto GreedyNms<T>::Axis::cells_in_reach(T low, T high, T pixel, T reach_per_side
   const T side = high - low + pixel, middle = centre(low, high);
   const T touching = (side + longest) * T(0.501);
   const T rounding = std::abs(middle) * (4 * Limits<T>::epsilon()) + Limits<T>::min();
-  const T reach = lesser(touching, side * reach_per_side) + rounding;
+  const T reach = min_of(touching, side * reach_per_side) + rounding;
   return {cell_of(middle - reach), cell_of(middle + reach)};
 }
 
@@ -129,8 +129,8 @@ void GreedyNms<T>::clear() {
 template <class T>
 void GreedyNms<T>::set_threshold(T threshold) {
   threshold_ = threshold;
-  const T sure = lesser(threshold, T{1}) * T(0.999) - T(1e-6);
-  least_area_ = greater(sure, T{0});
+  const T sure = min_of(threshold, T{1}) * T(0.999) - T(1e-6);
+  least_area_ = max_of(sure, T{0});
   most_area_ = 1 / least_area_;
   reach_per_side_ = sure > 0 ? (1 - sure) / (2 * sure) : Limits<T>::infinity();
 }
@@ -181,7 +181,7 @@ bool GreedyNms<T>::suppresses(const Box<T>& box) const {
   const uint32_t first = area_class(box_area * least_area_);
   const uint32_t span = bounded ? area_class(box_area * most_area_) - first : kLayers;
 
-  for (uint32_t step = 0; step <= lesser(span, layers_ - 1); ++step) {
+  for (uint32_t step = 0; step <= min_of(span, layers_ - 1); ++step) {
     const Grid& grid = grids_[(first + step) & (layers_ - 1)];
     const Interval<Cell> columns = grid.x.cells_in_reach(box.x1, box.x2, pixel, reach_per_side);
     const Interval<Cell> rows = grid.y.cells_in_reach(box.y1, box.y2, pixel, reach_per_side);
@@ -205,7 +205,7 @@ bool GreedyNms<T>::hashed_suppresses(const Grid& grid, Interval<Cell> columns, I
   // A large box may reach more cells than there are buckets, and then takes each bucket once.
   const double cells = double(columns.high - columns.low + 1) * double(rows.high - rows.low + 1);
   Cell column = columns.low, row = rows.low;
-  for (uint32_t i = 0; i < lesser<double>(cells, grid.buckets); ++i) {
+  for (uint32_t i = 0; i < min_of<double>(cells, grid.buckets); ++i) {
     const uint32_t bucket =
         cells < grid.buckets ? grid.bucket_of(column, row) : grid.first_bucket + i;
     if (chain_suppresses(bucket, box, box_area)) return true;
@@ -269,17 +269,17 @@ void GreedyNms<T>::insert(const Box<T>& box) {
   group.x2[slot] = box.x2;
   group.y2[slot] = box.y2;
   group.area[slot] = box_area;
-  grid.x.longest = greater(grid.x.longest, box.x2 - box.x1 + rule_.pixel);
-  grid.y.longest = greater(grid.y.longest, box.y2 - box.y1 + rule_.pixel);
+  grid.x.longest = max_of(grid.x.longest, box.x2 - box.x1 + rule_.pixel);
+  grid.y.longest = max_of(grid.y.longest, box.y2 - box.y1 + rule_.pixel);
 }
 
 template <class T>
 void GreedyNms<T>::Grid::fit(const Box<T>* samples, int64_t boxes, T reach_per_side) {
   const Spread across(samples, &Box<T>::x1, &Box<T>::x2), down(samples, &Box<T>::y1, &Box<T>::y2);
-  const auto most = static_cast<int>(lesser<int64_t>(boxes / kBoxesPerCell, kMostCells));
+  const auto most = static_cast<int>(min_of<int64_t>(boxes / kBoxesPerCell, kMostCells));
   const double columns = across.useful_cells(reach_per_side);
   const double rows = down.useful_cells(reach_per_side);
-  const double shrink = lesser(std::sqrt(most / (columns * rows)), 1.0);
+  const double shrink = min_of(std::sqrt(most / (columns * rows)), 1.0);
 
   const auto axis = [](const Spread& spread, double wanted, int room) {
     const int cells = std::clamp(static_cast<int>(wanted + 0.5), 1, room);
@@ -327,7 +327,7 @@ __attribute__((noinline)) void GreedyNms<T>::fit_grids() {
     const uint32_t l = layer(i);
     if (seen[l]++ * kSampledBoxes >= taken[l] * sizes[l]) samples[l][taken[l]++] = boxes_[i];
   }
-  const T reach = lesser(reach_per_side_, T{1});
+  const T reach = min_of(reach_per_side_, T{1});
   for (uint32_t l = 0; l < layers_; ++l) {
     grids_[l] = {};
     if (taken[l] == kSampledBoxes) grids_[l].fit(samples[l], sizes[l], reach);
@@ -342,8 +342,8 @@ __attribute__((noinline)) void GreedyNms<T>::fit_grids() {
   if (has_changed) rebuild();
   // If the boxes go on as they began, their pairs grow with the square of their number.
   refit_size_ = indexed_ * kRefitGrowth;
-  const int64_t expected = lesser(pairs_, INT64_MAX / 64) * kRefitGrowth * kRefitGrowth;
-  refit_pairs_ = 2 * greater(expected, kCrowded * refit_size_);
+  const int64_t expected = min_of(pairs_, INT64_MAX / 64) * kRefitGrowth * kRefitGrowth;
+  refit_pairs_ = 2 * max_of(expected, kCrowded * refit_size_);
 }
 
 template <class T>

@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(kCompareThreads)
   __shared__ Box<T> others[kOthers];
   __shared__ int64_t other_labels[kOthers];
   const NmsProblem<T>& problem = state.problem;
-  const int candidates = static_cast<int>(lesser<int64_t>(problem.slots - first, kRound));
+  const int candidates = static_cast<int>(min_of<int64_t>(problem.slots - first, kRound));
 
   SAFEOPS_FOR_TASKS(task, tasks) {
     const int group = static_cast<int>(task % kGroups) * kCompareThreads;
@@ -62,12 +62,12 @@ __global__ void __launch_bounds__(kCompareThreads)
     const int kept = state.count(list, first);
     const bool in_round = tile < kRoundTiles;
     const int64_t first_other = (in_round ? tile : tile - kRoundTiles) * kOthers;
-    const int64_t end_other = in_round ? lesser(candidates, group + kCompareThreads) : kept;
+    const int64_t end_other = in_round ? min_of(candidates, group + kCompareThreads) : kept;
     if (state.closed(list, first) || group >= candidates || first_other >= end_other) continue;
 
     const Box<T>* const round = problem.boxes + list * problem.slots + first;
     const Box<T>* const source = in_round ? round : state.kept.boxes + list * problem.limit;
-    const int count = static_cast<int>(lesser<int64_t>(end_other - first_other, kOthers));
+    const int count = static_cast<int>(min_of<int64_t>(end_other - first_other, kOthers));
     __syncthreads();  // the previous task's boxes have been read
     if (static_cast<int>(threadIdx.x) < count) {
       const int64_t other = first_other + threadIdx.x;
@@ -88,11 +88,11 @@ __global__ void __launch_bounds__(kCompareThreads)
     const bool labelled = problem.labels != nullptr;
     const int64_t label = labelled ? problem.labels[list * problem.slots + first + candidate] : 0;
     if (in_round) {
-      const int earlier = lesser(count, candidate - static_cast<int>(first_other));
+      const int earlier = min_of(count, candidate - static_cast<int>(first_other));
       // Writes every word up to the candidate's own, even where that one has no earlier candidate.
       for (int base = 0; base <= earlier && base < kOthers; base += 32) {
         uint32_t word = 0;
-        for (int i = base; i < lesser(base + 32, earlier); ++i) {
+        for (int i = base; i < min_of(base + 32, earlier); ++i) {
           if (labelled && other_labels[i] != label) continue;
           word |= uint32_t{iou(box, others[i], pixel) > threshold} << (i - base);
         }
@@ -100,10 +100,10 @@ __global__ void __launch_bounds__(kCompareThreads)
         state.suppressors[row * state.width + candidate] = word;
       }
     } else {
-      T worst = lesser(threshold, T{0});
+      T worst = min_of(threshold, T{0});
       for (int i = 0; i < count; ++i) {
         if (labelled && other_labels[i] != label) continue;
-        worst = greater(worst, iou(box, others[i], pixel));
+        worst = max_of(worst, iou(box, others[i], pixel));
       }
       // A `worst` of 0 means that nothing suppresses the candidate, yet an IoU of 0 is above a
       // negative threshold. So any IoU above the threshold is stored as 1.
@@ -158,7 +158,7 @@ __device__ bool decide_one_by_one(bool alive, T worst, const Box<T>* round,
 
     threshold = problem.rule.adapt(threshold);
     kept |= threadIdx.x == winner;
-    if (alive) worst = greater(worst, iou(box, round[winner], problem.rule.pixel));
+    if (alive) worst = max_of(worst, iou(box, round[winner], problem.rule.pixel));
     alive = alive && threadIdx.x != winner && !(worst > threshold);
   }
   return kept;
@@ -169,7 +169,7 @@ __device__ bool decide_one_by_one(bool alive, T worst, const Box<T>* round,
 template <class T>
 __global__ void __launch_bounds__(kRound) decide(State<T> state, int64_t first) {
   const NmsProblem<T>& problem = state.problem;
-  const int candidates = static_cast<int>(lesser<int64_t>(problem.slots - first, kRound));
+  const int candidates = static_cast<int>(min_of<int64_t>(problem.slots - first, kRound));
   SAFEOPS_FOR_TASKS(list, problem.lists) {
     if (state.closed(list, first)) continue;
     const int count = state.count(list, first);
@@ -178,14 +178,14 @@ __global__ void __launch_bounds__(kRound) decide(State<T> state, int64_t first) 
     bool kept = static_cast<int>(threadIdx.x) < candidates && problem.usable[round + threadIdx.x];
 
     if (state.suppressors) {
-      const int own = lesser<int>(threadIdx.x, state.width - 1);
+      const int own = min_of<int>(threadIdx.x, state.width - 1);
       T worst = 0;
       if (problem.slots > kRound) {
         IouBits<T>& worst_bits = state.worst[list * state.width + own];
         if (first > 0) worst = bit_cast<T>(worst_bits);
         worst_bits = 0;  // for the next round
       }
-      const bool alive = kept && !(worst > greater(threshold, T{0}));
+      const bool alive = kept && !(worst > max_of(threshold, T{0}));
       kept =
           problem.rule.adapt(threshold) == threshold
               ? decide_by_bits(alive, state.suppressors + list * state.words() * state.width + own,
@@ -203,7 +203,7 @@ __global__ void __launch_bounds__(kRound) decide(State<T> state, int64_t first) 
     }
     if (threadIdx.x == 0) {
       state.kept.counts[list] =
-          static_cast<int32_t>(lesser(int64_t{count} + prefix.total, problem.limit));
+          static_cast<int32_t>(min_of(int64_t{count} + prefix.total, problem.limit));
       state.kept.closed[list] = int64_t{count} + prefix.total >= problem.limit;
       state.thresholds[list] = threshold;
     }
@@ -217,7 +217,7 @@ NmsResult<T> greedy_nms(CudaDevice& device, const NmsProblem<T>& problem,
                         BetweenRounds<T> between_rounds) {
   const int64_t lists = problem.lists;
   const bool compares = problem.rule.compares();
-  const int width = static_cast<int>(lesser<int64_t>(problem.slots, kRound));
+  const int width = static_cast<int>(min_of<int64_t>(problem.slots, kRound));
   const State<T> state{
       problem,
       {device.scratch<int32_t>(lists), device.scratch<int32_t>(lists * problem.limit),
@@ -230,7 +230,7 @@ NmsResult<T> greedy_nms(CudaDevice& device, const NmsProblem<T>& problem,
   for (int64_t first = 0; first < problem.slots; first += kRound) {
     if (first > 0) between_rounds(state.kept, first);
     if (compares) {
-      const int64_t tiles = ceil_div(kRound + lesser(first, problem.limit), kOthers);
+      const int64_t tiles = ceil_div(kRound + min_of(first, problem.limit), kOthers);
       const int64_t tasks = lists * tiles * (kRound / kCompareThreads);
       device.stream().launch(compare<T>, tasks, kCompareThreads, state, first, tiles, tasks);
     }

@@ -17,11 +17,11 @@ void extreme_grad(const View& x, const T* extremes, const T* grad, bool shares, 
                    top = extremes[row];
     int64_t ties = 0;
     for (int64_t i = 0; shares && i < length; ++i) ties += elements[i] == top;
-    const T part = grad[row] / T(greater<int64_t>(ties, 1));
+    const T part = grad[row] / T(max_of<int64_t>(ties, 1));
     for (int64_t i = 0; i < length; ++i) x_grad[row * length + i] = part * T(elements[i] == top);
   };
   const auto run_across = [&](int64_t outer, int64_t first) {
-    const int64_t width = lesser(kWidth, inner - first), origin = outer * length * inner + first;
+    const int64_t width = min_of(kWidth, inner - first), origin = outer * length * inner + first;
     const T* const elements = reinterpret_cast<const T*>(x.data) + origin;
     const T* const tops = extremes + outer * inner + first;
     T parts[kWidth] = {};
@@ -29,7 +29,7 @@ void extreme_grad(const View& x, const T* extremes, const T* grad, bool shares, 
       for (int64_t j = 0; j < width; ++j) parts[j] += T(elements[at + j] == tops[j]);
     }
     for (int64_t j = 0; j < width; ++j) {
-      parts[j] = grad[outer * inner + first + j] / greater(parts[j], T{1});
+      parts[j] = grad[outer * inner + first + j] / max_of(parts[j], T{1});
     }
     for (int64_t at = 0; at < length * inner; at += inner) {
       T* const out = x_grad + origin + at;

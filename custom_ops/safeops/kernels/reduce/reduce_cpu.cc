@@ -119,13 +119,13 @@ __attribute__((noinline)) void fold_gathered(const ReducePlan& plan, const Kerne
   // A piece takes as much as it can of the side that is finer in memory.
   const int64_t capacity = kGatheredBytes / width;
   const int64_t longest = other.step[0] < dense.step[0]
-                              ? greater<int64_t>(capacity / other.size, 2 * kLineBytes)
-                              : capacity / lesser<int64_t>(other.size, kReadStreams);
+                              ? max_of<int64_t>(capacity / other.size, 2 * kLineBytes)
+                              : capacity / min_of<int64_t>(other.size, kReadStreams);
   const int64_t pieces = ceil_div(dense.size, longest);
   const int64_t most_lines = capacity / ceil_div(dense.size, pieces);
 
   for (int64_t line = 0; line < other.size; line += most_lines) {
-    const int64_t lines = lesser(most_lines, other.size - line);
+    const int64_t lines = min_of(most_lines, other.size - line);
     for (int64_t piece = 0, first = 0, length; piece < pieces; ++piece, first += length) {
       length = (dense.size - first) / (pieces - piece);  // even, so that none is too short
       Walk<2> walk;
@@ -144,7 +144,7 @@ __attribute__((noinline)) void fold_gathered(const ReducePlan& plan, const Kerne
 
 void fold(const ReducePlan& plan, const Kernels& kernels, const ReduceTile& tile, char* totals) {
   const int64_t width = width_of(plan.dtype), vector = kLineBytes / kernels.total_width;
-  const bool is_tall = tile.rows.size >= greater<int64_t>(vector, kShortAxis);
+  const bool is_tall = tile.rows.size >= max_of<int64_t>(vector, kShortAxis);
   const bool is_wide = tile.columns.size >= vector;
   if (is_wide && tile.columns.step[0] == width) return kernels.rows(plan, tile, totals);
   const bool follows_memory =
@@ -184,17 +184,17 @@ void CpuDevice::reduce(const ReducePlan& plan) {
   // Results with long runs of their own share no cache lines, so a task needs only a few.
   const int64_t most_columns =
       reduced.inner.step[0] < kept.inner.step[0] && reduced.inner.size >= kShortAxis
-          ? lesser(kMaxColumns, ceil_div(task_elements / kReadStreams, length) * kReadStreams)
+          ? min_of(kMaxColumns, ceil_div(task_elements / kReadStreams, length) * kReadStreams)
           : kMaxColumns;
   const int64_t across = ceil_div(kept.inner.size, most_columns);
-  const int64_t width = lesser(
+  const int64_t width = min_of(
       kept.inner.size, ceil_div(ceil_div(kept.inner.size, across), kReadStreams) * kReadStreams);
   const int64_t groups = kept.outer.count() * across;
 
   const int64_t fitting_parts =
-      greater<int64_t>(lesser(length * width / task_elements, length / kLeastPartLength), 1);
+      max_of<int64_t>(min_of(length * width / task_elements, length / kLeastPartLength), 1);
   const int64_t wanted_parts =
-      groups == 1 ? lesser(kMaxPartials / width, kMaxColumns) : kEnoughTasks / groups;
+      groups == 1 ? min_of(kMaxPartials / width, kMaxColumns) : kEnoughTasks / groups;
   const int64_t part_length = ceil_div(length, std::clamp<int64_t>(wanted_parts, 1, fitting_parts));
   const int64_t parts = ceil_div(length, part_length);
   const int64_t pitch_bytes = width * kernels.total_width;
@@ -206,7 +206,7 @@ void CpuDevice::reduce(const ReducePlan& plan) {
     const Cursor<2> cursor(kept.outer, group / across);
     const int64_t first = group % across * width;
     Axis<2> columns = kept.inner;
-    columns.size = lesser(width, columns.size - first);
+    columns.size = min_of(width, columns.size - first);
     body(columns, plan.input + cursor.offset(0) + first * columns.step[0],
          plan.output + cursor.offset(1) + first * columns.step[1]);
   };
@@ -218,7 +218,7 @@ void CpuDevice::reduce(const ReducePlan& plan) {
       with_group(i / parts, [&](const Axis<2>& columns, const char* input, char* output) {
         const int64_t first = i % parts * part_length;
         kernels.reset(totals, columns.size);
-        reduced.for_each(first, lesser(first + part_length, length),
+        reduced.for_each(first, min_of(first + part_length, length),
                          [&](const int64_t* offset, int64_t rows) {
                            fold(plan, kernels,
                                 {input + *offset,

@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(kThreads, 2)  // or ptxas spills to fit more b
 
     // A team past the last part has nothing to fold, but its warp needs it for the shuffles.
     int64_t first = part * work.part_length;
-    const int64_t end = lesser(first + work.part_length, work.length);
+    const int64_t end = min_of(first + work.part_length, work.length);
     Total total = R::kIdentity;
     if (work.is_dense_run && first < end)
       first += fold_vectors(reducer, input + first, end - first, total);

@@ -40,7 +40,7 @@ class GridSampler {
         channels_(x.shape[1]),
         pixels_(x.shape[2] * x.shape[3]),
         points_(grid.shape[1] * grid.shape[2]),
-        workers_(int(lesser<int64_t>(
+        workers_(int(min_of<int64_t>(
             workers_for(4 * x.width() * (x.count() + x.shape[0] * channels_ * points_)),
             x.shape[0]))),
         device_(device) {}

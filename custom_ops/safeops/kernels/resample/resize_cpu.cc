@@ -36,9 +36,9 @@ struct Resizer {
   static const Blend<T>* blends(Device& device, ResizedAxis axis, int64_t size, int64_t count) {
     Blend<T>* const list = device.scratch<Blend<T>>(count);
     for (int64_t i = 0; i < count; ++i) {
-      const double at = lesser(greater(axis.step * i + axis.start, 0.), double(size - 1));
+      const double at = min_of(max_of(axis.step * i + axis.start, 0.), double(size - 1));
       const auto low = static_cast<int64_t>(at);
-      list[i] = {low, lesser(low + 1, size - 1), static_cast<T>(at - low)};
+      list[i] = {low, min_of(low + 1, size - 1), static_cast<T>(at - low)};
     }
     return list;
   }

@@ -26,7 +26,7 @@ struct Entries {
   void for_each(const Body body) const {
     int64_t offsets[kBatch];
     for (int64_t done = 0; done < count; done += kBatch) {
-      const int64_t size = lesser(kBatch, count - done);
+      const int64_t size = min_of(kBatch, count - done);
       const int64_t first = kFromEnd ? count - done - size : done;
       locate(first, size, offsets);
       for (int64_t k = 0; k < size; ++k) {

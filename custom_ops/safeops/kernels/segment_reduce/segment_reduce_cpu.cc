@@ -28,7 +28,7 @@ const SortedEntry* sorted(SortedEntry* entries, SortedEntry* spare, int64_t coun
   for (int64_t i = 0; i < count; ++i) {
     const int64_t offset = entries[i].offset;
     is_sorted &= offset >= highest;
-    lowest = lesser(lowest, offset), highest = greater(highest, offset);
+    lowest = min_of(lowest, offset), highest = max_of(highest, offset);
     varying |= offset - entries[0].offset;
   }
   if (is_sorted) return entries;
@@ -54,12 +54,12 @@ struct Rounds {
   int64_t most_entries = 0;
 
   Rounds(const Entries& entries, int64_t scratch_bytes) {
-    const int64_t allowed = greater(kLeastRound, scratch_bytes / 32);
+    const int64_t allowed = max_of(kLeastRound, scratch_bytes / 32);
     // The offsets may fill only a small part of their bounds.
     int64_t lowest = INT64_MAX, highest = INT64_MIN;
     if (entries.count > allowed) {
       entries.for_each([&](int64_t, int64_t offset) {
-        lowest = lesser(lowest, offset), highest = greater(highest, offset);
+        lowest = min_of(lowest, offset), highest = max_of(highest, offset);
       });
     }
     if (highest <= lowest) {
@@ -67,7 +67,7 @@ struct Rounds {
       return;
     }
 
-    const int shift = greater(0, 64 - __builtin_clzll(highest - lowest) - kDigitBits);
+    const int shift = max_of(0, 64 - __builtin_clzll(highest - lowest) - kDigitBits);
     int64_t sizes[kDigits] = {};
     // The mask is for an index that another thread has changed since.
     entries.for_each([&sizes, lowest, shift](int64_t, int64_t offset) {
@@ -79,7 +79,7 @@ struct Rounds {
         lasts.push_back(lowest + (digit << shift) - 1);
         held = 0;
       }
-      most_entries = greater(most_entries, held += sizes[digit]);
+      most_entries = max_of(most_entries, held += sizes[digit]);
     }
     lasts.push_back(INT64_MAX);
   }
@@ -128,7 +128,7 @@ void reduce_stretch(const Segments& segments, const Run& run, char* place, const
   for (int64_t k = 0; k < length; ++k) totals[k] = item(row, k);
   for (; i < run.end; ++i) {
     const char* const ahead =
-        values + segments.distance(lesser(i + kEntriesAhead, segments.count - 1));
+        values + segments.distance(min_of(i + kEntriesAhead, segments.count - 1));
     for (int64_t k = 0; k < length * int64_t{sizeof(T)}; k += 64) __builtin_prefetch(ahead + k);
     row = values + segments.distance(i);
     with_scatter_op(segments.reduction.op, [&](auto op) {
@@ -158,7 +158,7 @@ void reduce_dense_row(const Segments& segments, const GatherScatterPlan& plan, c
     for (int64_t k = 0; k < run.length; k += kStretch) {
       reduce_stretch<T>(segments, run, plan.indexed.data + run.offset[kIndexed] + k * sizeof(T),
                         plan.values.data + run.offset[kValues] + k * sizeof(T),
-                        lesser(kStretch, run.length - k));
+                        min_of(kStretch, run.length - k));
     }
   });
 }
@@ -200,7 +200,7 @@ void reduce_sorted(const GatherScatterPlan& plan, const SortedEntry* entries, in
       });
     }
   };
-  parallel_for(count, workers_for(static_cast<int64_t>(lesser(cost, 0x1p62))), reduce);
+  parallel_for(count, workers_for(static_cast<int64_t>(min_of(cost, 0x1p62))), reduce);
 }
 
 }  // namespace

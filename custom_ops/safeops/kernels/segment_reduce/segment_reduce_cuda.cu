@@ -68,7 +68,7 @@ struct Fold {
 
   __device__ Fold(const Segments& segments, const Blocks& blocks, uint64_t lane)
       : segments(segments), blocks(blocks), lane(lane) {
-    for_each([&](int k) { elements[k] = lesser<uint64_t>(own(k), blocks.size - 1); });
+    for_each([&](int k) { elements[k] = min_of<uint64_t>(own(k), blocks.size - 1); });
     blocks.calculator.locate(elements, at);
   }
 
@@ -134,7 +134,7 @@ __global__ void __launch_bounds__(kThreads, 2)
                                                      : fold.value(first, k);
     });
     for (int64_t next = first + !includes_self; next < end;) {
-      const int64_t piece = next / kPiece, stop = lesser((piece + 1) * kPiece, end);
+      const int64_t piece = next / kPiece, stop = min_of((piece + 1) * kPiece, end);
       if (pieces && stop - next == kPiece) {
         fold.for_each([&](int k) { fold.add(k, pieces[piece * blocks.size + fold.elements[k]]); });
       } else {

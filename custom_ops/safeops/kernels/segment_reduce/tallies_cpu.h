@@ -39,7 +39,7 @@ class Tallies {
     for_each_place([&, reduction = plan_.reduction](Tally<T> tally, char* place, int64_t) {
       char* const targets[] = {unused, place};
       store(targets[tally.members > 0],
-            finished<T>(reduction, tally.total, greater(tally.members, 1)));
+            finished<T>(reduction, tally.total, max_of(tally.members, 1)));
     });
   }
 
@@ -120,7 +120,7 @@ class Tallies {
     entries_.for_each<kFromEnd>([body, self = *this, values = plan_.values.data,
                                  step = plan_.values_step](int64_t entry, int64_t offset) {
       const uint64_t place = static_cast<uint64_t>(offset - self.lowest_) / sizeof(T);
-      body(self.tallies_[lesser(place, self.places_)], values + entry * step, entry * step);
+      body(self.tallies_[min_of(place, self.places_)], values + entry * step, entry * step);
     });
   }
 
@@ -149,7 +149,7 @@ bool reduce_in_tallies_of(Device& device, const GatherScatterPlan& plan, const E
   const int64_t places = entries.span() / sizeof(T) + 1;
   // A gradient already holds several arrays like x, and so is not held to the bound.
   const int64_t allowed =
-      plan.reduction.factors ? places : greater<int64_t>(1, scratch_bytes / sizeof(Tally<T>) - 1);
+      plan.reduction.factors ? places : max_of<int64_t>(1, scratch_bytes / sizeof(Tally<T>) - 1);
   const int64_t rounds = ceil_div(places, allowed), capacity = ceil_div(places, rounds);
   if (rounds > kMostRounds || places > kMostPlaces * entries.count) return false;
 
@@ -158,7 +158,7 @@ bool reduce_in_tallies_of(Device& device, const GatherScatterPlan& plan, const E
     with_scatter_op(plan.reduction.op, [&](auto op) {
       const int64_t lowest = entries.bounds.lowest + first * int64_t{sizeof(T)};
       const Tallies<T, decltype(op)::value> tallies(plan, entries, lowest,
-                                                    lesser(capacity, places - first), memory);
+                                                    min_of(capacity, places - first), memory);
       if constexpr (std::is_floating_point_v<T>) {
         if (plan.reduction.factors) return tallies.scale();
       }

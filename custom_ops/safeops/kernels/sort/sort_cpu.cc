@@ -66,7 +66,7 @@ class Sorter {
       last_swapped = low[lows - 1 - swaps];
       std::swap(entries[high[swaps]], entries[last_swapped]);
     }
-    return entries + (swaps < highs ? lesser(high[swaps], last_swapped) : last_swapped);
+    return entries + (swaps < highs ? min_of(high[swaps], last_swapped) : last_swapped);
   }
 
   // Stable, like the insertions that end std::sort. Each entry counts those that go before it.
@@ -102,7 +102,7 @@ template <class T>
 void sort_rows_of(Device& device, const View& x, SortOrder order, T* values, int64_t* positions) {
   using Key = RankKey<T>;
   const int64_t rows = x.shape[0], length = x.shape[1];
-  const int workers = int(lesser<int64_t>(workers_for(64 * x.count()), rows));
+  const int workers = int(min_of<int64_t>(workers_for(64 * x.count()), rows));
   auto* const all_entries = device.scratch<Keyed<Key>>(workers * length);
   auto* const lists = device.scratch<uint32_t>(2 * workers * length);
   parallel_for(rows, workers, [&](int64_t begin, int64_t end, int worker) {

@@ -36,7 +36,7 @@ struct Cutoff {
   }
 
  private:
-  __device__ int shift() const { return greater(unknown_bits - kDigitBits, 0); }
+  __device__ int shift() const { return max_of(unknown_bits - kDigitBits, 0); }
 };
 
 // Not a template, so that a kernel has one histogram however many kinds of value it counts.

@@ -53,7 +53,7 @@ class KeyTile {
       : first_(first + threadIdx.x), size_(list.size()) {
     // Threads past the end repeat the last load, so that no branch comes between the loads.
     SAFEOPS_UNROLL
-    for (int i = 0; i < kKeysPerThread; ++i) keys_[i] = list.key(lesser(position(i), size_ - 1));
+    for (int i = 0; i < kKeysPerThread; ++i) keys_[i] = list.key(min_of(position(i), size_ - 1));
   }
 
   // Calls body(key, position).

@@ -87,8 +87,8 @@ __device__ __forceinline__ Cutoff<RankKey<T>> resume_search(const ScoreList<T>& 
 // Pads the slots from `begin` on that have the same numbers as this tile's positions.
 template <class T>
 __device__ __forceinline__ void pad_tile(const Output<T>& out, Tile tile, uint32_t begin) {
-  const uint32_t end = lesser(tile.first + kTileSize, out.slots);
-  for (uint32_t slot = greater(tile.first, begin) + threadIdx.x; slot < end; slot += kTileThreads) {
+  const uint32_t end = min_of(tile.first + kTileSize, out.slots);
+  for (uint32_t slot = max_of(tile.first, begin) + threadIdx.x; slot < end; slot += kTileThreads) {
     out.of(tile.list)[slot] = padding_entry<T>(slot, tile.list);
   }
 }

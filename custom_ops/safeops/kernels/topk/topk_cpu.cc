@@ -51,11 +51,11 @@ Buckets<T> spread(const TopKEntry<T>* from, int64_t count, TopKEntry<T>* to, uin
                   int64_t most) {
   RankKey<T> best = from[0].key, worst = best;
   for (int64_t i = 1; i < count; ++i) {
-    best = lesser(best, from[i].key);
-    worst = greater(worst, from[i].key);
+    best = min_of(best, from[i].key);
+    worst = max_of(worst, from[i].key);
   }
   int shift = 0;
-  while ((worst - best) >> shift > static_cast<uint64_t>(lesser(count, most))) ++shift;
+  while ((worst - best) >> shift > static_cast<uint64_t>(min_of(count, most))) ++shift;
   const Buckets<T> buckets{to, count, ends, best, shift};
 
   // Each slot holds its bucket's start, which the last loop advances to its end.
@@ -97,17 +97,17 @@ TopK<T>::TopK(Device& device, int64_t planes, int64_t cells, int64_t k)
     : planes_(planes),
       cells_(cells),
       k_(k),
-      capacity_(lesser(planes * cells, 2 * k + 4096)),
+      capacity_(min_of(planes * cells, 2 * k + 4096)),
       collected_(device.scratch<Entry>(capacity_ + kGroup)),
       entries_(device.scratch<Entry>(capacity_ + kShortRun)),
-      bucket_ends_(device.scratch<uint32_t>(lesser(capacity_, kMaxBuckets) + 2)) {}
+      bucket_ends_(device.scratch<uint32_t>(min_of(capacity_, kMaxBuckets) + 2)) {}
 
 template <class T>
 void TopK<T>::select(const T* scores, T least) {
-  const T floor = greater(estimate_floor(scores), least);
+  const T floor = max_of(estimate_floor(scores), least);
   int64_t count = collect(scores, floor);
   if (count < k_ && floor != least) count = collect(scores, least);
-  size_ = numbers_ = lesser(count, k_);
+  size_ = numbers_ = min_of(count, k_);
   sorted_ = 0;
   if (count > 0) buckets_ = spread(collected_, count, entries_, bucket_ends_, kMaxBuckets);
 }
@@ -122,7 +122,7 @@ void TopK<T>::select_with_nan(const T* scores) {
 
 template <class T>
 auto TopK<T>::read(int64_t first, int64_t count) -> const Entry* {
-  while (sorted_ < lesser(first + count, numbers_))
+  while (sorted_ < min_of(first + count, numbers_))
     sorted_ = sort_next(buckets_, sorted_, collected_);
   return entries_ + first;
 }
@@ -162,7 +162,7 @@ int64_t TopK<T>::collect(const T* scores, T floor) {
           const T* const group = scores + plane * cells + first;
           prefetch_lines(reinterpret_cast<const char*>(group), kPrefetchedBytes,
                          kGroup * sizeof(T));
-          uint64_t hits = test_bits<decltype(simd)>(lesser(kGroup, cells - first),
+          uint64_t hits = test_bits<decltype(simd)>(min_of(kGroup, cells - first),
                                                     [=](int i) { return group[i] >= least; });
           const auto entry = [=](int i) {
             return Entry{static_cast<uint32_t>((first + i) * planes + plane), rank_key(group[i])};
@@ -181,7 +181,7 @@ int64_t TopK<T>::collect(const T* scores, T floor) {
       // best k, and raise the floor to the last of them.
       std::nth_element(collected_, collected_ + k_ - 1, out);
       out = collected_ + k_;
-      floor = greater(floor, score_of_key<T>(out[-1].key));
+      floor = max_of(floor, score_of_key<T>(out[-1].key));
     }
   }
   return out - collected_;

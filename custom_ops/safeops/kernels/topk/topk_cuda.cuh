@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(kCountingThreads)
     const int64_t first = task / tasks_per_list * slots;
     const int slot =
         static_cast<int>(task % tasks_per_list) * kEntries + threadIdx.x / kLanesPerEntry;
-    const ListEntry<T> own = entries[first + lesser(slot, slots - 1)];
+    const ListEntry<T> own = entries[first + min_of(slot, slots - 1)];
     int place = 0;
     for (int other = threadIdx.x % kLanesPerEntry; other < slots; other += kLanesPerEntry) {
       const ListEntry<T> rival = entries[first + other];

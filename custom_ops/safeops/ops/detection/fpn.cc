@@ -139,7 +139,7 @@ void collect_fpn_proposals(Device& device, const std::vector<View>& rois,
   require(rows <= INT32_MAX, "multi_rois must have under 2^31 rows in all, got ", rows);
 
   const DType dtype = arithmetic_dtype(rois[0].dtype, "multi_rois");
-  const View best = device.result(dtype, {lesser(rows, post_nms_top_n), 4});
+  const View best = device.result(dtype, {min_of(rows, post_nms_top_n), 4});
   const View best_counts = device.zeroed(device.result(DType::kInt32, {images}));
   if (best.empty()) return;
 

@@ -69,7 +69,7 @@ struct DistributeOptions {
     const T log2 = ratio - ratio == 0 ? T(exponent) + (mantissa - 1) * T(kLog2E) : ratio;
 
     const auto lowest = static_cast<int>(min_level), highest = static_cast<int>(max_level);
-    const T level = lesser(greater(T(lowest), log2 + T(int(refer_level))), T(highest));  // not NaN
+    const T level = min_of(max_of(T(lowest), log2 + T(int(refer_level))), T(highest));  // not NaN
     const int whole = static_cast<int>(level);
     return whole - (level < T(whole)) - lowest;
   }

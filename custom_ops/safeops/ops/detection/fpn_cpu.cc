@@ -21,7 +21,7 @@ void distribute(const DistributePlan& plan) {
   auto* const bounds = reinterpret_cast<int32_t*>(plan.bounds.data);
   const int64_t images = plan.images.count;
   for (int64_t first = 0; first < plan.rows; first += kLevelBatch) {
-    const int64_t count = lesser(kLevelBatch, plan.rows - first);
+    const int64_t count = min_of(kLevelBatch, plan.rows - first);
     Box<T> boxes[kLevelBatch];
     for (int64_t i = 0; i < count; ++i) boxes[i] = rois.box_at<T>(first + i);
     dispatch([&boxes, count, options, levels = positions + first](auto) {

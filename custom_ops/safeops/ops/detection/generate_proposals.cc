@@ -8,7 +8,7 @@ namespace safeops {
 namespace {
 
 // A limit of 0 or less means no limit.
-int64_t at_most(int64_t count, int64_t limit) { return limit > 0 ? lesser(count, limit) : count; }
+int64_t at_most(int64_t count, int64_t limit) { return limit > 0 ? min_of(count, limit) : count; }
 
 bool has_empty_input(const ProposalInputs& in) {
   return in.scores.empty() || in.deltas.empty() || in.image_sizes.empty() || in.anchors.empty() ||
@@ -123,7 +123,7 @@ void generate_proposals(Device& device, const ProposalInputs& in, const Proposal
   if (!options.fixed_shape) device.refuse_capture("generate_proposals_static");
   ProposalLevel level = plan_level(device, in, true, options, options.post_nms_top_n);
   // Without NMS the variable form ignores post_nms_top_n, but a fixed shape has no room for more.
-  if (options.fixed_shape) level.limit = lesser(level.limit, options.post_nms_top_n);
+  if (options.fixed_shape) level.limit = min_of(level.limit, options.post_nms_top_n);
   device.generate_proposals({dtype, in.scores.shape[0], Matrix::of(device, in.image_sizes), &level,
                              1, level.limit, false, options});
 }

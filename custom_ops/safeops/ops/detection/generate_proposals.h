@@ -118,7 +118,7 @@ class Decoder {
   SAFEOPS_HD Decoder(const ProposalPlan& plan, int64_t image)
       : width_(plan.image_sizes.at<T>(image, 1)),
         height_(plan.image_sizes.at<T>(image, 0)),
-        min_size_(greater(plan.options.min_size, 1.0f)),
+        min_size_(max_of(plan.options.min_size, 1.0f)),
         pixel_(plan.options.pixel_offset) {}
 
   // Clamps the box to the image, and returns whether it passes the size filter. Has no branch.

@@ -56,7 +56,7 @@ class LevelStream {
 
  private:
   __attribute__((noinline)) void advance() {
-    const int64_t count = lesser(kDecodedBatch, top_k_.size() - decoded_);
+    const int64_t count = min_of(kDecodedBatch, top_k_.size() - decoded_);
     const auto* const entries = top_k_.read(decoded_, count);
     decoded_ += count;
     Box<T> anchors[kDecodedBatch], deltas[kDecodedBatch], boxes[kDecodedBatch];
@@ -130,7 +130,7 @@ class ImageWorkspace {
     LevelStream<T>& stream = streams_[level];
     if (!stream.has(place)) return {place, kNanKey<T>};
     // A score that another thread has made NaN since it was ranked must not end the stream.
-    return {place, lesser<RankKey<T>>(rank_key(stream.scores()[place]), kNanKey<T> - 1)};
+    return {place, min_of<RankKey<T>>(rank_key(stream.scores()[place]), kNanKey<T> - 1)};
   }
 
   // Merges the streams by score, and writes the best plan.limit boxes. Returns false, with every
@@ -143,7 +143,7 @@ class ImageWorkspace {
       RankKey<T> best_key = heads_[0].key;
       for (int64_t level = 1; level < levels; ++level) {
         best = heads_[level].key < best_key ? level : best;
-        best_key = lesser(best_key, heads_[level].key);
+        best_key = min_of(best_key, heads_[level].key);
       }
       if (best_key == kNanKey<T>) return false;
       if (count == plan_.limit) return true;
@@ -172,11 +172,11 @@ void generate(Device& device, const ProposalPlan& plan) {
     const int64_t own =
         level.candidates() * sizeof(T) + (plan.may_exceed_limit ? 0 : level.limit * kBytesPerBox);
     cost += own;
-    heaviest = greater(heaviest, own);
+    heaviest = max_of(heaviest, own);
   }
   const int workers =
       workers_for(images * (cost + (plan.may_exceed_limit ? limit * kBytesPerBox : 0)));
-  const auto images_at_once = static_cast<int>(lesser<int64_t>(images, workers));
+  const auto images_at_once = static_cast<int>(min_of<int64_t>(images, workers));
   std::vector<ImageWorkspace<T>> workspaces;
   for (int i = 0; i < images_at_once; ++i) workspaces.emplace_back(device, plan);
 

@@ -58,7 +58,7 @@ struct LevelProposals {
   int64_t levels, slots, list_limit, image_limit;
   int least;  // 1 if a list without boxes gives an all-zero one
 
-  __device__ int count(int64_t list) const { return greater(kept.counts[list], least); }
+  __device__ int count(int64_t list) const { return max_of(kept.counts[list], least); }
 
   // The number of boxes in lists [first, last).
   __device__ int64_t count(int64_t first, int64_t last) const {
@@ -116,7 +116,7 @@ template <class T>
 __device__ int64_t rows_before(const LevelProposals<T>& proposals, int64_t image) {
   int64_t share = 0;
   for (int64_t earlier = threadIdx.x; earlier < image; earlier += kThreads) {
-    share += lesser(proposals.count_of_image(earlier), proposals.image_limit);
+    share += min_of(proposals.count_of_image(earlier), proposals.image_limit);
   }
   return block_prefix_sum<kThreads>(share).total;
 }
@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(kThreads)
 
     const int64_t total = proposals.count_of_image(image);
     if (place == 0 && list % proposals.levels == 0) {
-      out_counts[image] = static_cast<int32_t>(lesser(total, proposals.image_limit));
+      out_counts[image] = static_cast<int32_t>(min_of(total, proposals.image_limit));
     }
     if (place >= proposals.count(list)) continue;
     const int64_t row = place + (total > proposals.image_limit
@@ -157,9 +157,9 @@ int64_t count_rows(CudaDevice& device, const ProposalPlan& plan, const int32_t* 
   for (int64_t image = 0; image < plan.images; ++image) {
     int64_t total = 0;
     for (int64_t level = 0; level < plan.level_count; ++level) {
-      total += greater<int32_t>(counts[image * plan.level_count + level], plan.options.pad_empty);
+      total += max_of<int32_t>(counts[image * plan.level_count + level], plan.options.pad_empty);
     }
-    rows += lesser(total, plan.limit);
+    rows += min_of(total, plan.limit);
   }
   return rows;
 }
@@ -170,9 +170,9 @@ void generate(CudaDevice& device, ProposalPlan plan) {
   const int64_t levels = plan.level_count, lists = plan.images * levels;
   int64_t longest = 0, slots = 0, list_limit = 0;
   for (int64_t i = 0; i < levels; ++i) {
-    longest = greater(longest, plan.levels[i].candidates());
-    slots = greater(slots, plan.levels[i].pre_nms_limit);
-    list_limit = greater(list_limit, plan.levels[i].limit);
+    longest = max_of(longest, plan.levels[i].candidates());
+    slots = max_of(slots, plan.levels[i].pre_nms_limit);
+    list_limit = max_of(list_limit, plan.levels[i].limit);
   }
   plan.levels = upload(device, plan.levels, levels);
   const LevelScores<T> level_scores{plan.levels, levels, longest};

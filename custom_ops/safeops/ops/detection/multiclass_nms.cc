@@ -45,7 +45,7 @@ void give_no_detections(Device& device, const MulticlassPlan& plan) {
   repeat(&index, DType::kInt32, 1, results.indices, DType::kInt32);
 }
 
-int64_t capped(int64_t count, int64_t limit) { return limit < 0 ? count : lesser(count, limit); }
+int64_t capped(int64_t count, int64_t limit) { return limit < 0 ? count : min_of(count, limit); }
 
 }  // namespace
 
@@ -81,7 +81,7 @@ void multiclass_nms(Device& device, const MulticlassInputs& in, const Multiclass
   append_ends(counts, "rois_num", in.scores.shape[0] * (plan.shares_boxes ? in.scores.shape[2] : 1),
               ends);
   plan.runs = runs_of(ends);
-  for (const int64_t count : counts) plan.most_boxes = greater(plan.most_boxes, count);
+  for (const int64_t count : counts) plan.most_boxes = max_of(plan.most_boxes, count);
 
   plan.class_candidates = capped(plan.most_boxes, options.nms_top_k);
   plan.class_limit = capped(plan.class_candidates, options.keep_top_k);

@@ -70,7 +70,7 @@ class Detector {
     for (int64_t next = 0, k = kFirstSurplus * plan_.image_limit; next < total; k *= kGrowth) {
       // In both forms a score's index is label * boxes + box, which is how stock breaks ties.
       const int64_t planes = plan_.shares_boxes ? 1 : boxes;
-      TopK<T> top_k(device_, planes, total / planes, lesser(k, total));
+      TopK<T> top_k(device_, planes, total / planes, min_of(k, total));
       top_k.select(scores, std::nextafter(threshold, std::numeric_limits<T>::infinity()));
       for (; next < top_k.size(); ++next) {
         const TopKEntry<T> entry = *top_k.read(next, 1);

@@ -27,7 +27,7 @@ struct Lists {
     const int64_t first = ends && image > 0 ? ends[image - 1] : 0;
     const int64_t size = label == background ? 0 : ends ? ends[image] - first : longest;
     return {scores + (ends ? label * label_step + first : list * longest), 1,
-            static_cast<uint32_t>(size), static_cast<uint32_t>(lesser(size, wanted))};
+            static_cast<uint32_t>(size), static_cast<uint32_t>(min_of(size, wanted))};
   }
 };
 

@@ -45,7 +45,7 @@ void nms(Device& device, const NmsInputs& in, NmsOptions options) {
   if (options.fixed_shape) plan.fixed_size = nms_static_shape(options.top_k)[0];
   require(options.top_k >= 0, "top_k must not be negative, got ", options.top_k);
   plan.threshold = options.iou_threshold;
-  plan.limit = lesser(plan.count, options.top_k);
+  plan.limit = min_of(plan.count, options.top_k);
 
   View scores, labels;
   DType score_dtype = plan.dtype;

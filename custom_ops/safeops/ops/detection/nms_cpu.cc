@@ -79,7 +79,7 @@ void run_nms(Device& device, const NmsPlan& plan, Order order) {
       if (category < 0) continue;
       auto& category_nms = kept[category];
       if (!category_nms)
-        category_nms.emplace(device, lesser(members.sizes[category], plan.limit), rule);
+        category_nms.emplace(device, min_of(members.sizes[category], plan.limit), rule);
       bits |= category_nms->add_candidates(boxes + i, 1) << i;
     }
     return bits;
@@ -95,7 +95,7 @@ void run_by_score(Device& device, const NmsPlan& plan) {
   TopK<Score> top_k(device, 1, plan.count, plan.count);
   top_k.select_with_nan(reinterpret_cast<const Score*>(plan.scores.data));
   run_in_order(device, plan, [&](int64_t first, uint32_t* indices) {
-    const int64_t count = lesser(kBatch, top_k.size() - first);
+    const int64_t count = min_of(kBatch, top_k.size() - first);
     const auto* const entries = top_k.read(first, count);
     for (int64_t i = 0; i < count; ++i) indices[i] = entries[i].index;
     return count;
@@ -108,7 +108,7 @@ void CpuDevice::nms(const NmsPlan& plan) {
   if (plan.scores.dtype == DType::kFloat32) return run_by_score<float>(*this, plan);
   if (plan.scores.dtype == DType::kFloat64) return run_by_score<double>(*this, plan);
   run_in_order(*this, plan, [&](int64_t first, uint32_t* indices) {
-    const int64_t count = lesser(kBatch, plan.count - first);
+    const int64_t count = min_of(kBatch, plan.count - first);
     for (int64_t i = 0; i < count; ++i) indices[i] = static_cast<uint32_t>(first + i);
     return count;
   });

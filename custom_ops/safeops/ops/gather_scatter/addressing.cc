@@ -60,7 +60,7 @@ Resolved by_elements(Device& device, View x, const View& array, int axis, Fit fi
     positions.strides[i] = 0;
   }
   for (int i = 0; i < x.rank(); ++i) {
-    if (i != axis) x.shape[i] = lesser(x.shape[i], shape[i]);
+    if (i != axis) x.shape[i] = min_of(x.shape[i], shape[i]);
   }
   const auto is_slice = [&](int i) {
     return x.shape[i] == shape[i] && (shape[i] == 1 || (shape[i] > 1 && positions.strides[i] == 0));

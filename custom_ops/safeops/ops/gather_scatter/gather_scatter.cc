@@ -88,7 +88,7 @@ View used_part(Device& device, const Scatter& scatter, View value, const Dims& s
   const bool is_by_slices = scatter.addressing.form == Addressing::Form::kSlices;
   const int cut_axes = is_by_slices ? scatter.addressing.array.rank() : shape.size();
   for (int i = 0; scatter.takes_prefix && value.rank() == shape.size() && i < cut_axes; ++i) {
-    value.shape[i] = lesser(value.shape[i], shape[i]);
+    value.shape[i] = min_of(value.shape[i], shape[i]);
   }
   return value.axes(value.rank() - assigned_shape(value.shape, shape).size(), value.rank());
 }

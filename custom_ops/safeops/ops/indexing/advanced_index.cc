@@ -129,7 +129,7 @@ int64_t AdvancedIndex::entries_in(const Dims& values) const {
 
 void AdvancedIndex::expect_entries(int64_t most) {
   if (!is_uncounted()) return;
-  index_shape_ = {offsets_->count_expecting(lesser(most, selection_.terms[0].array.count()))};
+  index_shape_ = {offsets_->count_expecting(min_of(most, selection_.terms[0].array.count()))};
 }
 
 void AdvancedIndex::expect_value(const Dims& value) {

@@ -12,7 +12,7 @@ using Kind = Index::Kind;
 // Removes the text up to the first `separator`, and returns it.
 std::string_view take_until(std::string_view& text, char separator) {
   const std::string_view part = text.substr(0, text.find(separator));
-  text.remove_prefix(lesser(part.size() + 1, text.size()));
+  text.remove_prefix(min_of(part.size() + 1, text.size()));
   return part;
 }
 

@@ -12,7 +12,7 @@ namespace {
 View up_to_hits(View x, int64_t count) {
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
     if (x.strides[axis] != 0) continue;
-    x.shape[axis] = lesser(x.shape[axis], count);
+    x.shape[axis] = min_of(x.shape[axis], count);
     count = ceil_div(count, x.shape[axis]);
   }
   return x;

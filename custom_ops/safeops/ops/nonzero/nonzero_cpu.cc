@@ -20,9 +20,9 @@ void write_batch(const Coordinates<Index> coordinates, int64_t row_length, int64
                  const uint16_t* offsets, int64_t count, int64_t* __restrict out) {
   const int rank = Rank > 0 ? Rank : coordinates.rank();
   const int64_t span = offsets[count - 1] - offsets[0];
-  if (rank == 1 || count * lesser(row_length, span + 1) < kHitsPerLongRow * span) {
+  if (rank == 1 || count * min_of(row_length, span + 1) < kHitsPerLongRow * span) {
     for (int64_t first = 0; first < count; first += kPiece) {
-      const int64_t end = lesser(first + kPiece, count);
+      const int64_t end = min_of(first + kPiece, count);
       prefetch_lines(reinterpret_cast<char*>(out + first * rank), kPrefetchedBytes,
                      (end - first) * rank * 8);
 #pragma GCC unroll 1
@@ -103,7 +103,7 @@ void CpuDevice::nonzero_static(const View& x, int64_t fill, const View& rows) {
   int64_t found = 0;
   if (!x.empty()) {
     const Bitmask mask(*this, x);
-    found = lesser(mask.count(), rows.shape[0]);
+    found = min_of(mask.count(), rows.shape[0]);
     write_rows(mask, x.shape, found, rows);
   }
   const Dims padding{(rows.shape[0] - found) * x.rank()};

@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(kThreads)
   SAFEOPS_FOR_TASKS(tile, mask.tiles) {
     const Hits hits = list_hits(mask, tile, limit);
     for (int first = warp_index() * kWarpSize; first < hits.count; first += kThreads) {
-      const int count = lesser(hits.count - first, int{kWarpSize});
+      const int count = min_of(hits.count - first, int{kWarpSize});
       if (lane_index() < count) {
         const int64_t position = hits.origin + hits.offsets[first + lane_index()];
         coordinates.write(static_cast<Index>(position), stage + lane_index() * rank);

@@ -33,7 +33,7 @@ class SampledAxis {
     const T shift = aligned ? T(0.5) : T(0);
     start_ = side.low - shift;
     const T given = (side.high - shift) - start_;
-    const T length = aligned ? given : greater(given, T(1));
+    const T length = aligned ? given : max_of(given, T(1));
     bin_size_ = length / T(bins);
     if (!is_finite(given) || pixels == 0) return;
     if (sampling_ratio > 0) {
@@ -77,14 +77,14 @@ class SampledAxis {
         return sample_at(int(is_inverted ? bins - 1 - i : i), sample).pixel < pixel;
       }));
     };
-    const int low = count_before(greater(first - 1, 0), samples_ - 1);
+    const int low = count_before(max_of(first - 1, 0), samples_ - 1);
     const int high = count_before(last + 1, 0);
     return is_inverted ? Interval<int>{bins - high, bins - low} : Interval<int>{low, high};
   }
 
   // The weight of one of those bins' tap at a pixel, or 0 if it has none there.
   SAFEOPS_HD T weight_at(int bin, int pixel) const {
-    const int lowest = greater(pixel - 1, 0);
+    const int lowest = max_of(pixel - 1, 0);
     int next = static_cast<int>(
         count_leading(samples_, [&](int64_t i) { return sample_at(bin, int(i)).pixel < lowest; }));
     T weight = 0;
@@ -140,7 +140,7 @@ class RoundedAxis {
     const double length = double{std::round(side.high)} - start_ + 1;
     // Stock sizes the bins in float32 whatever the dtype, which decides where their edges fall.
     const bool is_usable = is_finite(length) && length <= 0x1p127;
-    bin_size_ = is_usable ? static_cast<float>(greater(length, 1.0)) / float(bins) : 0;
+    bin_size_ = is_usable ? static_cast<float>(max_of(length, 1.0)) / float(bins) : 0;
     if (!is_usable) start_ = 0;
   }
 
@@ -152,7 +152,7 @@ class RoundedAxis {
 
  private:
   SAFEOPS_HD int in_map(float offset) const {
-    return static_cast<int>(lesser(greater(start_ + offset, 0.0), double(pixels_)));
+    return static_cast<int>(min_of(max_of(start_ + offset, 0.0), double(pixels_)));
   }
 
   double start_;  // which holds integers far beyond those of any map

@@ -21,9 +21,9 @@ void transpose(const T* from, int64_t column_step, T* to, int64_t row_step, int6
     }
     // The last tile along each axis overlaps the one before it.
     for (int64_t left = 0; left < columns; left += Micro::kColumns) {
-      const int64_t column = lesser(left, columns - Micro::kColumns);
+      const int64_t column = min_of(left, columns - Micro::kColumns);
       for (int64_t top = 0; top < rows; top += Micro::kRows) {
-        const int64_t row = lesser(top, rows - Micro::kRows);
+        const int64_t row = min_of(top, rows - Micro::kRows);
         Micro::transpose(reinterpret_cast<const char*>(from + column * column_step + row),
                          column_step * sizeof(T),
                          reinterpret_cast<char*>(to + row * row_step + column),
@@ -78,7 +78,7 @@ void ChannelBlocks<T>::cover(int64_t box, Interval<int> rows, Interval<int> colu
     Patch& last = patches_.back();
     if (last.map == map_of_[box] && last.rows.low == rows.low && last.rows.high == rows.high &&
         columns.low <= last.chunks.high && last.chunks.low <= columns.high) {
-      last.chunks = {lesser(last.chunks.low, columns.low), greater(last.chunks.high, columns.high)};
+      last.chunks = {min_of(last.chunks.low, columns.low), max_of(last.chunks.high, columns.high)};
       return;
     }
   }
@@ -107,8 +107,8 @@ bool ChannelBlocks<T>::pays_to_transpose() const {
         double(patch.rows.high - patch.rows.low) * (patch.chunks.high - patch.chunks.low);
   }
   const double one_lane = 5 * covered_pixels_ + 10.0 * double(plan_.count) * plan_.bins();
-  const double transposing = 300 * lesser(covered_chunks, all_chunks) + all_chunks / 2;
-  return transposing + 2 * one_lane < one_lane * double(lesser<int64_t>(plan_.channels, kWide));
+  const double transposing = 300 * min_of(covered_chunks, all_chunks) + all_chunks / 2;
+  return transposing + 2 * one_lane < one_lane * double(min_of<int64_t>(plan_.channels, kWide));
 }
 
 // Makes dense copies in type T, which narrow blocks can read in place.
@@ -144,7 +144,7 @@ void ChannelBlocks<T>::choose_width() {
       std::fill_n(map.covered, level.height * chunks, 0);
       map.rows = patch.rows;
     }
-    map.rows = {lesser(map.rows.low, patch.rows.low), greater(map.rows.high, patch.rows.high)};
+    map.rows = {min_of(map.rows.low, patch.rows.low), max_of(map.rows.high, patch.rows.high)};
     for (int64_t row = patch.rows.low; row < patch.rows.high; ++row) {
       uint8_t* const marks = map.covered + row * chunks;
       std::fill(marks + patch.chunks.low, marks + patch.chunks.high, 1);
@@ -160,7 +160,7 @@ void ChannelBlocks<T>::for_each_run(const Block& block,
     const uint8_t* const covered = block.map.covered + row * chunks;
     for (int first = 0, end = 0; first < chunks; first = end) {
       while (end < chunks && covered[end] == covered[first]) ++end;
-      body(row, first * kChunk, lesser(end * kChunk, width), covered[first]);
+      body(row, first * kChunk, min_of(end * kChunk, width), covered[first]);
     }
   }
 }
@@ -175,13 +175,13 @@ void ChannelBlocks<T>::for_each_block(bool writes, FunctionRef<void(const Block&
   for (size_t i = 0; i < maps_.size(); ++i) {
     const int64_t pixels = plan_.levels[i % levels].pixels();
     if (writes ? pixels > 0 : maps_[i].first < maps_[i].end) wanted.push_back(i);
-    if (maps_[i].covered) canvas_pixels = greater(canvas_pixels, pixels);
+    if (maps_[i].covered) canvas_pixels = max_of(canvas_pixels, pixels);
     if (writes) work += double(pixels);
   }
   const auto maps = static_cast<int64_t>(wanted.size());
   const int64_t tasks = maps * ceil_div(plan_.channels, kWide);
-  const auto bytes = static_cast<int64_t>(lesser(work * double(plan_.channels) * sizeof(T), 1e15));
-  const int workers = static_cast<int>(lesser<int64_t>(workers_for(bytes), tasks));
+  const auto bytes = static_cast<int64_t>(min_of(work * double(plan_.channels) * sizeof(T), 1e15));
+  const int workers = static_cast<int>(min_of<int64_t>(workers_for(bytes), tasks));
   const int64_t room = (plan_.bins() + canvas_pixels) * kWide;
   T* const rooms = device_.scratch<T>(room * workers);
 
@@ -193,7 +193,7 @@ void ChannelBlocks<T>::for_each_block(bool writes, FunctionRef<void(const Block&
       T* const bins = rooms + room * worker;
       Visit visit{0,
                   channel,
-                  static_cast<int>(lesser<int64_t>(kWide, plan_.channels - channel)),
+                  static_cast<int>(min_of<int64_t>(kWide, plan_.channels - channel)),
                   bins + int64_t{plan_.bins()} * kWide,
                   int64_t{block.level.width} * kWide,
                   bins,

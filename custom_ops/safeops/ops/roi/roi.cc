@@ -54,7 +54,7 @@ class RoiCall {
     plan.bin_columns = static_cast<int>(shape[3]);
     require(sampling.ratio <= kMaxSamplingRatio, "sampling_ratio must be at most ",
             kMaxSamplingRatio, ", got ", sampling.ratio);
-    plan.sampling_ratio = static_cast<int>(greater<int64_t>(sampling.ratio, 0));
+    plan.sampling_ratio = static_cast<int>(max_of<int64_t>(sampling.ratio, 0));
     plan.aligned = sampling.aligned;
     if (has_work()) plan.boxes = Matrix::of(device, rois.boxes);
   }

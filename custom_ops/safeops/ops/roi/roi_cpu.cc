@@ -82,7 +82,7 @@ class TapTable {
           if (spans.empty() || pixel < spans.back().low || pixel > spans.back().high) {
             spans.push_back({pixel, pixel});
           }
-          spans.back().high = greater(spans.back().high, pixel + 1);
+          spans.back().high = max_of(spans.back().high, pixel + 1);
         });
         *next++ = static_cast<int64_t>(taps_.size());
       }
@@ -260,7 +260,7 @@ void pool(Device& device, const RoiPlan& plan, T* pooled) {
             find_maxima<L>(canvas, visit.pitch, plan.levels[0].width, rows[row], columns[column],
                            maxima + bin * L::kAll, places);
             if (!plan.argmax) continue;
-            for (int lane = 0; lane < lesser(visit.channels, L::kAll); ++lane) {
+            for (int lane = 0; lane < min_of(visit.channels, L::kAll); ++lane) {
               plan.argmax[first + lane * bins + bin] = places[lane];
             }
           }

@@ -50,7 +50,7 @@ struct Share {
     const int bin = static_cast<int>(rest - group * plan.bins());
     first_channel = group * channels_per_thread;
     first_bin = (box * plan.channels + first_channel) * plan.bins() + bin;
-    channels = int(lesser<int64_t>(plan.channels - first_channel, channels_per_thread));
+    channels = int(min_of<int64_t>(plan.channels - first_channel, channels_per_thread));
     bin_row = bin / plan.bin_columns;
     bin_column = bin % plan.bin_columns;
   }
@@ -160,7 +160,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     const int64_t tile = task % tiling.per_plane, planes = task / tiling.per_plane;
     const int64_t image = planes / tiling.groups;
     const int64_t first_channel = planes % tiling.groups * kChannelsPerThread;
-    const int channels = int(lesser<int64_t>(plan.channels - first_channel, kChannelsPerThread));
+    const int channels = int(min_of<int64_t>(plan.channels - first_channel, kChannelsPerThread));
     const int top = int(tile / tiling.across) * Tiling::kSide;
     const int left = int(tile % tiling.across) * Tiling::kSide;
     const int row = top + threadIdx.x / Tiling::kSide, column = left + threadIdx.x % Tiling::kSide;

@@ -60,10 +60,10 @@ ViewOfBase ViewOfBase::read(OpCall& call) {
   view.offset = (view.offset - storage.offset) / x.width();
 
   const Extent first = base.extent(), second = view.extent();
-  const int64_t lowest = lesser(first.lowest, second.lowest);
+  const int64_t lowest = min_of(first.lowest, second.lowest);
   base.offset -= lowest;
   view.offset -= lowest;
-  return {base, view, greater(first.highest, second.highest) - lowest + 1};
+  return {base, view, max_of(first.highest, second.highest) - lowest + 1};
 }
 
 bool ViewOfBase::is_inside_dense_base() const {

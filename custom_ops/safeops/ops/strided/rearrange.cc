@@ -35,7 +35,7 @@ void copy_rolled(Device& device, const View& from, const View& to, const Dims& s
 
 Layout unfolded(const Layout& x, int64_t axis, int64_t size, int64_t step) {
   // As in stock, a 0-D tensor acts as one element on axis 0, and gives one frame without its axis.
-  const int along = axis_of(axis, greater(x.rank(), 1), "axis");
+  const int along = axis_of(axis, max_of(x.rank(), 1), "axis");
   const int64_t length = x.rank() ? x.shape[along] : 1;
   require(step > 0, "step must be positive, got ", step);
   require(size >= 0 && (size <= length || length == kUnknown), "size must be between 0 and the ",
@@ -59,11 +59,11 @@ Layout diagonal_of(const Layout& x, int64_t offset, int64_t axis1, int64_t axis2
     diagonal.shape.push_back(x.shape[axis]);
     diagonal.strides.push_back(x.strides[axis]);
   }
-  offset = greater(offset, -INT64_MAX);
-  const int64_t down = greater<int64_t>(-offset, 0), right = greater<int64_t>(offset, 0);
+  offset = max_of(offset, -INT64_MAX);
+  const int64_t down = max_of<int64_t>(-offset, 0), right = max_of<int64_t>(offset, 0);
   const bool is_known = x.shape[rows] != kUnknown && x.shape[columns] != kUnknown;
   const int64_t length =
-      is_known ? greater<int64_t>(lesser(x.shape[rows] - down, x.shape[columns] - right), 0)
+      is_known ? max_of<int64_t>(min_of(x.shape[rows] - down, x.shape[columns] - right), 0)
                : kUnknown;
   diagonal.shape.push_back(length);
   diagonal.strides.push_back(length > 1 ? x.strides[rows] + x.strides[columns] : 1);
@@ -88,8 +88,8 @@ Layout flipped(const Layout& x, const Dims& axes) {
 }
 
 void check_roll(int rank, const Dims& shifts, const Dims& axes) {
-  require(shifts.size() == greater(axes.size(), 1),
-          "shifts must have one entry for each axis, got ", shifts, " for axis ", axes);
+  require(shifts.size() == max_of(axes.size(), 1), "shifts must have one entry for each axis, got ",
+          shifts, " for axis ", axes);
   for (const int64_t axis : axes) axis_of(axis, rank, "axis");
 }
 
@@ -131,7 +131,7 @@ void unfold_grad(Device& device, const View& grad, const Dims& x_shape, int64_t 
   }
   const int along = axis_of(axis, x_shape.size(), "axis");
   const View to = device.zeroed(totals).at(frames);
-  for (int64_t pass = 0; pass < lesser(passes, frames.shape[along]); ++pass) {
+  for (int64_t pass = 0; pass < min_of(passes, frames.shape[along]); ++pass) {
     const auto in_pass = [&](const View& view) {
       View some = narrowed(view, along, pass, ceil_div(view.shape[along] - pass, passes));
       some.strides[along] *= passes;
