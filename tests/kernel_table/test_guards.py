@@ -53,6 +53,10 @@ REFUSED = {
         ctc,
         [floats(5, 1, 4), ints([[1, 2]], "int32"), ints([6]), ints([2])],
     ),
+    r"warpctc: input_lengths must lie in \[1, 6\), got 0": (
+        ctc,
+        [floats(5, 2, 4), ints([[1, 2], [0, 0]], "int32"), ints([5, 0]), ints([2, 0])],
+    ),
     r"send_ue_recv: dst_index must lie in \[0, 2\), got 2": (
         lambda *given: geometric.send_ue_recv(*given, out_size=2),
         [floats(4, 3), floats(2, 3), ints([0, 3]), ints([1, 2])],

@@ -122,3 +122,14 @@ def test_any_write_through_a_view_of_a_leaf_is_served(write):
     write(weight[:, 1])
     assert (weight.tolist(), weight.is_leaf) == ([[0, 7, 2], [3, 7, 5]], True)
     assert not so.patch_report().passed
+
+
+def test_a_negative_label_does_not_count_from_the_end(patched):
+    def loss(label):
+        return paddle.nn.functional.multi_margin_loss(paddle.ones([1, 3]), label)
+
+    with pytest.raises(ValueError, match=r"label must lie in \[0, 3\), got -1"):
+        loss(paddle.to_tensor([-1]))
+    with pytest.raises(IndexError, match="out of range"):
+        paddle.jit.to_static(loss, full_graph=True)(paddle.to_tensor([-1])).numpy()
+    assert loss(paddle.to_tensor([2])).item() == pytest.approx(2 / 3)

@@ -1,5 +1,6 @@
 """What stock gets right stays right under the patch, and what it gets wrong is right or refused."""
 
+import copy
 import inspect
 import weakref
 
@@ -473,3 +474,44 @@ def test_gradient_from_a_distributed_tensor():
             (w[index] * scale).sum().backward()
             assert w.grad.tolist() == [0, 3, 3], w.grad
     """)
+
+
+def test_a_buffer_can_be_made_a_leaf_and_trained():
+    w, z = W(2), paddle.zeros([2, 2])
+    z[0][:] = w * 1
+    z.stop_gradient = False
+    optimizer = paddle.optimizer.SGD(0.25, parameters=[z])
+    for _ in range(2):
+        (z * z).sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    assert (z.tolist(), z.is_leaf, w.grad) == ([[0.25, 0.5], [0, 0]], True, None)
+
+
+def test_an_input_that_is_frozen_for_each_update():
+    x = paddle.ones([2, 2])
+    for _ in range(2):
+        x.stop_gradient = False
+        (x * x).sum().backward()
+        gradient = x.grad
+        x.stop_gradient = True
+        x[0].add_(gradient[0])
+        x.clear_grad()
+    assert x.tolist() == [[9, 9], [1, 1]]
+
+
+def test_the_copy_of_a_buffer_is_a_constant():
+    buffer = paddle.zeros([2, 2])
+    buffer[0][:] = W(2) * 1
+    twin = copy.deepcopy(buffer)
+    twin[1] = 5.0
+    assert (twin.tolist(), twin.stop_gradient) == ([[1, 2], [5, 5]], True)
+
+
+def test_a_graph_that_a_pass_through_a_buffer_has_freed_names_the_write():
+    buffer, y = paddle.zeros([2, 2]), W(2).exp()
+    line = here()
+    buffer[0].add_(y)
+    (buffer * buffer).sum().backward()
+    with pytest.raises(RuntimeError, match=f"{line} .* value.detach"):
+        (y * y).sum().backward()

@@ -35,6 +35,12 @@ def _cause(message: str, roots: Any) -> str | None:
             "earlier backward pass has freed. Write value.detach() there, or give that pass "
             "retain_graph=True"
         )
+    if "retain_graph" in message and (line := native.last_spent_origin()):
+        return (
+            f"backward: an earlier pass has freed this graph, perhaps through the buffer that the "
+            f"write at {line} gave the history of its value. Write value.detach() there, or give "
+            f"that pass retain_graph=True"
+        )
     if loading.lines and ("inplace operation" in message or "changed in place" in message):
         return (
             "backward: a tensor that the gradient needs has been overwritten, perhaps by copy_ or "

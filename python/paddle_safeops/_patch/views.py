@@ -70,6 +70,8 @@ def install(undo: ExitStack) -> None:
     wrap(paddle._C_ops, "assign_value_", loads.assigning_arrays)
     for name in "copy_", "set_value":
         wrap(Tensor, name, loads.telling_autograd)
+    wrap(Tensor, "stop_gradient", _making_leaves)
+    wrap(Tensor, "__deepcopy__", _copying_constants)
     wrap(Tensor, "retain_grads", _retaining_apart)
     wrap(Tensor, "_register_grad_hook", _registering_removably)
     wrap(Tensor, "_remove_grad_hook", _removing)
@@ -100,6 +102,30 @@ def _with_right_strides(name: str, stock: Callable[..., Any]) -> Callable[..., A
         return result
 
     return reshape
+
+
+def _making_leaves(stock: Any) -> property:
+    """A buffer that has a history only through a view is a leaf in stock, and can be trained."""
+
+    def set_flag(x: Tensor, stops: bool) -> None:
+        if not (stops or x.is_leaf or native.obstacle_to(x)):
+            native.forget_adoption(x)
+        stock.__set__(x, stops)
+
+    return property(stock.__get__, set_flag, doc=stock.__doc__)
+
+
+def _copying_constants(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """Stock would make a trainable leaf of such a buffer's copy."""
+
+    @functools.wraps(stock)
+    def deepcopy(x: Tensor, memo: Any) -> Any:
+        copy = stock(x, memo)
+        if not (x.is_leaf or native.obstacle_to(x)) and native.is_adopted(x):
+            copy.stop_gradient = True
+        return copy
+
+    return deepcopy
 
 
 def _retaining_apart(stock: Callable[..., Any]) -> Callable[..., Any]:

@@ -234,6 +234,9 @@ void define_autograd(py::module_& module) {
   define(module, "add_product_rule", add_product_rule);
   define(module, "unlink_view", unlink_view);
   define(module, "forget_spent_histories", forget_spent_histories);
+  define(module, "is_adopted", +[](handle x) { return is_adopted(tensor_in(x, "x")); });
+  define(module, "forget_adoption", forget_adoption);
+  define(module, "last_spent_origin", last_spent_origin);
   define(module, "mark_observed", mark_observed);
   define(module, "set_lazy_views", set_lazy_views);
   define(module, "may_be_saved", +[](handle x) { return may_be_saved(tensor_in(x, "x")); });

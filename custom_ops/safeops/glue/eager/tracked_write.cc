@@ -46,7 +46,8 @@ void announce(const std::shared_ptr<ViewGroup>& group, const Tensor& base, bool 
     group->is_base_adopted = !is_direct;
     watch_adopted(group);
     if (python_side.errors && !python_side.errors.is_none()) {
-      autograd::note_origin(base, py::str(python_side.errors.attr("users_line")()));
+      group->origin = py::str(python_side.errors.attr("users_line")());
+      autograd::note_origin(base, group->origin);
     }
   }
   group->publish(base, up_to_date);

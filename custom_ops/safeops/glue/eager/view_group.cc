@@ -16,6 +16,7 @@ using Description = SavedCall::Description;
 constexpr size_t kNodesToSearch = 4096;
 
 auto& watched_groups = *new std::vector<std::weak_ptr<ViewGroup>>;
+auto& spent_origin = *new std::string;
 
 // Guards what catch_up reads and writes, since Paddle's ops run without the GIL. No history may be
 // freed under it, because a hook's destructor waits for the GIL.
@@ -139,6 +140,7 @@ bool forget_if_spent(const std::shared_ptr<ViewGroup>& group) {
   const Tensor& witness = base.has_left() ? tensor_in(members[0], "a view") : base.tensor();
   if (!autograd::needs_gradient(witness)) return true;
   if (!autograd::is_spent(witness, kNodesToSearch)) return false;
+  if (group->is_base_adopted) spent_origin = group->origin;
   forget_adopted(group, members, base);
   return true;
 }
@@ -381,6 +383,23 @@ void forget_spent_histories() {
     if (group && (group->is_watched = !forget_if_spent(group))) watched_groups.push_back(watched);
   }
 }
+
+bool is_adopted(const Tensor& tensor) {
+  const Link* const link = member(tensor);
+  return link && (link->is_base ? link->group->is_base_adopted : link->is_adopted) &&
+         !autograd::is_leaf(tensor);
+}
+
+void forget_adoption(handle object) {
+  Tensor& tensor = tensor_in(object, "x");
+  if (!is_adopted(tensor)) return;
+  const std::shared_ptr<ViewGroup> group = link_on(tensor)->group;
+  if (!link_on(tensor)->is_base) return forget_history(tensor, group, false);
+  Base base(group, tensor);
+  forget_adopted(group, live_members(group), base);
+}
+
+std::string last_spent_origin() { return spent_origin; }
 
 void forget_overwritten_history(const Tensor& overwritten) {
   const Link* const link = link_on(overwritten);

@@ -64,6 +64,7 @@ class ViewGroup {
 
   std::vector<WeakTensor> observed;  // the views that have a hook
   bool is_base_adopted = false;
+  std::string origin;             // the line of the write that gave the base a history
   bool is_watched = false;        // by forget_spent_histories
   bool has_unknown_base = false;  // the base is itself a view, made where we could not see it
 
@@ -153,5 +154,10 @@ class Base {
 void watch_adopted(const std::shared_ptr<ViewGroup>& group);
 void forget_spent_histories();
 void forget_overwritten_history(const Tensor& overwritten);
+bool is_adopted(const Tensor& tensor);
+// Makes a constant of an adopted tensor, as it is in stock.
+void forget_adoption(handle tensor);
+// The origin of the last adopted history that a backward pass has freed, or "".
+std::string last_spent_origin();
 
 }  // namespace safeops::glue

@@ -140,8 +140,11 @@ void ctc_loss(GuardedCall& call) {
   const std::vector<int64_t> steps =
       lengths(call, "input_lengths", rows, 0, call.size("log_probs", 0));
   if (!check_transcripts(call, "labels", rows, INT_MAX, call.size("log_probs", 2))) {
-    give_loss_of_blanks(call, steps);
+    return give_loss_of_blanks(call, steps);
   }
+  // For a row without steps, stock writes outside its scratch memory.
+  require(std::count(steps.begin(), steps.end(), 0) == 0, "input_lengths must lie in [1, ",
+          call.size("log_probs", 0) + 1, "), got 0");
 }
 
 void rnnt_loss(GuardedCall& call) {
