@@ -41,7 +41,8 @@ def test_the_library_has_the_function_s_names_in_their_order(record):
 def test_the_patch_and_the_command_line_have_the_library_s_families():
     assert list(FAMILY_NAMES) == native.family_names == list(FAMILIES)
     for family, rows in FAMILIES.items():
-        assert {records()[row.name].family for row in rows if row.name in records()} == {family}
+        stated = {records()[row.name].family for row in rows if row.name in records()}
+        assert stated == (set() if family == "guards" else {family})  # which replaces no function
 
 
 @each_record

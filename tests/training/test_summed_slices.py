@@ -11,6 +11,7 @@ pytestmark = pytest.mark.usefixtures("patched")
 
 X = np.arange(12.0).reshape(3, 4)
 INDICES = [np.s_[0], np.s_[:, 1], np.s_[::-1, 1::2], np.s_[1, 2], np.s_[None, 1:], np.s_[0], ...]
+STOCK_ENGINE = paddle.base.core.eager.run_backward
 
 
 def weights(number, index):
@@ -129,7 +130,7 @@ def test_a_failed_pass_leaves_nothing_behind():
 def test_a_pass_within_a_pass(is_announced):
     """An entry to the engine that was taken before the patch does not announce its pass."""
     w, inner = leaf(), []
-    stock = paddle.base.core.eager.run_backward.__wrapped__
+    stock = STOCK_ENGINE
 
     def run_inner(grad):
         with pytest.MonkeyPatch.context() as patches, paddle.enable_grad():

@@ -36,9 +36,11 @@ _WRITTEN = {
 def install(undo: ExitStack) -> None:
     ops = paddle._C_ops
     have_out = () if paddle_is_before(3, 2) else dir(paddle.base.core.eager.ops)
-    for name in {*_WRITTEN, *(name for name in have_out if "_" not in (name[0], name[-1]))}:
-        if callable(stock := getattr(ops, name, None)):
-            replacing.put(ops, name, _behind_gate(name, stock, _WRITTEN.get(name, ())), undo)
+    names = {*_WRITTEN, *(name for name in have_out if "_" not in (name[0], name[-1]))}
+    stocks = {name: op for name, op in vars(ops).items() if name in names and callable(op)}
+    undo.callback(vars(ops).update, stocks)  # at once, since there are a thousand
+    for name, stock in stocks.items():
+        setattr(ops, name, _behind_gate(name, stock, _WRITTEN.get(name, ())))
     for name, function in vars(paddle.linalg).copy().items():
         if inspect.isbuiltin(function) and hasattr(paddle, name):  # it would pass by the gate
             replacing.put(paddle.linalg, name, getattr(paddle, name), undo)
