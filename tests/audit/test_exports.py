@@ -48,7 +48,8 @@ def refusal(result):
 def test_lists_the_ops_that_the_patch_replaces(writer, audit_model):
     replaced = audit_model(writer).report["replaced"]
     nonzero = "nonzero" if "nonzero" in replaced else "where_index"
-    assert replaced == {"index_put": 1, nonzero: 1, "slice": 1, "strided_slice": 1}
+    multiply = "multiply" if "multiply" in replaced else "elementwise_mul"
+    assert replaced == {"index_put": 1, multiply: 1, nonzero: 1, "slice": 1, "strided_slice": 1}
 
 
 def test_outputs_that_agree(audit_model, tmp_path):
