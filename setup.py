@@ -19,8 +19,8 @@ AHEAD_OF_TIME = importlib.util.find_spec("paddle") is not None
 def build_module(name: str) -> ModuleType:
     """A module of paddle_safeops._build, without importing the package around it."""
     package = sys.modules.setdefault("safeops_build", ModuleType("safeops_build"))
-    package.__path__ = [str(Path(__file__).resolve().parent / "python/paddle_safeops/_build")]
-    return importlib.import_module(f"safeops_build.{name}")
+    package.__path__ = [str(Path(__file__).resolve().parent / "python/paddle_safeops")]
+    return importlib.import_module(f"safeops_build._build.{name}")
 
 
 class BuildKernels(build_ext):

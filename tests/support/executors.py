@@ -24,7 +24,9 @@ def eagerly(function, arrays, upstream=None):
 
 @contextlib.contextmanager
 def static_mode():
+    device = paddle.get_device()
     paddle.enable_static()
+    paddle.set_device(device)  # which Paddle has just forgotten
     try:
         with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
             yield

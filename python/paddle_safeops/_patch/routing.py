@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import paddle
 
 from .._calls import results
-from .._errors import UntrustedKernelError
+from .._errors import KernelUnavailableError
 from .._native.library import native
 from .._versions import is_newer
 from . import amp, error_classes, keywords, lookup, report
@@ -87,8 +87,9 @@ def route(op: Op, stock: _Function) -> _Function:
                     result = _under_amp(op, serve, arguments, options)
                 else:
                     result = serve(*arguments, **options)
-            except UntrustedKernelError as refusal:
-                # Only the op knows which kernels a call needs. It asks before it writes anything.
+            except KernelUnavailableError as refusal:
+                # Only the op knows which kernels a call needs, as for a bound on a GPU. It asks
+                # before it writes anything.
                 reason = refusal.reason
             except (TypeError, ValueError, IndexError) as error:
                 raise error_classes.widened(op.name, error) from error.__cause__

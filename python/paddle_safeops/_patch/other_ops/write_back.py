@@ -36,6 +36,8 @@ _WRITTEN = {
 def install(undo: ExitStack) -> None:
     ops = paddle._C_ops
     have_out = () if paddle_is_before(3, 2) else dir(paddle.base.core.eager.ops)
+    if paddle.is_compiled_with_cuda():
+        replacing.wrap(ops, "cast_", _casting, undo)
     names = {*_WRITTEN, *(name for name in have_out if "_" not in (name[0], name[-1]))}
     stocks = {name: op for name, op in vars(ops).items() if name in names and callable(op)}
     undo.callback(vars(ops).update, stocks)  # at once, since there are a thousand
@@ -57,6 +59,16 @@ def install(undo: ExitStack) -> None:
 
 def _behind_gate(name: str, stock: _Function, positions: Sequence[int]) -> Any:
     return native.if_part(name, (functools.partial(_densely, stock, positions), stock, *positions))
+
+
+def _casting(stock: _Function, x: Any, dtype: Any) -> Any:
+    """A GPU's allocation may have room for the new dtype, so stock overwrites what it reads."""
+    if not isinstance(x, Tensor) or x.place.is_cpu_place() or native.obstacle_to(x):
+        return stock(x, dtype)
+    right = paddle._C_ops.cast(x.detach(), dtype)
+    result = stock(x, dtype)
+    native.setitem(result.detach(), ..., right)
+    return result
 
 
 def _applying(stock: _Function, *arguments: Any, **options: Any) -> Any:
