@@ -1,10 +1,10 @@
 """Slices of one tensor add their gradients into one buffer, and nothing but the cost shows it."""
 
-import resource
-
 import numpy as np
 import paddle
 import pytest
+
+from support.processes import run_python
 
 T = paddle.to_tensor
 pytestmark = pytest.mark.usefixtures("patched")
@@ -37,21 +37,28 @@ def assert_is(gradient, expected):
 
 
 def test_many_slices_make_one_gradient():
-    # Blocks this large get fresh pages each time, so faults count the gradients that were made.
-    paddle.set_device("cpu")
-    w = paddle.zeros([32, 1 << 18])
-    w.stop_gradient = False
+    """Faults count the gradients that were made, in a process that has no large block to reuse."""
+    run_python(
+        """
+        import resource, paddle, paddle_safeops as so
 
-    def faults(rows):
-        loss = paddle.add_n([w[row, :4].sum() for row in range(rows)])
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        (slope,) = paddle.grad(loss, w)
-        count = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
-        assert slope.sum().item() == 4 * rows
-        return count
+        so.patch()
+        paddle.set_device("cpu")
+        w = paddle.zeros([32, 1 << 18])
+        w.stop_gradient = False
 
-    faults(32)
-    assert faults(32) < 8 * faults(1)
+        def faults(rows):
+            loss = paddle.add_n([w[row, :4].sum() for row in range(rows)])
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            (slope,) = paddle.grad(loss, w)
+            count = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+            assert slope.sum().item() == 4 * rows
+            return count
+
+        faults(32)
+        assert faults(32) < 8 * faults(1)
+        """
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -77,7 +77,7 @@ def _is_in_stock(row):
     return has_tensors and (row.in_stock or row.op in ("slice_scatter", "put_along_axis"))
 
 
-@pytest.mark.parametrize("row", filter(_is_in_stock, ROWS), ids=str)
+@pytest.mark.parametrize("row", list(filter(_is_in_stock, ROWS)), ids=str)
 def test_values_and_gradients(row):
     check(row, without_sizes(spelled(row.op), row.op))
 
