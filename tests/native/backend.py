@@ -17,7 +17,7 @@ class NoMachineCodeError(RuntimeError):
 
 # By their numbers in ErrorKind, those that arise without Paddle.
 _ERRORS = dict(enumerate([TypeError, ValueError, IndexError, MemoryError, RuntimeError]))
-_ERRORS |= {6: NoMachineCodeError, 12: IndexError}
+_ERRORS |= {6: NoMachineCodeError, 11: IndexError}
 _MAX_RESULTS = 513  # distribute_fpn_proposals on 256 levels
 _Dims = ctypes.c_int64 * 9
 
