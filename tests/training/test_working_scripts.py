@@ -128,6 +128,13 @@ def test_batches_are_made_leaves_in_turn():
     assert (data.stop_gradient, data.tolist()) == (True, [[2, 2]] * 4)
 
 
+def test_row_of_a_leaf_takes_a_step_along_its_gradient():
+    x = W(2, 2)
+    (x * x).sum().backward()
+    x[0].subtract_(0.25 * x.grad[0])
+    assert (x.is_leaf, x.tolist()) == (True, [[0.5, 1], [3, 4]])
+
+
 def test_frozen_parameter_stays_a_leaf():
     weight = paddle.nn.Linear(2, 2).weight
     weight.stop_gradient = True

@@ -16,6 +16,8 @@ def running(name: str, stock: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(stock)
     def run(roots: Any, *arguments: Any) -> Any:
+        if name == "run_partial_grad":
+            native.require_no_dropped_path(roots, arguments[0])
         try:
             result = engine(roots, *arguments)
         except (RuntimeError, SystemError) as error:

@@ -77,6 +77,8 @@ def install(undo: ExitStack) -> None:
     wrap(Tensor, "_remove_grad_hook", _removing)
     for name in "run_backward", "run_partial_grad":
         wrap(paddle.base.core.eager, name, functools.partial(backward.running, name))
+    native.limit_histories(True)
+    undo.callback(native.limit_histories, False)
     wrap(Tensor, "_getitem_from_offset", _following_strides)
     wrap(paddle.base.core.eager, "register_saved_tensors_hooks", _restoring_layouts)
 

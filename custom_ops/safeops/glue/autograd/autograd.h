@@ -38,8 +38,8 @@ bool was_told_to_stop(const Tensor& tensor);
 // another pass through it would fail.
 bool is_spent(const Tensor& tensor, size_t nodes);
 
-// Whether the tensor's history has at most so many nodes, and ends in no leaf but this one.
-bool derives_only_from(const Tensor& tensor, const Tensor& leaf, size_t nodes);
+// Whether the tensor's history has at most so many nodes, and ends in no leaf but these.
+bool derives_only_from(const Tensor& tensor, const Tensors& leaves, size_t nodes);
 
 // Whether the name of any step in the histories of `roots` holds one of `parts`.
 bool has_step_named(const Tensors& roots, const std::vector<std::string>& parts);
@@ -62,6 +62,18 @@ void note_origin(const Tensor& buffer, std::string line);
 
 // The line of such a write whose graph has been freed, in the history of `roots`. Empty if none.
 std::string origin_of_freed_history(const Tensors& roots);
+
+// `writes` are nodes of ours that wrote to `buffer`, oldest first. If little else keeps the graphs
+// behind them alive, all but the `newest` let go of theirs, and raise if a gradient reaches them.
+using WeakHistory = std::weak_ptr<const void>;
+bool drop_if_kept_alone(const Tensor& buffer, const std::vector<WeakHistory>& writes, size_t newest,
+                        const std::string& origin);
+
+// paddle.grad leaves out the nodes that do not lead to its inputs, and so would not reach those.
+void require_no_dropped_path(const Tensors& roots, const Tensors& inputs);
+
+// What Paddle's tensors take on that device. Zero where Paddle does not tell.
+int64_t allocated_bytes(const phi::Place& place);
 
 // The whole of an auto-parallel tensor, as a dense one. A result of ours gets such a gradient if
 // one of stock's ops has combined it with a distributed tensor. The bindings set this.

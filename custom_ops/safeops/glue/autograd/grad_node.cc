@@ -5,11 +5,11 @@
 #include <link.h>
 
 #include <cstring>
-#include <unordered_set>
+#include <set>
 
 #include "safeops/glue/autograd/autograd.h"
 #include "safeops/glue/autograd/backward_pass.h"
-#include "safeops/glue/autograd/paddle_abi.h"
+#include "safeops/glue/autograd/graph_search.h"
 #include "safeops/glue/paddle_errors.h"
 
 namespace safeops::glue {
@@ -48,6 +48,22 @@ egr::AutogradMeta* allow_gradient(Tensor& tensor) {
   egr::PassStopGradientIter{}.visit(meta);
   return meta;
 }
+
+// What the nodes that have let go of their inputs know of them.
+struct DroppedHistory {
+  explicit DroppedHistory(std::string line) : origin(std::move(line)) { ++count; }
+  ~DroppedHistory() { --count; }
+
+  [[noreturn]] void refuse() const {
+    fail(ErrorKind::kDevice, "the writes from ", origin, " on gave a buffer more history than it ",
+         "may keep. For a constant, write value.detach(). For the gradient, write to the buffer ",
+         "itself, as in buffer[i] = value");
+  }
+
+  static inline std::atomic<int64_t> count{0};
+  const std::string origin;
+  std::set<std::weak_ptr<egr::GradNodeBase>, std::owner_less<>> survivors;
+};
 
 class GradNode final : public egr::GradNodeBase {
  public:
@@ -100,6 +116,7 @@ class GradNode final : public egr::GradNodeBase {
     // Such a hook sees what the node took and what it gives, so both must be whole.
     const bool has_post_hook = egr::HasNodePostHook && egr::HasNodePostHook(this);
     egr::Slots results = guarded(op_, [&] {
+      if (dropped) return refuse_unless_zero(gradient);
       if (create_graph) return pull_back_with_graph(gradient);
       if (has_post_hook) return pull_back(gradient, false, nullptr);
       return pull_back(gradient, is_exclusive(gradient, slot), pass);
@@ -122,7 +139,13 @@ class GradNode final : public egr::GradNodeBase {
 
   void add_rule(NonlinearRule rule) { rule_ = std::move(rule); }
 
+  // Paddle has no way to remove an edge, so they all go to a leaf that gets no gradient.
+  void drop_inputs(const Tensor& leaf) {
+    for (size_t i = 0; i < branches_.size(); ++i) SetGradOutMeta(leaf, i);
+  }
+
   std::shared_ptr<const std::string> origin;  // see note_origin
+  std::shared_ptr<const DroppedHistory> dropped;
 
   // The engine asks for it on every visit.
   std::string name() override {
@@ -137,6 +160,13 @@ class GradNode final : public egr::GradNodeBase {
     Tensor& given = slot.emplace_back(as_private_gradient(std::move(gradient)));
     allow_gradient(given);  // as stock's nodes do, which shows in x.grad.stop_gradient
     return given;
+  }
+
+  // Elements that have been overwritten since get zeros, so a ring buffer's gradient is right.
+  egr::Slots refuse_unless_zero(const Tensor& gradient) const {
+    const Tensor flags = copy_of(gradient, DType::kBool, phi::CPUPlace());
+    if (flags.numel() > 0 && std::memchr(flags.data(), 1, flags.numel())) dropped->refuse();
+    return egr::Slots(branches_.size(), std::vector<Tensor>(1));
   }
 
   // Whether this is the node of a write to the tensor that `view` gives a gradient.
@@ -210,28 +240,6 @@ class GradNode final : public egr::GradNodeBase {
   GradNode* next_dead_ = nullptr;
 };
 
-using Node = std::shared_ptr<egr::GradNodeBase>;
-
-// The first node that `is_wanted` among the nearest `limit`, or null.
-template <class Predicate>
-Node find_node(std::vector<Node> queue, size_t limit, const Predicate& is_wanted) {
-  std::unordered_set<const void*> seen;
-  for (size_t i = 0; i < std::min(queue.size(), limit); ++i) {
-    if (!queue[i]) continue;
-    if (is_wanted(queue[i])) return queue[i];
-    for (Node& next : queue[i]->NextFunctions()) {
-      if (next && seen.insert(next.get()).second) queue.push_back(std::move(next));
-    }
-  }
-  return nullptr;
-}
-
-std::vector<Node> nodes_of(const Tensors& tensors) {
-  std::vector<Node> nodes;
-  for (const Tensor& tensor : tensors) nodes.push_back(EagerUtils::grad_node(tensor));
-  return nodes;
-}
-
 bool has_been_freed(const Node& node) {
   if (const auto* ours = dynamic_cast<GradNode*>(node.get()); ours && ours->is_freed()) return true;
   try {
@@ -240,6 +248,11 @@ bool has_been_freed(const Node& node) {
     return true;
   }
   return false;
+}
+
+const DroppedHistory* dropped_by(const Node& node) {
+  const auto* const ours = dynamic_cast<GradNode*>(node.get());
+  return ours ? ours->dropped.get() : nullptr;
 }
 
 size_t vtable_words() {
@@ -296,11 +309,12 @@ bool is_spent(const Tensor& tensor, size_t nodes) {
   return !!find_node({EagerUtils::grad_node(tensor)}, nodes, has_been_freed);
 }
 
-bool derives_only_from(const Tensor& tensor, const Tensor& leaf, size_t nodes) {
-  const Node wanted = EagerUtils::grad_node(leaf);
+bool derives_only_from(const Tensor& tensor, const Tensors& leaves, size_t nodes) {
+  const std::vector<Node> wanted = nodes_of(leaves);
   size_t count = 0;
   return !find_node({EagerUtils::grad_node(tensor)}, SIZE_MAX, [&](const Node& node) {
-    return ++count > nodes || (node != wanted && node->name() == wanted->name());
+    return ++count > nodes || (node->name() == wanted[0]->name() &&
+                               std::find(wanted.begin(), wanted.end(), node) == wanted.end());
   });
 }
 
@@ -352,6 +366,57 @@ std::string origin_of_freed_history(const Tensors& roots) {
     return ours && ours->origin && find_node({node}, SIZE_MAX, has_been_freed);
   });
   return write ? *static_cast<GradNode&>(*write).origin : "";
+}
+
+bool drop_if_kept_alone(const Tensor& buffer, const std::vector<WeakHistory>& writes, size_t newest,
+                        const std::string& origin) {
+  std::vector<Node> nodes;
+  for (const WeakHistory& write : writes) {
+    if (const auto node = std::const_pointer_cast<void>(write.lock())) {
+      nodes.push_back(std::static_pointer_cast<egr::GradNodeBase>(node));
+    }
+  }
+  if (nodes.size() <= newest || !mostly_kept_by(nodes)) return false;
+  std::vector<std::weak_ptr<egr::GradNodeBase>> behind;
+  find_node(nodes, SIZE_MAX, [&](const Node& node) {
+    behind.push_back(node);
+    if (const DroppedHistory* const earlier = dropped_by(node)) {
+      behind.insert(behind.end(), earlier->survivors.begin(), earlier->survivors.end());
+    }
+    return false;
+  });
+  Tensor leaf = snapshot(buffer);
+  allow_gradient(leaf);
+  const auto history = std::make_shared<DroppedHistory>(origin);
+  for (size_t i = 0; i < nodes.size() - newest; ++i) {
+    auto& write = dynamic_cast<GradNode&>(*nodes[i]);
+    write.drop_inputs(leaf), write.dropped = history;
+  }
+  nodes.clear();
+  for (const auto& node : behind) {
+    if (!node.expired()) history->survivors.insert(node);
+  }
+  return true;
+}
+
+void require_no_dropped_path(const Tensors& roots, const Tensors& inputs) {
+  if (DroppedHistory::count == 0) return;
+  const std::vector<Node> wanted = nodes_of(inputs);
+  find_node(nodes_of(roots), SIZE_MAX, [&](const Node& node) {
+    if (const DroppedHistory* const history = dropped_by(node)) {
+      for (const Node& input : wanted) {
+        if (history->survivors.count(input)) history->refuse();
+      }
+    }
+    return false;
+  });
+}
+
+int64_t allocated_bytes(const phi::Place& place) {
+  const bool is_gpu = place.GetType() == phi::AllocationType::GPU;
+  const auto read = is_gpu ? paddle::memory::DeviceMemoryStatCurrentValue
+                           : paddle::memory::HostMemoryStatCurrentValue;
+  return read ? read("Allocated", is_gpu ? place.GetDeviceId() : 0) : 0;
 }
 
 void check_finite(const char* op, const Tensor& result) {

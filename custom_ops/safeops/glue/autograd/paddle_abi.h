@@ -28,6 +28,13 @@ SAFEOPS_WEAK const std::shared_ptr<Tracer>& GetCurrentTracer();
 
 }  // namespace paddle::imperative
 
+namespace paddle::memory {
+
+SAFEOPS_WEAK int64_t HostMemoryStatCurrentValue(const std::string& kind, int device);
+SAFEOPS_WEAK int64_t DeviceMemoryStatCurrentValue(const std::string& kind, int device);
+
+}  // namespace paddle::memory
+
 namespace egr {
 
 class AutogradMeta;

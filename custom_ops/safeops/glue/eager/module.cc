@@ -242,6 +242,8 @@ void define_autograd(py::module_& module) {
   define(module, "may_be_saved", +[](handle x) { return may_be_saved(tensor_in(x, "x")); });
   define(module, "note_load", note_load);
   define(module, "origin_of_freed_history", origin_of_freed_history);
+  module.def("require_no_dropped_path", require_no_dropped_path);
+  define(module, "limit_histories", +[](bool is_on) { HistoryLimit::is_on = is_on; });
   define(module, "has_step_named", has_step_named);
   // Each takes a name and one of stock's ops, and returns a wrapper for it.
   module.def("linking_views", fast_function<call_view_op>);

@@ -139,6 +139,10 @@ inline std::string origin_of_freed_history(handle roots) {
   return autograd::origin_of_freed_history(roots_in(roots));
 }
 
+inline void require_no_dropped_path(handle roots, handle inputs) {
+  as_python_op("grad", [&] { autograd::require_no_dropped_path(roots_in(roots), roots_in(inputs)); });
+}
+
 inline bool has_step_named(handle roots, handle parts) {
   std::vector<std::string> texts;
   for (handle part : parts) texts.push_back(py::str(part));

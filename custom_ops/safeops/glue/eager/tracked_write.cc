@@ -44,6 +44,7 @@ void announce(const std::shared_ptr<ViewGroup>& group, const Tensor& base, bool 
   if (!autograd::needs_gradient(base)) return;
   if (!was_tracked) {
     group->is_base_adopted = !is_direct;
+    group->adopted_history = {};
     watch_adopted(group);
     if (python_side.errors && !python_side.errors.is_none()) {
       group->origin = py::str(python_side.errors.attr("users_line")());
@@ -51,6 +52,7 @@ void announce(const std::shared_ptr<ViewGroup>& group, const Tensor& base, bool 
     }
   }
   group->publish(base, up_to_date);
+  if (group->is_base_adopted && !is_direct) group->adopted_history.note_write(base, group->origin);
 }
 
 // Without the patch, stock's in-place ops change a member and tell no other. This makes up for it.
@@ -149,9 +151,13 @@ bool TrackedWrite::concerns(Base& base) const {
   // In the backward pass, recompute runs a block again on leaves that stand for its inputs.
   if (BackwardPass::is_running() && !base.is_parameter()) return true;
   // The write gives the leaf new values, as `weight[0][1] = 0` is meant to. No gradient is lost
-  // unless they come from another tensor.
+  // unless they come from another tensor. Its `grad` does not count, though stock tracks that.
+  Tensors own{base.tensor()};
+  if (const py::object gradient = base.gradient(); !gradient.is_none()) {
+    own.push_back(tensor_in(gradient, "the gradient"));
+  }
   require(!any_operand([&](const Tensor& x) {
-    return !autograd::derives_only_from(x, base.tensor(), kNodesNearValue);
+    return !autograd::derives_only_from(x, own, kNodesNearValue);
   }),
           "x must not be a view of a leaf that needs a gradient, where the value needs one too; ",
           "write to a clone of the leaf, or write value.detach()");

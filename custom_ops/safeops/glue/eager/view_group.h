@@ -12,6 +12,7 @@
 #include <atomic>
 
 #include "safeops/glue/autograd/autograd.h"
+#include "safeops/glue/eager/history_limit.h"
 #include "safeops/glue/eager/python.h"
 
 namespace safeops::glue {
@@ -64,6 +65,7 @@ class ViewGroup {
 
   std::vector<WeakTensor> observed;  // the views that have a hook
   bool is_base_adopted = false;
+  HistoryLimit adopted_history;
   std::string origin;             // the line of the write that gave the base a history
   bool is_watched = false;        // by forget_spent_histories
   bool has_unknown_base = false;  // the base is itself a view, made where we could not see it
@@ -139,6 +141,7 @@ class Base {
   bool is_alive() const { return is_alive_; }
   bool is_parameter() const { return !object_.is_none() && py::bool_(object_.attr("persistable")); }
   Tensor& tensor() { return *tensor_; }
+  py::object gradient() const { return object_.is_none() ? object_ : object_.attr("grad"); }
 
  private:
   py::object object_;
