@@ -46,6 +46,20 @@ def of_op(op: Any) -> Place | None:
     return None
 
 
+def function_called(call_stack: list[str]) -> str | None:
+    """The function of Paddle's that the user's code called, from the stack that an op remembers."""
+    called = None
+    for file, function in re.findall(r'File "(.*)", line \d+, in (\S+)', "\n".join(call_stack))[
+        ::-1
+    ]:
+        if "decorator" in os.path.basename(file):
+            continue
+        if not file.startswith(_FOLDERS):
+            break
+        called = function
+    return called
+
+
 def _before_rewriting(file: str, line: int) -> tuple[str, int]:
     """With full_graph, to_static runs a rewritten copy of the code from a temporary file."""
     module = sys.modules.get("paddle.jit.dy2static.origin_info")

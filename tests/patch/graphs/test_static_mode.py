@@ -136,3 +136,35 @@ def test_to_static_without_pir(tmp_path):
         """
     )
     run_python("import script", cwd=tmp_path, FLAGS_enable_pir_api=0)
+
+
+WRITES_OF_STOCK = {
+    "assign": (lambda y: paddle.assign(y * 3 + 1, y), [[13]]),
+    "increment": (lambda y: paddle.increment(y, 2.0), [[6]]),
+}
+
+
+@pytest.mark.parametrize("name", WRITES_OF_STOCK)
+@pytest.mark.parametrize("through_view", [False, True])
+def test_views_see_assign_and_increment(x, name, through_view):
+    write, expected = WRITES_OF_STOCK[name]
+    y = x[1, :1] * 2
+    view = y.reshape([1, 1])
+    written, other = (view, y) if through_view else (y, view)
+    write(written)
+    assert fetch(written.reshape([1, 1])) == [expected]
+    if IS_2_6:
+        with pytest.raises(NotImplementedError, match=r"the write at .*test_static_mode"):
+            other.reshape([1, 1])
+    else:
+        assert fetch(other.reshape([1, 1]) + 0) == [expected]
+
+
+@pytest.mark.skipif(paddle_is_before(3, 3), reason="few functions take out")
+def test_out_gets_the_result(x):
+    y, values, places = x * 0, x[0] * 0, paddle.zeros([2], "int64")
+    row = y[1]
+    paddle.roll(x[1], 1, out=y[0])
+    paddle.exp(x[0] * 0, out=row)
+    paddle.topk(x[1], 2, out=(values, places))
+    assert fetch(y, values, places) == [[[3, 2], [1, 1]], [3, 2], [1, 0]]

@@ -67,7 +67,8 @@ inline bool mostly_kept_by(const std::vector<Node>& writes) {
       if (input) hold(steps.at(input.get()));
     }
   }
-  const size_t alone = std::count_if(inner.begin(), inner.end(), [](Step* x) { return !x->is_held; });
+  const size_t alone =
+      std::count_if(inner.begin(), inner.end(), [](Step* x) { return !x->is_held; });
   return 2 * alone > inner.size();
 }
 

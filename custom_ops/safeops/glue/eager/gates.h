@@ -26,8 +26,14 @@ inline bool may_be_a_part(handle given) {
   return is_part;
 }
 
+inline bool is_of_graph(handle out) {
+  if (!PyTuple_Check(out.ptr()) && !PyList_Check(out.ptr()))
+    return !out.is_none() && !is_tensor(out);
+  return std::any_of(out.begin(), out.end(), is_of_graph);
+}
+
 // `gate` holds our function, stock's, and the positions of the arguments that it writes to. Calls
-// ours if one of those or `out` may be a part of some storage.
+// ours if one of those or `out` may be a part of some storage, or if `out` is of a graph.
 inline py::object call_for_parts(handle gate, PyObject* const* arguments, Py_ssize_t count,
                                  handle names) {
   bool is_ours = false;
@@ -38,7 +44,7 @@ inline py::object call_for_parts(handle gate, PyObject* const* arguments, Py_ssi
   for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names.ptr()); ++i) {
     is_ours |= arguments[count + i] != Py_None &&
                PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names.ptr(), i), "out") == 0 &&
-               may_be_a_part(arguments[count + i]);
+               (may_be_a_part(arguments[count + i]) || is_of_graph(arguments[count + i]));
   }
   return call_stock(PyTuple_GET_ITEM(gate.ptr(), is_ours ? 0 : 1), arguments, count, names);
 }

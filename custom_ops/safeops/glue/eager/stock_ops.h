@@ -140,7 +140,8 @@ inline std::string origin_of_freed_history(handle roots) {
 }
 
 inline void require_no_dropped_path(handle roots, handle inputs) {
-  as_python_op("grad", [&] { autograd::require_no_dropped_path(roots_in(roots), roots_in(inputs)); });
+  as_python_op("grad",
+               [&] { autograd::require_no_dropped_path(roots_in(roots), roots_in(inputs)); });
 }
 
 inline bool has_step_named(handle roots, handle parts) {

@@ -94,7 +94,15 @@ def append_op(append: Callable[..., Any], block: Any, **options: Any) -> Any:
         (x,) = flatten(options["inputs"].get("X", options["inputs"].get("Input")))
         for result in flatten(options["outputs"]["Out"]) if isinstance(x, Variable) else ():
             vars(result)[TAG] = _sharers(x)
+    elif options["type"] in ("assign", "increment") and is_users_write(op.attr("op_callstack")):
+        for x in flatten(options["outputs"]["Out"]):
+            vars(x).pop(TAG, [])[:] = [f"the write at {source_lines.current()}"]
     return op
+
+
+def is_users_write(call_stack: list[str]) -> bool:
+    """Paddle's loops and optimizers also assign, and mean to leave views as they are."""
+    return source_lines.function_called(call_stack) in ("assign", "increment")
 
 
 def checked_fetches(check: Callable[..., Any], executor: Any, fetch_list: Any) -> Any:

@@ -19,6 +19,7 @@ from paddle.nn import initializer
 from ..._native.library import native
 from ..._versions import paddle_is_before
 from ..graphs import replacing
+from ..graphs.functional.methods import with_out
 
 _Function = Callable[..., Any]
 
@@ -92,6 +93,8 @@ def _initializing(stock: _Function, position: int) -> _Function:
 
 
 def _densely(stock: _Function, positions: Sequence[int], /, *arguments: Any, **options: Any) -> Any:
+    if not paddle.in_dynamic_mode():
+        return with_out(stock, *arguments, **options)
     views: list[tuple[Tensor, Tensor]] = []  # each with its copy
 
     def copied(x: Any) -> Any:

@@ -33,8 +33,8 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
         raise stock.is_right()  # which says what is wrong
     names = {name_of(op) for op in pir_ops.all_in(program.global_block())}
     is_plain = all(map(portable_ops.keeps_rank, fetches)) and not serving.lost_outputs(fetches)
-    has_tags = static_mode.has_tags(program.global_block())
-    if is_plain and not has_tags and names.isdisjoint({*_WRITES, *_RESTATED}):
+    has_shared_writes = static_mode.has_shared_writes(program.global_block())
+    if is_plain and not has_shared_writes and names.isdisjoint({*_WRITES, *_RESTATED}):
         raise stock.is_right()
 
     mapping = paddle.pir.IrMapping()
@@ -44,7 +44,7 @@ def normalize(program: Any, feed_vars: Any, fetch_vars: Any, **kwargs: Any) -> A
     with paddle.static.program_guard(program):
         paddle.pir.set_insertion_point_to_block_end(block)
         holder = pir_ops.hold(fetches)
-        if has_tags:
+        if has_shared_writes:
             static_mode.follow_writes(block)
         pir_trace.functionalise(block)
         serving.drop_write_backs_of_training(block, feeds)

@@ -22,6 +22,7 @@ def prepare(block: Any, holder: Any) -> None:
     stock_faults.separate_loop_inputs(block, pir_ops.lasting_copy)
     reusing = in_place.InPlaceForExport(block)
     reusing.rewrite()
+    _keep_states_from_loops(block, reusing.lasting)
     _separate_results(block, holder, reusing.lasting)
 
 
@@ -40,6 +41,16 @@ def drop_write_backs_of_training(block: Any, feeds: list[Any]) -> None:
     for op in in_place.write_backs(block):
         if op.result(0).hash() in unserved and op.result(0).use_empty():
             pir_ops.erase(op)
+
+
+def _keep_states_from_loops(block: Any, lasting: set[int]) -> None:
+    """A loop takes the storage of what it starts from, and the write-back would fill another."""
+    states = {op.operand_source(1).hash() for op in in_place.write_backs(block)}
+    for op in [op for op in pir_ops.all_in(block) if name_of(op) == pir_ops.WHILE]:
+        for operand, result in zip(op.operands()[1:], op.results()):
+            if operand.source().hash() in states and result.hash() not in lasting:
+                with pir_ops.inserting_before(op):
+                    operand.set_source(pir_ops.lasting_copy(operand.source(), may_be_folded=False))
 
 
 def _drop_idle_branches(block: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import paddle
 from paddle import Tensor
 from paddle.utils import flatten, pack_sequence_as
 
+from ...._native.library import native
 from ...._tensors import is_tensor
 from .. import pir_ops, stock
 from . import stock_faults
@@ -103,7 +105,12 @@ class _Call:
     def __init__(self, built: Any, traced: Traced, layer: Any, from_method: bool) -> None:
         self._layer, self._results, self._outputs = layer, traced.results, built.outputs
         instance = built.inputs[:from_method]
-        self._function = functools.partial(built.function, *instance, **traced.options)
+        function = (
+            built.function.__func__
+            if from_method and inspect.ismethod(built.function)
+            else built.function
+        )
+        self._function = functools.partial(function, *instance, **traced.options)
         inputs = [x for x in flatten(built.inputs[from_method:]) if is_tensor(x)]
         keys = list(map(stock.key_of, inputs))
         if isinstance(built.parameters, tuple):  # PIR has the graph's values beside the tensors
@@ -120,6 +127,11 @@ class _Call:
                 f"keyword-only argument, which a graph is not fed. Give it a positional parameter"
             )
         self._written = [self._places[stock.key_of(b.target)] for b in self._results.write_backs]
+        self._constants = [
+            place
+            for place in self._written
+            if place >= len(inputs) and self._parameters[place - len(inputs)].stop_gradient
+        ]
         self._is_differentiated = not all(x.stop_gradient for x in self._results.values)
 
     def run(self, run_graph: Callable[[Any], Any], inputs: Any) -> Any:
@@ -127,10 +139,18 @@ class _Call:
         flat = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in flatten(inputs)]
         given = [x for x in flat if isinstance(x, Tensor)]
         outside = [*given, *self._parameters]
-        if self._results.runs_eagerly or (self._written and not self._fits(outside)):
-            return self._function(*self._arguments(inputs, flat, run_graph))
-
         is_recorded = layer.training and paddle.is_grad_enabled()
+        if (
+            not self._reclaim_buffers()
+            or self._results.runs_eagerly
+            or (self._written and not self._fits(outside))
+            # The graph was built for a constant, and so cannot pass a gradient on to the last call.
+            or (is_recorded and not all(outside[place].is_leaf for place in self._constants))
+        ):
+            results = self._function(*self._arguments(inputs, flat, run_graph))
+            self._reclaim_buffers()
+            return results
+
         fed, parameters = list(outside), layer._params
         if is_recorded and self._is_differentiated:  # the backward pass may read the old elements
             for place in self._written:
@@ -147,8 +167,23 @@ class _Call:
             values = list(run_graph(pack_sequence_as(inputs, flat)) or ())
         finally:
             layer._params = parameters
-        self._write_back(values, outside, len(given) * is_recorded)
+        self._write_back(values, outside, len(given) * is_recorded, is_recorded)
         return self._packed([self._output(each, values, outside) for each in self._results.outputs])
+
+    def _reclaim_buffers(self) -> bool:
+        """In eager mode ``self.state = y`` gives a layer another tensor than the graph knows.
+
+        False if one of those does not fit the graph.
+        """
+        for buffers, name, tensor in self._results.assigned:
+            if (new := buffers.get(name)) is tensor:
+                continue
+            if new is None or (new.shape, new.dtype) != (tensor.shape, tensor.dtype):
+                return False
+            native.rebind(tensor, paddle.empty_like(new))
+            _adopt(tensor, new)
+            buffers[name] = tensor
+        return True
 
     @staticmethod
     def _arguments(inputs: Any, flat: list[Any], run_graph: Any) -> Any:
@@ -171,7 +206,9 @@ class _Call:
             for other, storage in enumerate(storages)
         )
 
-    def _write_back(self, values: list[Tensor], outside: list[Tensor], tracked: int) -> None:
+    def _write_back(
+        self, values: list[Tensor], outside: list[Tensor], tracked: int, is_recorded: bool
+    ) -> None:
         """Gradients follow the writes to the first ``tracked`` tensors."""
         pairs = [(p, back.result) for p, back in zip(self._written, self._results.write_backs)]
         finals = {(_storage(outside[place]), result) for place, result in pairs}
@@ -186,6 +223,8 @@ class _Call:
                 paddle.assign(final.detach(), x)
             elif place < tracked and needs_gradient and (x.stop_gradient or not x.is_leaf):
                 x[...] = final
+            elif is_recorded and needs_gradient and place in self._constants:
+                _adopt(x, final)
             elif _storage(x) == _storage(final):
                 x._bump_inplace_version()
             else:
@@ -208,6 +247,11 @@ class _Call:
         flat = [next(taken) if _is_of_graph(x) else x for x in flatten(self._outputs)]
         outputs = pack_sequence_as(self._outputs, flat)
         return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _adopt(buffer: Tensor, value: Tensor) -> None:
+    """Through a view, so that it is a constant again after a backward pass, as on stock."""
+    buffer[None][0] = value
 
 
 def _is_of_graph(x: Any) -> bool:

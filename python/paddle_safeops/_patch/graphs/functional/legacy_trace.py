@@ -118,22 +118,16 @@ class LegacyTrace(Recording):
             paddle.assign(new, old)
         return x
 
-    def replace(self, x: Any, new: Any) -> None:
-        node = self.node(x)
-        self.read(node)
-        # Views from before keep their values, since they belong to the earlier node.
-        for each in self._nodes.values():
-            if each.base and each.root is node:
-                each.freeze(self.read(each))
-        self.scopes[-1].versions.store(node, self.latest(new), source_lines.current())
-
     def retarget(self, x: Any, new: Any) -> None:
         for each in x, self.node(x).value:
             rebinding.rebind(each, new)
         self._nodes[x.name] = self.node(new)
 
     def is_at_top(self) -> bool:
-        return bool(_program().current_block_idx == 0)
+        return bool(self.block() == 0)
+
+    def block(self) -> Any:
+        return _program().current_block_idx
 
     def append_op(self, append: Callable[..., Any], block: Any, **options: Any) -> Any:
         kind, given, outputs = (
@@ -219,6 +213,8 @@ class LegacyTrace(Recording):
                 results.write_backs.append(back)
             else:
                 paddle.assign(finals.pop(root), root.value)
+        if not results.is_plain:  # stock may lose the gradient of a result that another op reads
+            results.values = [x if x.stop_gradient else paddle.assign(x) for x in results.values]
         to_run = built.main_program.clone() if finals else built.main_program
         for root, final in finals.items():
             paddle.assign(final, root.value)

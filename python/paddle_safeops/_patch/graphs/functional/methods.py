@@ -141,12 +141,13 @@ def with_out(function: Callable[..., Any], /, *arguments: Any, **options: Any) -
     """In a graph, most of Paddle's functions ignore ``out``."""
     out = options.get("out")
     targets = out if isinstance(out, (list, tuple)) else [out]
-    if not (trace.current() and all(map(stock.is_dense, targets))):
+    building = trace.current() or (static_writes.is_on() and static_writes)
+    if not (building and all(map(stock.is_dense, targets))):
         return function(*arguments, **options)
     del options["out"]
     results = function(*arguments, **options)
     written = [
-        trace.current().write(x, paddle.assign(new))
+        building.write(x, paddle.assign(new))
         if stock.are_alike(x, new)
         else _retarget("out=", x, new)
         for x, new in zip(targets, results if targets is out else [results])

@@ -71,7 +71,6 @@ class Aliases:
         #: For a value that is another in eager mode, that other one.
         self._earlier: dict[int, Any] = {}
         self._viewed: dict[int, Any] = {}
-        self._replaced: set[int] = set()
         self._nodes: dict[int, Node] = {}
         #: Stands for the entries of all lists that a branch or loop on a tensor fills.
         self.lists: Node | None = None
@@ -155,8 +154,6 @@ class Aliases:
             x, new = op.operands_source()
             self.has_writes = True
             self._equate(new, x)
-            if not mark.is_shared:
-                self._replaced.add(self.first(x).hash())
 
     def _identify_results(self, op: Any) -> None:
         if name_of(op) == IF:
@@ -180,9 +177,6 @@ class Aliases:
         base, view = self._view_by(op, x) if stock.is_dense(x) else (None, None)
         if view is None:
             node = Node(x, position)
-        elif self.first(base).hash() in self._replaced:
-            node = Node(x, position)
-            link(node, self.node(base), start=position)
         else:
             node = Node.viewing(self.node(base), view, x, position)
             node.is_detached = name_of(op) == DETACH

@@ -22,8 +22,6 @@ class Written(NamedTuple):
     """Its operands are the tensor and its next version."""
 
     place: Place
-    #: Whether the tensor's views see the write.
-    is_shared: bool
 
 
 class Stopped(NamedTuple):

@@ -131,10 +131,7 @@ class Pass:
                 versions.read(node).stop_gradient = mark.flag
         elif isinstance(mark, Written):
             x, new = op.operands_source()
-            if mark.is_shared:
-                self._write(self._aliases.node(x), new, mark.place, versions)
-            else:
-                versions.store(self._aliases.node(x), new, mark.place)
+            self._write(self._aliases.node(x), new, mark.place, versions)
 
     @property
     def _is_under_no_grad(self) -> bool:

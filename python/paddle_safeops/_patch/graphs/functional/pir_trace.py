@@ -42,12 +42,9 @@ class PirTrace(Recording):
     def write(self, x: Any, new: Any) -> Any:
         if new.get_defining_op().num_regions():  # whose results are sorted out on their own
             new = paddle.assign(new)
-        self.mark(Written(source_lines.current(), is_shared=True), x, new)
+        self.mark(Written(source_lines.current()), x, new)
         rebinding.rebind(x, new)  # so that the code sees whether it now needs a gradient
         return new
-
-    def replace(self, x: Any, new: Any) -> None:
-        self.mark(Written(source_lines.current(), is_shared=False), x, new)
 
     def retarget(self, x: Any, new: Any) -> None:
         if comes_from_outside(x):  # whose Python object to_static still needs
@@ -56,8 +53,10 @@ class PirTrace(Recording):
             x.value_assign(new)
 
     def is_at_top(self) -> bool:
-        block = paddle.base.libpaddle.pir.get_current_insertion_point().block()
-        return bool(block == paddle.static.default_main_program().global_block())
+        return bool(self.block() == paddle.static.default_main_program().global_block())
+
+    def block(self) -> Any:
+        return paddle.base.libpaddle.pir.get_current_insertion_point().block()
 
     def finish(self, built: Any, keeps_strides: bool) -> tuple[Any, Results]:
         block, rebound = built.main_program.global_block(), self.restore_buffers()
@@ -86,7 +85,9 @@ class PirTrace(Recording):
                 results.write_backs.append(back)
         outputs = list(map(versions.read, nodes))
         for root, final in sorted(finals.items(), key=lambda x: stock.are_alike(x[0].value, x[1])):
+            is_constant = root.value.stop_gradient
             paddle._C_ops.assign_out_(final, root.value)
+            root.value.stop_gradient = is_constant  # or stock looks for its gradient
 
         keeper = hold([*outputs, *results.values])
         pir_ops.erase(holder)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import paddle
 
+from ...._aliasing import source_lines
 from ...._tensors import dtype_name
-from .results import Results
+from .results import Buffer, Results
+from .versions import misplaced
 from .views import Copy, Subscript, View
 
 
 class _Rebound(NamedTuple):
-    buffers: dict[str, Any]
-    name: str
-    tensor: Any
+    buffer: Buffer
     #: The graph's value for that tensor.
     value: Any
 
@@ -22,6 +23,11 @@ class _Rebound(NamedTuple):
 class Recording:
     def __init__(self) -> None:
         self._rebound: dict[tuple[int, str], _Rebound] = {}
+        #: The buffers that are assigned to in a branch or loop on a tensor, each as its layer and
+        #: name. Only a second trace can make variables of them, with ``cond`` and ``while_loop``.
+        self.carried: dict[tuple[int, str], tuple[Any, str]] = {}
+        self.is_second = False
+        self._carrying: list[Any] = []
         #: Whether the graph is to be changed further, for training and for inference apart.
         self.needs_preparing = False
         #: Whether it changes the shape or dtype of an input, which only an eager call can pass on.
@@ -41,16 +47,16 @@ class Recording:
     def write(self, x: Any, new: Any) -> Any:
         raise NotImplementedError
 
-    def replace(self, x: Any, new: Any) -> None:
-        """As ``write``, but the views that have been taken of ``x`` keep their elements."""
-        raise NotImplementedError
-
     def retarget(self, x: Any, new: Any) -> None:
         """From here on ``x`` is the tensor ``new``, which has another shape or dtype."""
         raise NotImplementedError
 
     def is_at_top(self) -> bool:
         """False inside a branch or loop on a tensor."""
+        raise NotImplementedError
+
+    def block(self) -> Any:
+        """The one that is being built."""
         raise NotImplementedError
 
     def finish(self, built: Any, keeps_strides: bool) -> tuple[Any, Results]:
@@ -62,18 +68,81 @@ class Recording:
         old = getattr(layer, name)
         if old is value:
             return
-        if not self.is_at_top():
-            self.replace(old, paddle.assign(value))
-            return
+        if not (self.is_at_top() or self.is_second):
+            self.carried[id(layer), name] = layer, name
+        elif self.is_at_top() or self._carrying[-1:] == [self.block()]:
+            self._rebind(layer, name, paddle.assign(value))
+        else:
+            raise misplaced(
+                f"the buffer {name} is assigned to inside a block that cannot pass it on",
+                source_lines.current(),
+                f"Write to it instead, as in self.{name}[...] = value",
+            )
+
+    def cond(
+        self,
+        build: Callable[..., Any],
+        pred: Any,
+        true_fn: Any = None,
+        false_fn: Any = None,
+        name: str | None = None,
+        return_names: Any = None,
+    ) -> Any:
+        before = self._values()
+
+        def side(function: Callable[[], Any] | None) -> Any:
+            return lambda: self._inside(before, function or (lambda: None))
+
+        results, after = build(pred, side(true_fn), side(false_fn), name)
+        self._take(after)
+        return results
+
+    def while_loop(
+        self, build: Callable[..., Any], cond: Any, body: Any, loop_vars: Any, **options: Any
+    ) -> Any:
+        count = len(loop_vars)
+
+        def test(*variables: Any) -> Any:
+            self._take(variables[count:])
+            return cond(*variables[:count])
+
+        def step(*variables: Any) -> Any:
+            results, after = self._inside(variables[count:], lambda: body(*variables[:count]))
+            return [*(results if isinstance(results, (list, tuple)) else [results]), *after]
+
+        results = build(test, step, [*loop_vars, *self._values()], **options)
+        self._take(results[count:])
+        return results[:count]
+
+    def _inside(self, values: Iterable[Any], function: Callable[[], Any]) -> tuple[Any, list[Any]]:
+        self._take(values)
+        self._carrying.append(self.block())
+        results = function()
+        self._carrying.pop()
+        return results, self._values()
+
+    def _values(self) -> list[Any]:
+        return [getattr(layer, name) for layer, name in self.carried.values()]
+
+    def _take(self, values: Iterable[Any]) -> None:
+        for (layer, name), value in zip(self.carried.values(), values):
+            self._rebind(layer, name, value)
+
+    def _rebind(self, layer: Any, name: str, value: Any) -> None:
         buffers = layer._buffers
-        self._rebound.setdefault((id(buffers), name), _Rebound(buffers, name, buffers[name], old))
-        buffers[name] = paddle.assign(value)
+        first = _Rebound(Buffer(buffers, name, buffers[name]), getattr(layer, name))
+        self._rebound.setdefault((id(buffers), name), first)
+        buffers[name] = value
+
+    def assigned_buffers(self) -> list[Buffer]:
+        return [each.buffer for each in self._rebound.values()]
 
     def restore_buffers(self) -> list[tuple[Any, Any]]:
         """The graph's value for each buffer that was assigned to, with what it is to hold."""
-        pairs = [(each.value, each.buffers[each.name]) for each in self._rebound.values()]
-        for each in self._rebound.values():
-            each.buffers[each.name] = each.tensor
+        pairs = []
+        for (buffers, name, tensor), value in self._rebound.values():
+            pairs.append((value, buffers[name]))
+            buffers[name] = tensor
         self._rebound.clear()
         return pairs
 

@@ -22,6 +22,14 @@ class WriteBack(NamedTuple):
     needs_dense: bool
 
 
+class Buffer(NamedTuple):
+    """One that the code assigns to, with the tensor that the graph knows for it."""
+
+    buffers: dict[str, Any]
+    name: str
+    tensor: Any
+
+
 class Step(NamedTuple):
     #: Its operands are among the results.
     view: View
@@ -43,6 +51,7 @@ class Results:
     #: For each of the function's outputs, the number of a value or the way to take it.
     outputs: list[int | Retake] = field(default_factory=list)
     write_backs: list[WriteBack] = field(default_factory=list)
+    assigned: list[Buffer] = field(default_factory=list)
     #: Whether no graph can leave the caller's tensors as eager mode would.
     runs_eagerly: bool = False
     _numbers: dict[Hashable, int] = field(default_factory=dict)

@@ -21,8 +21,39 @@ from .pir_pass import Pass
 from .pir_trace import functionalise
 
 
-def has_tags(block: Any) -> bool:
-    return any(op.has_attr(static_writes.TAG) for op in pir_ops.all_in(block))
+def has_shared_writes(block: Any) -> bool:
+    """Whether some tensor would miss a write to another."""
+    ops = list(pir_ops.all_in(block))
+    if any(op.has_attr(static_writes.TAG) for op in ops):
+        return True
+    writes = [
+        op
+        for op in ops
+        if pir_ops.name_of(op) in ("assign_out_", "increment_")
+        and op.has_attr("op_callstack")
+        and static_writes.is_users_write(op.callstack)
+    ]
+    places = {op.id(): place for place, op in enumerate(ops if writes else ())}
+    return any(_is_missed(op, places) for op in writes)
+
+
+def _is_missed(write: Any, places: dict[int, int]) -> bool:
+    """Whether a base or an earlier view of its target is used afterwards."""
+    target, now = write.operands_source()[-1], places[write.id()]
+    pending, seen = [target], {target.hash()}
+    while pending:
+        x = pending.pop()
+        for op in x.get_defining_op(), *x.all_used_ops():
+            name = pir_ops.name_of(op)
+            if op is not None and places.get(op.id(), now + 1) > now:
+                if not (x.is_same(target) or name.endswith("_grad")):
+                    return True
+            elif name in static_writes.VIEWS and name != pir_ops.DETACH:
+                ends = op.operand_source(0), op.result(0)
+                found = [y for y in ends if y.hash() not in seen]
+                pending += found if any(map(x.is_same, ends)) else ()
+                seen.update(y.hash() for y in pending)
+    return False
 
 
 def follow_writes(block: Any) -> None:
@@ -56,27 +87,25 @@ def _aliases(block: Any) -> Aliases:
     for op in pir_ops.all_in(block):
         if op.has_attr(static_writes.TAG) and op.name() == "builtin.combine":
             file, _, line = op.attrs()[static_writes.TAG].rpartition(":")
-            marks[op.id()] = Written(Place(file, int(line)), is_shared=True)
+            marks[op.id()] = Written(Place(file, int(line)))
     return Aliases(block, marks, is_static=True)
 
 
 def add_fetches(add: Callable[..., None], program: Any, fetch_list: Any, **options: Any) -> None:
     """The executor calls ``add`` on its own copy of the graph."""
     block = program.global_block()
-    names = {pir_ops.name_of(op) for op in pir_ops.all_in(block)}
-    if (is_tagged := has_tags(block)) or pir_ops.DETACH in names:
-        places = [n for n, x in enumerate(fetch_list) if isinstance(x, paddle.pir.Value)]
-        fetch_list = list(fetch_list)
-        with paddle.static.program_guard(program):
-            paddle.pir.set_insertion_point_to_block_end(block)
-            holder = pir_ops.hold([fetch_list[place] for place in places])
-            if is_tagged:
-                follow_writes(block)
-                stock_faults.separate_loop_inputs(block, paddle.assign)
-            stock_faults.separate_detached(block)
-            if is_tagged and not any(name.endswith("_grad") for name in names):
-                InPlace(block).rewrite()
-        for place, x in zip(places, holder.operands_source()):
-            fetch_list[place] = x
-        pir_ops.erase(holder)
+    places = [n for n, x in enumerate(fetch_list) if isinstance(x, paddle.pir.Value)]
+    fetch_list = list(fetch_list)
+    with paddle.static.program_guard(program):
+        paddle.pir.set_insertion_point_to_block_end(block)
+        holder = pir_ops.hold([fetch_list[place] for place in places])
+        if is_rewritten := has_shared_writes(block):
+            follow_writes(block)
+            stock_faults.separate_loop_inputs(block, paddle.assign)
+        stock_faults.separate_detached(block)
+        if is_rewritten and not any(op.name().endswith("_grad") for op in pir_ops.all_in(block)):
+            InPlace(block).rewrite()
+    for place, x in zip(places, holder.operands_source()):
+        fetch_list[place] = x
+    pir_ops.erase(holder)
     add(program, fetch_list, **options)

@@ -123,9 +123,11 @@ def _build(
     input_spec: Any,
     input_kwargs_spec: Any,
     class_instance: Any,
+    carried: Any = None,
     **options: Any,
 ) -> Any:
     tracing = PirTrace() if build.__name__.startswith("pir") else LegacyTrace()
+    specs = func_spec, input_spec, input_kwargs_spec, class_instance
     with ExitStack() as undo:
         undo.callback(tracing.restore_buffers)
         with trace.using(tracing), ExitStack() as hooks:
@@ -137,7 +139,14 @@ def _build(
                 given, modes = inputs.remember_first(func_spec, hooks), paddle.base.dygraph.base
                 replacing.wrap(modes, "_set_grad_enabled", _set_grad_mode, hooks)
                 replacing.wrap(modes, "is_grad_enabled", _grad_mode, hooks)
-            built = build(func_spec, input_spec, input_kwargs_spec, class_instance, **options)
+            if carried:
+                tracing.carried, tracing.is_second = carried, True
+                replacing.wrap(paddle.static.nn, "cond", tracing.cond, hooks)
+                replacing.wrap(paddle.static.nn, "while_loop", tracing.while_loop, hooks)
+            built = build(*specs, **options)
+        if tracing.carried and not carried:
+            tracing.restore_buffers()
+            return _build(build, *specs, tracing.carried, **options)
         if isinstance(tracing, LegacyTrace):
             built.inputs = (*[class_instance] * (class_instance is not None), *given[0])
         undo.enter_context(trace.using(None))
@@ -146,8 +155,9 @@ def _build(
         if names := getattr(built, "name_generator", None):
             undo.enter_context(paddle.utils.unique_name.guard(names))
         is_between_breaks = str(built.function.__module__).startswith(_TRACER)
+        assigned = tracing.assigned_buffers()
         program, results = tracing.finish(built, is_between_breaks)
-    results.runs_eagerly = tracing.retargets_outside
+    results.runs_eagerly, results.assigned = tracing.retargets_outside, assigned
     keywords = dict(input_kwargs_spec or {})
     built.main_program.safeops_traced = calls.Traced(
         program, results, tracing.needs_preparing, keywords

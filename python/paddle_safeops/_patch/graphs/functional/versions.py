@@ -58,10 +58,6 @@ class Node:
     def layout(self) -> layouts.Layout:
         return layouts.dense(self.value.shape) if self.known_layout is None else self.known_layout
 
-    def freeze(self, value: Any) -> None:
-        """Makes a root of it."""
-        self.value, self.base, self.root = value, None, self
-
     def chain(self) -> list[Node]:
         """From its root to itself."""
         nodes = [self]
