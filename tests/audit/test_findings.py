@@ -198,12 +198,13 @@ def tail(x):
 @pytest.mark.usefixtures("on_cpu")  # by default the kernel table holds only its kernels
 def test_what_is_not_checked_is_said(monkeypatch):
     monkeypatch.setattr(snapshot, "MOST_BYTES", 2**20)
+    gather_nd = paddle._C_ops.gather_nd  # which passes no Python of ours, as in a graph
     with so.audit() as report:
         paddle.nonzero(paddle.zeros([2**19]))
-        paddle._C_ops.gather_nd(A(3), T([[0]]))
+        gather_nd(A(3), T([[0]]))
         so.patch_report(reset=True)
-        paddle._C_ops.gather_nd(A(3), T([[0]]))
-        paddle._C_ops.gather_nd(A(3), T([[0]]))
+        gather_nd(A(3), T([[0]]))
+        gather_nd(A(3), T([[0]]))
         paddle.jit.to_static(tail, full_graph=True).get_concrete_program(A(3))
     assert report.unchecked == {"inputs of over 1 MiB": 1, "they build a graph": 1}
     assert report.unchecked_kernels["gather_nd"] >= 2

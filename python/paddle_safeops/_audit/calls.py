@@ -94,6 +94,8 @@ class Call:
     default_dtype: str
     flags: dict[str, Any]
     is_under_amp: bool = False
+    #: Whether the patch reaches it only in the kernel table. Then ``op`` is a kernel's name.
+    is_kernel: bool = False
     #: The class of the exception that our op raised, if it did.
     raised: str | None = None
     gives_list: bool = False
@@ -137,6 +139,11 @@ class Verdict(NamedTuple):
         """With positions and counts alone."""
         first = self.first_difference and self.first_difference | {"stock": None, "right": None}
         return self._replace(detail=self.redacted_detail or self.detail, first_difference=first)
+
+
+def op_of(kernel: str) -> str:
+    """The op that a kernel is a form of, as for multiclass_nms3 and split_with_num."""
+    return re.sub(r"\d$|_with_[a-z]+$", "", kernel)
 
 
 def without_numbers(message: str) -> str:

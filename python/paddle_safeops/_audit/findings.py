@@ -59,7 +59,7 @@ class AuditReport:
     unchecked_gradients: dict[str, int] = field(default_factory=dict)
     #: Calls that reached only the kernel table, by kernel. None is checked or counted above.
     unchecked_kernels: dict[str, int] = field(default_factory=dict)
-    #: Calls that a guard refused, answered or changed, by kernel. None is checked or counted above.
+    #: Calls that a guard refused, answered or changed, by kernel, whether checked or not.
     guarded: dict[str, int] = field(default_factory=dict)
     processes: int = 0
     paddle_versions: list[str] = field(default_factory=list)
@@ -97,12 +97,12 @@ def summary(report: AuditReport) -> str:
         rows.append(f"Not checked: the gradient of {plural(n, 'call')} ({why})")
     if kernels := report.unchecked_kernels:
         rows.append(
-            f"Not checked: {plural(sum(kernels.values()), 'call')} from graphs or _C_ops, which "
-            f"reach only the kernel table ({', '.join(sorted(kernels))})"
+            f"Not checked: {plural(sum(kernels.values()), 'call')} from graphs, gradients or "
+            f"other kernels, which reach only the kernel table ({', '.join(sorted(kernels))})"
         )
     for kernel, n in report.guarded.items():
         rows.append(f"A guard stepped in for {plural(n, 'call')} of stock's {kernel} kernel")
-    rows.append("Only the ops that paddle-safeops replaces are audited.")
+    rows.append("Only the ops that paddle-safeops replaces or guards are audited.")
     return "\n".join(map(printable, rows))
 
 

@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ..._native.records import records
-from ..calls import Array, Call, Storage, View
+from ..calls import Array, Call, Storage, View, op_of
 
 
 def has_trait(call: Call, trait: str) -> bool:
-    return call.op in records() and trait in records()[call.op].traits
+    record = records().get(op_of(call.op))
+    return record is not None and trait in record.traits
 
 
 def without_close_calls(call: Call) -> Iterator[Call]:
     """The call with its ties broken and its boxes moved a little. A real fault survives that."""
-    arguments = records()[call.op].arguments if call.op in records() else []
+    record = records().get(op_of(call.op))
+    arguments = record.arguments if record else []
     ranked, thresholded = (
         [(position, each.name) for position, each in enumerate(arguments) if trait in each.traits]
         for trait in ("ranked", "thresholded")

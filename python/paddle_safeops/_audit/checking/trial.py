@@ -13,10 +13,10 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from ..._patch import patch
+from ..._patch import kernel_table, patch
 from ..._tensors import has_gradients
 from .. import calls
-from ..calls import Array, Call, Unchecked, Verdict, View, as_numbers, map_leaves
+from ..calls import Array, Call, Unchecked, Verdict, View, as_numbers, map_leaves, op_of
 from . import tolerance
 from .comparison import Values, compare_gradient, compare_results, differing, largest, summary
 from .replica import MARGIN, Replica, values_of
@@ -97,6 +97,7 @@ class _Trial:
         ours, stock = _Side(self._call, self._is_padded), _Side(self._call, self._is_padded)
         before = {key: memory.copy() for key, memory in stock.replica.memory().items()}
         with patch():
+            runs = self._call.is_kernel and _runs_of(self._call)
             ours.forward()
             # The patch gives the error a subclass that is also stock's.
             classes = [each.__name__ for each in type(ours.error).__mro__] if ours.error else [None]
@@ -106,6 +107,8 @@ class _Trial:
                 raise Unchecked("a result too large to compare")
             right = ours.values()
             gradients = [] if self._is_padded else ours.gradients()
+        if self._call.is_kernel and not ours.error and runs == _runs_of(self._call):
+            raise Unchecked("stock's kernel answers them under the patch too")
         after = ours.replica.memory()
 
         self._begin(calls.STOCK)
@@ -224,6 +227,12 @@ def _without_room_to_copy() -> Iterator[None]:
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+
+
+def _runs_of(call: Call) -> int:
+    """How often ours or a guard has answered for this kernel, in any of its forms."""
+    runs = kernel_table.calls(reset=False)[0] + kernel_table.guarded_calls()
+    return sum(count for name, count in runs.items() if name.startswith(op_of(call.op)))
 
 
 def _shape(result: Any) -> tuple[int, ...]:

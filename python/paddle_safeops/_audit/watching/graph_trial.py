@@ -24,6 +24,7 @@ from ..._patch import routing, unpatch
 from ..._tensors import dtype_name
 from ..calls import CRASH, REFUSAL, Verdict, as_numbers
 from ..checking.comparison import Values, compare_named, summary
+from . import bindings
 
 NOT_EAGER = "a to_static function that cannot run eagerly"
 _SECONDS = 300
@@ -148,4 +149,5 @@ def _become_stock() -> None:
     # The threads of OpenMP have not come along, and a parallel region would wait for them.
     paddle.base.core.set_num_threads(1)
     routing.observer = None
+    bindings.remove()
     unpatch()

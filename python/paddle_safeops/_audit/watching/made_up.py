@@ -134,6 +134,8 @@ def _parameters(call: Call) -> list[str]:
     """A name for each argument. One whose name cannot be found is taken for data."""
     if call.op in ("getitem", "setitem"):
         return ["x", "subscript", "value"]
+    if call.is_kernel and call.op != "set_value":  # the others take data in tensors alone
+        return ["attribute"] * len(call.arguments)
     owner = paddle.Tensor if call.owner == "Tensor" else importlib.import_module(call.owner)
     try:
         parameters = inspect.signature(getattr(owner, call.attribute)).parameters.values()

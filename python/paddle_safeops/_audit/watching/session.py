@@ -15,7 +15,7 @@ from ..._patch import patch, routing
 from .. import process_logs
 from ..command import REAL_VALUES_VARIABLE
 from ..findings import AuditReport
-from . import compiled
+from . import bindings, compiled
 from .watcher import Watcher
 from .worker_client import worker
 
@@ -100,6 +100,7 @@ def _begin(folder: Path, real_values: bool) -> Watcher:
     _save()
     if not _watchers:
         compiled.install(_hooks)
+        bindings.install(_hooks)
     routing.observer = watcher = Watcher(folder, real_values)
     _watchers.append(watcher)
     return watcher

@@ -32,6 +32,11 @@ def writes(op: Op) -> bool:
     return op.in_place or op.name.endswith("_")
 
 
+def is_kernel(op: Op) -> bool:
+    """The patch's own rows for these bindings all stand behind a gate."""
+    return op.owner is paddle._C_ops and not op.gate
+
+
 def take(
     op: Op, arguments: tuple[Any, ...], options: dict[str, Any], subscripts: list[Any]
 ) -> Call:
@@ -41,10 +46,9 @@ def take(
     # Indexing only moves the values of x, so that any others serve as well.
     x = arguments[0] if arguments and op.name in _SUBSCRIPTS and not subscripts else None
     inputs.copy(may_make_up=x.storage if isinstance(x, View) else None)
-    is_method = op.owner is Tensor
     return Call(
         op=op.name,
-        owner="Tensor" if is_method else op.owner.__name__,
+        owner=_name_of(op.owner),
         attribute=f"__{op.name}__" if op.name in _SUBSCRIPTS else op.name,
         writes=writes(op),
         arguments=arguments,
@@ -55,7 +59,14 @@ def take(
         default_dtype=paddle.get_default_dtype(),
         flags=paddle.get_flags(_FLAGS),
         is_under_amp=paddle.base.framework._dygraph_tracer()._amp_level != _AMP_OFF,
+        is_kernel=is_kernel(op),
     )
+
+
+def _name_of(owner: Any) -> str:
+    if owner is paddle._C_ops:  # which has the __name__ of a module that the patch leaves alone
+        return "paddle._C_ops"
+    return "Tensor" if owner is Tensor else str(owner.__name__)
 
 
 class _Inputs:

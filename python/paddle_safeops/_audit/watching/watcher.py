@@ -67,6 +67,7 @@ class Watcher:
     def __init__(self, folder: Path, real_values: bool) -> None:
         self.folder, self._real_values = folder, real_values
         self._lines: dict[_Key, Line] = {}
+        self._kernel_lines: set[_Key] = set()
         #: The sites that write through a subscript's result, where each read must be remembered.
         self._chains: set[lines.Site] = set()
         self._sampler = Sampler()
@@ -105,6 +106,8 @@ class Watcher:
         if line is None:
             key = key if len(self._lines) < _MOST_LINES else (_OTHER_LINES, op.name)
             line = self._lines.setdefault(key, Line())
+            if snapshot.is_kernel(op):
+                self._kernel_lines.add(key)
         if op.name == "getitem" and line.is_routine(*arguments) and site not in self._chains:
             try:
                 result = ours(*arguments)
@@ -311,6 +314,13 @@ class Watcher:
             self._guarded += guarded - self._guarded_seen
             self._kernels_seen, self._guarded_seen = runs, guarded
 
+    def _watched_runs(self) -> Counter[str]:
+        """Of the kernels whose bindings are watched, so that no run is counted twice."""
+        calls: Counter[str] = Counter()
+        for key in self._kernel_lines.copy():
+            calls[key[1]] += self._lines[key].calls
+        return calls
+
     def _log(self) -> process_logs.Log:
         with self._lock:
             return process_logs.Log(
@@ -325,7 +335,7 @@ class Watcher:
                 passed=dict(self._passed),
                 unchecked=dict(self._unchecked),
                 unchecked_gradients=dict(self._unchecked_gradients),
-                unchecked_kernels=dict(self._kernels),
+                unchecked_kernels=dict(self._kernels - self._watched_runs()),
                 guarded=dict(self._guarded),
             )
 
