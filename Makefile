@@ -58,8 +58,10 @@ test-native: $(TOOLS)/ready
 	$(TOOLS)/bin/python tests/native/run.py emulator $(NATIVE_ARGS)
 	$(TOOLS)/bin/python $(PYTEST) tests/test_emulator_bites.py
 
+# Most cases are too small to wake a second thread, and all of them take minutes.
+THREADED ?= [avx2 and (thread or many_entries or a_long_index or test_many_blocks or long_axes)
 test-threads: $(TOOLS)/ready
-	$(TOOLS)/bin/python tests/native/run.py threads
+	$(TOOLS)/bin/python tests/native/run.py threads -k '$(THREADED)'
 
 # Needs apt, qemu-user and g++-aarch64-linux-gnu.
 test-aarch64: $(TOOLS)/ready $(ARM)/ready
