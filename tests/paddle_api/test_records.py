@@ -38,6 +38,21 @@ def test_the_library_has_the_function_s_names_in_their_order(record):
     assert stated == [name for name in parameters_of(record.name) if name in stated]
 
 
+@pytest.mark.skipif(paddle.__version__ != "3.3.1", reason="the manual speaks of this version")
+def test_the_parameters_are_those_of_stock_s_namesakes():
+    differences = {}
+    for op in RECORDS.keys() - {"copy_", "scatter_"}:  # whose signatures stock does not show
+        owners = paddle, paddle.vision.ops, paddle.Tensor
+        if stock := next((getattr(owner, op) for owner in owners if hasattr(owner, op)), None):
+            names = [
+                "x" if name == "self" else name for name in inspect.signature(stock).parameters
+            ]
+            if names != parameters_of(op):
+                differences[op] = set(names) ^ set(parameters_of(op))
+    expected = {"divide_": "rounding_mode", "generate_proposals": "pad_empty", "nonzero": "input"}
+    assert differences == {op: {name} for op, name in expected.items()}
+
+
 def test_the_patch_and_the_command_line_have_the_library_s_families():
     assert list(FAMILY_NAMES) == native.family_names == list(FAMILIES)
     for family, rows in FAMILIES.items():
