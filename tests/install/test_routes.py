@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+import paddle_safeops as so
 from support.processes import ROOT, run, run_python
 
 USE = """
@@ -118,3 +119,13 @@ def test_missing_paddle_gets_one_line():
     assert line.startswith("paddle-safeops needs PaddlePaddle")
     imported = run(*without_packages, "-c", "from paddle_safeops import patch", **options)
     assert imported.stderr.splitlines()[-1] == f"ImportError: {line}"
+
+
+def test_paddle_s_warning_about_ccache_stays_out_of_the_commands(tmp_path):
+    so.load()  # since there is no compiler on this path either
+    (tmp_path / "timeout").symlink_to(shutil.which("timeout"))
+    bare = {"PATH": tmp_path, "CC": None, "CXX": None}
+    if "ccache" not in run(sys.executable, "-c", "import paddle", **bare).stderr:
+        pytest.skip("this Paddle does not warn")
+    for words in ["build"], ["run", "-c", "import paddle"]:
+        assert "ccache" not in run(sys.executable, "-m", "paddle_safeops", *words, **bare).stderr
