@@ -22,6 +22,7 @@ def prepare(block: Any, holder: Any) -> None:
     stock_faults.separate_loop_inputs(block, pir_ops.lasting_copy)
     reusing = in_place.InPlaceForExport(block)
     reusing.rewrite()
+    stock_faults.separate_passed_on(block, pir_ops.lasting_copy)
     _keep_states_from_loops(block, reusing.lasting)
     _separate_results(block, holder, reusing.lasting)
 
@@ -58,6 +59,7 @@ def _drop_idle_branches(block: Any) -> None:
     for op in list(pir_ops.all_in(block)):
         if name_of(op) == pir_ops.IF and not op.num_results():
             names = [name_of(each) for inner in op.blocks() for each in pir_ops.all_in(inner)]
+            names = [name for name in names if name != "assign_value_"]
             if not any(name.endswith("_") or name in _WITH_EFFECTS for name in names):
                 pir_ops.erase(op)
 
@@ -137,7 +139,9 @@ def lost_outputs(fetches: list[Any]) -> list[int]:
     for number, x in enumerate(fetches):
         op = x.get_defining_op()
         is_shifted = name_of(op) == "scale" and op.attrs()["bias"] != 0
-        is_input = name_of(op) == "data"  # which the Predictor may refuse
+        is_idle = name_of(op) == "scale" and in_place.may_share(op)  # and is dropped
+        source = op.operand_source(0).get_defining_op() if is_idle else op
+        is_input = name_of(source) == "data"  # which the Predictor may refuse
         if x.hash() in seen or is_input or (is_shifted and op.operand_source(0).has_name):
             lost += [number] * stock.is_dense(x)
         seen.add(x.hash())

@@ -83,6 +83,7 @@ def _hook(write_back_count: int) -> Any:
                 stock_faults.separate_yields(block)
             else:
                 InPlace(block).rewrite()
+            stock_faults.separate_passed_on(block, paddle.assign)
         backs = write_backs(block)
         for op in backs[len(backs) - write_back_count :]:
             pir_ops.erase(op)

@@ -70,7 +70,9 @@ class Pass:
                 latest = versions.read(self._aliases.node(x))
                 if not latest.is_same(x):
                     operand.set_source(latest)
-                    gains |= x.stop_gradient and not latest.stop_gradient
+                    gains |= (
+                        x.stop_gradient or x.hash() in self._gained
+                    ) and not latest.stop_gradient
                     self._hidden = self._hidden or versions.changed.get(self._aliases.node(x).root)
                 gains |= latest.hash() in self._gained
         return gains

@@ -105,6 +105,7 @@ def add_fetches(add: Callable[..., None], program: Any, fetch_list: Any, **optio
         stock_faults.separate_detached(block)
         if is_rewritten and not any(op.name().endswith("_grad") for op in pir_ops.all_in(block)):
             InPlace(block).rewrite()
+        stock_faults.separate_passed_on(block, paddle.assign)
     for place, x in zip(places, holder.operands_source()):
         fetch_list[place] = x
     pir_ops.erase(holder)

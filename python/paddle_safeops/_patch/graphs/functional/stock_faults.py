@@ -28,7 +28,7 @@ def separate_detached(block: Any) -> None:
 
 
 def separate_loop_inputs(block: Any, copy: Callable[[Any], Any]) -> None:
-    """A loop frees the values that it starts from, though a later op may need them."""
+    """A loop frees the values that it starts from, or passes them on to be overwritten."""
     ops = list(pir_ops.all_in(block))
     places = {op.id(): place for place, op in enumerate(ops)}
     for place, op in enumerate(ops):
@@ -36,9 +36,50 @@ def separate_loop_inputs(block: Any, copy: Callable[[Any], Any]) -> None:
         for operand in op.operands()[1:] if name_of(op) == WHILE else ():
             x = operand.source()
             users = [y for y in x.all_used_ops() if y != op and name_of(y) != "assign_out_"]
-            if stock.is_dense(x) and any(places.get(user.id(), -1) >= first for user in users):
+            is_needed = _is_callers(x) or any(places.get(y.id(), -1) >= first for y in users)
+            if stock.is_dense(x) and is_needed:
                 paddle.pir.set_insertion_point(op)
                 operand.set_source(copy(x))
+
+
+def separate_passed_on(block: Any, copy: Callable[[Any], Any]) -> None:
+    """A result's last user may overwrite it, and with it whatever the block has passed on."""
+    ops = list(pir_ops.all_in(block))
+    places = {op.id(): place for place, op in enumerate(ops)}
+
+    def outlives(x: Any, branch: Any) -> bool:
+        if name_of(branch) == WHILE or _is_callers(x):
+            return True
+        around = branch.get_parent_block()
+        while around != x.block:
+            if name_of(around.parent_op) == WHILE:  # whose next pass needs it again
+                return True
+            around = around.parent_op.get_parent_block()
+        return any(
+            places.get(y.id(), -1) > places[branch.id()]
+            for y in x.all_used_ops()
+            if not _overwrites(y, x)
+        )
+
+    for op in ops:
+        for inner in op.blocks() if name_of(op) in (IF, WHILE) and op.num_results() else ():
+            paddle.pir.set_insertion_point(end := inner.back())
+            given = set()
+            for operand in end.operands()[name_of(op) == WHILE :]:
+                if not stock.is_dense(x := operand.source()):
+                    continue
+                if x.hash() in given or (x.block != inner and outlives(x, op)):
+                    operand.set_source(copy(x))
+                given.add(x.hash())
+
+
+def _is_callers(x: Any) -> bool:
+    """Whether it is an input, a parameter or a buffer that must keep its values."""
+    return comes_from_outside(x) and not any(_overwrites(op, x) for op in x.all_used_ops())
+
+
+def _overwrites(op: Any, x: Any) -> bool:
+    return name_of(op) == "assign_out_" and op.operand_source(1).is_same(x)
 
 
 def separate_yields(block: Any) -> None:
