@@ -81,7 +81,8 @@ class Program:
             elif kind < 0.8 or depth > 2:
                 self._emit(depth, *self._write(name, shapes, positions))
             elif kind < 0.84:
-                self._emit(depth, f"{name} = {name} + 1")
+                # NumPy's sum has the strides of its operand, and Paddle's is dense.
+                self._emit(depth, f"{name} = {name} + 1", f"{name} = {name}.copy() + 1")
             elif kind < 0.93:
                 self._emit(depth, f"if {rng.choice(['i > 0', 'n < 2', 'n > 0'])}:")
                 self._block(dict(shapes), depth + 1, rng.randint(1, 3), positions)

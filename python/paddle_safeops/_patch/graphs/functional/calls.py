@@ -128,6 +128,8 @@ class _Call:
                 f"keyword-only argument, which a graph is not fed. Give it a positional parameter"
             )
         self._written = [self._places[stock.key_of(b.target)] for b in self._results.write_backs]
+        self._input_count = len(inputs)
+        #: The places of the buffers that it writes to, and takes for constants.
         self._constants = [
             place
             for place in self._written
@@ -137,7 +139,10 @@ class _Call:
 
     def run(self, run_graph: Callable[[Any], Any], inputs: Any) -> Any:
         layer = self._layer
-        flat = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in flatten(inputs)]
+        flat = flatten(inputs)
+        if any(isinstance(x, np.ndarray) for x in flat):
+            flat = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in flat]
+            inputs = pack_sequence_as(inputs, flat)
         given = [x for x in flat if isinstance(x, Tensor)]
         outside = [*given, *self._parameters]
         is_recorded = layer.training and paddle.is_grad_enabled()
@@ -148,28 +153,36 @@ class _Call:
             # The graph was built for a constant, and so cannot pass a gradient on to the last call.
             or (is_recorded and not all(outside[place].is_leaf for place in self._constants))
         ):
-            results = self._function(*self._arguments(inputs, flat, run_graph))
+            results = self._function(*([inputs] if run_graph.__name__ == "sot_call" else inputs))
             self._reclaim_buffers()
             return results
 
-        fed, parameters = list(outside), layer._params
-        if is_recorded and self._is_differentiated:  # the backward pass may read the old elements
-            for place in self._written:
-                fed[place] = outside[place].clone()
-                fed[place].name = outside[place].name
-                if place >= len(given) and not fed[place].stop_gradient:
-                    # Stock does this to its parameters, and cannot give them a gradient otherwise.
-                    fed[place]._set_grad_type(_DENSE)
-        feeds = iter(fed)
+        if is_recorded and self._is_differentiated:
+            values = self._run_on_copies(run_graph, inputs, flat, outside)
+        else:
+            values = list(run_graph(inputs) or ())
+        self._write_back(values, outside, is_recorded)
+        return self._packed([self._output(each, values, outside) for each in self._results.outputs])
+
+    def _run_on_copies(
+        self, run_graph: Callable[[Any], Any], inputs: Any, flat: list[Any], outside: list[Tensor]
+    ) -> list[Tensor]:
+        """Of the tensors that it writes to, since the backward pass may read their old elements."""
+        layer, fed = self._layer, list(outside)
+        for place in self._written:
+            fed[place] = outside[place].clone()
+            fed[place].name = outside[place].name
+            if place >= self._input_count and not fed[place].stop_gradient:
+                # Stock does this to its parameters, and cannot give them a gradient otherwise.
+                fed[place]._set_grad_type(_DENSE)
+        feeds, parameters = iter(fed), layer._params
         flat = [next(feeds) if isinstance(x, Tensor) else x for x in flat]
         stand_ins = dict(zip(map(id, self._parameters), feeds))
         layer._params = [stand_ins[id(x)] for x in parameters]
         try:
-            values = list(run_graph(pack_sequence_as(inputs, flat)) or ())
+            return list(run_graph(pack_sequence_as(inputs, flat)) or ())
         finally:
             layer._params = parameters
-        self._write_back(values, outside, len(given) * is_recorded, is_recorded)
-        return self._packed([self._output(each, values, outside) for each in self._results.outputs])
 
     def _reclaim_buffers(self) -> bool:
         """In eager mode ``self.state = y`` gives a layer another tensor than the graph knows.
@@ -185,11 +198,6 @@ class _Call:
             _adopt(tensor, new)
             buffers[name] = tensor
         return True
-
-    @staticmethod
-    def _arguments(inputs: Any, flat: list[Any], run_graph: Any) -> Any:
-        packed = pack_sequence_as(inputs, flat)
-        return [packed] if run_graph.__name__ == "sot_call" else packed
 
     def _fits(self, outside: list[Tensor]) -> bool:
         """The graph takes each tensor that it writes to for apart from the others."""
@@ -207,10 +215,7 @@ class _Call:
             for other, storage in enumerate(storages)
         )
 
-    def _write_back(
-        self, values: list[Tensor], outside: list[Tensor], tracked: int, is_recorded: bool
-    ) -> None:
-        """Gradients follow the writes to the first ``tracked`` tensors."""
+    def _write_back(self, values: list[Tensor], outside: list[Tensor], is_recorded: bool) -> None:
         pairs = [(p, back.result) for p, back in zip(self._written, self._results.write_backs)]
         finals = {(_storage(outside[place]), result) for place, result in pairs}
         storages = {storage for storage, _ in finals}
@@ -219,12 +224,12 @@ class _Call:
                 values[number] = x.clone()
         for place, result in pairs:
             x, final = outside[place], values[result]
-            needs_gradient = not (x.stop_gradient and final.stop_gradient)
+            is_tracked = is_recorded and not (x.stop_gradient and final.stop_gradient)
             if x.shape != final.shape:
                 paddle.assign(final.detach(), x)
-            elif place < tracked and needs_gradient and (x.stop_gradient or not x.is_leaf):
+            elif is_tracked and place < self._input_count and (x.stop_gradient or not x.is_leaf):
                 x[...] = final
-            elif is_recorded and needs_gradient and place in self._constants:
+            elif is_tracked and place in self._constants:
                 _adopt(x, final)
             elif _storage(x) == _storage(final):
                 x._bump_inplace_version()
@@ -261,9 +266,8 @@ def _is_of_graph(x: Any) -> bool:
 
 def _storage(x: Tensor) -> int:
     """Its address. One without elements shares nothing."""
-    return (
-        int(x.data_ptr() - x.offset) if x.is_dense() and x._is_initialized() and x.size else id(x)
-    )
+    has_storage = x.is_dense() and x._is_initialized() and 0 not in x.shape
+    return int(x.data_ptr() - x.offset) if has_storage else id(x)
 
 
 def _may_meet(x: Tensor, other: Tensor) -> bool:

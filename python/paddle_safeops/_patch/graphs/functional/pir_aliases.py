@@ -21,6 +21,7 @@ from .versions import Node, link
 _USERS_WRITES = {"assign_out_": 1, "increment_": 0, "exponential_": 0, "random_": 0}
 #: A trace holds these only as part of a loaded model, whose slices are no views.
 _WRITES = {**_USERS_WRITES, "set_value_": 0, "set_value_with_tensor_": 0}
+_MAY_VIEW = {*VIEWS, "split"}
 
 
 @dataclass
@@ -74,10 +75,17 @@ class Aliases:
         self._nodes: dict[int, Node] = {}
         #: Stands for the entries of all lists that a branch or loop on a tensor fills.
         self.lists: Node | None = None
+        #: The bounds and shapes that stock's functions build, which no code can write to.
+        self.constants: set[int] = set()
         self._clock = 0
+        self._has_lists = False
+        self._results: list[Any] = []
         self._identify(block)
-        if self.has_writes:
+        if self.has_writes and (self.spans or self._has_lists):
             self._relate(block, [], math.inf)
+        elif self.has_writes:  # now, while each view's op still names its base
+            for x in self._results:
+                self.node(x)
 
     def first(self, x: Any) -> Any:
         while (earlier := self._earlier.get(x.hash())) is not None:
@@ -114,14 +122,20 @@ class Aliases:
     def _identify(self, block: Any) -> None:
         for op in block.ops:
             number, name = op.id(), name_of(op)
+            if name == "full_int_array" and number not in self.marks:
+                self.constants.add(op.result(0).hash())
+                continue
             self._clock += 1
             self.positions[number] = self._clock
+            self._has_lists |= "array" in name and number not in self.marks
+            if number not in self.marks:
+                self._results += [x for x in op.results() if x.initialized()]
             if mark := self.marks.get(number):
                 self._identify_mark(op, mark)
             elif name in self._writes and self._is_write(op, self._writes[name]):
                 self.has_writes, self.in_place[number] = True, self._writes[name]
                 self._equate(op.result(0), op.operand_source(self._writes[name]))
-            elif self.is_traced and (slots := updated_statistics(op)):
+            elif self.is_traced and "batch_norm" in name and (slots := updated_statistics(op)):
                 users = (each for slot in slots for each in op.operand_source(slot).all_used_ops())
                 self.has_writes |= any(name_of(each) in VIEWS for each in users)
             elif name == DETACH:
@@ -174,7 +188,8 @@ class Aliases:
     def _classified(self, x: Any) -> Node:
         op = x.get_defining_op()
         position = self.positions.get(op.id(), -1) if op else -1
-        base, view = self._view_by(op, x) if stock.is_dense(x) else (None, None)
+        may_be_view = name_of(op) in _MAY_VIEW or x.hash() in self._viewed
+        base, view = self._view_by(op, x) if may_be_view and stock.is_dense(x) else (None, None)
         if view is None:
             node = Node(x, position)
         else:
@@ -215,7 +230,9 @@ class Aliases:
         """Finds who uses what and for how long, and links what a branch or loop may pass on."""
         for op in block.ops:
             number = op.id()
-            position, mark = self.positions[number], self.marks.get(number)
+            if (position := self.positions.get(number)) is None:
+                continue
+            mark = self.marks.get(number)
             if mark is None or isinstance(mark, Written):
                 nodes = [self.node(x) for x in self._needed_by(op)]
                 self._note_uses(nodes, position, around)

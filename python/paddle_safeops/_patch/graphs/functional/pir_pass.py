@@ -49,7 +49,7 @@ class Pass:
         aliases = self._aliases
         for op in block.ops:
             number = op.id()
-            if number not in aliases.positions:  # the end of a block that was built anew
+            if number not in aliases.positions:  # a constant, or the end of a rebuilt block
                 continue
             versions.now = aliases.positions[number]
             paddle.pir.set_insertion_point(op)
@@ -64,9 +64,13 @@ class Pass:
 
     def _point(self, op: Any, versions: Versions) -> bool:
         """Returns whether the op has an operand that it did not know to need a gradient."""
-        gains = False
+        gains, constants = False, self._aliases.constants
         for operand in op.operands():
-            if (x := operand.source()) is not None and x.initialized():
+            if (
+                (x := operand.source()) is not None
+                and x.initialized()
+                and x.hash() not in constants
+            ):
                 latest = versions.read(self._aliases.node(x))
                 if not latest.is_same(x):
                     operand.set_source(latest)
@@ -99,7 +103,9 @@ class Pass:
         for result in op.results():
             if result.initialized() and self._aliases.is_new(result):
                 self._note_view(self._aliases.node(result), versions)
-        for slot in updated_statistics(op) if self._aliases.is_traced else ():
+        for slot in (
+            updated_statistics(op) if "batch_norm" in name and self._aliases.is_traced else ()
+        ):
             versions.write(self._aliases.node(op.operand_source(slot)), op.result(slot), None)
 
     def _with_tensor(self, op: Any) -> Any:

@@ -16,9 +16,10 @@ from .views import is_differentiable
 def separate_detached(block: Any) -> None:
     """The last op that uses a tensor may overwrite it, though its ``detach()`` is still in use."""
     ops = list(pir_ops.all_in(block))
-    places = {op.id(): place for place, op in enumerate(ops)}
-    for place, op in enumerate(ops):
-        if name_of(op) != DETACH or comes_from_outside(x := op.operand_source(0)):
+    detached = [(place, op) for place, op in enumerate(ops) if name_of(op) == DETACH]
+    places = {op.id(): place for place, op in enumerate(ops if detached else ())}
+    for place, op in detached:
+        if comes_from_outside(x := op.operand_source(0)):
             continue
         if any(places.get(user.id(), place + 1) > place for user in x.all_used_ops()):
             paddle.pir.set_insertion_point(op)
