@@ -136,6 +136,15 @@ def under_no_grad(x, n):
     return y * 2
 
 
+def with_loads(x, n):
+    whole, reshaped, copied, set_ = x * 2, x * 3, x * 4, x * 5
+    whole.copy_(x * x, True)
+    reshaped.reshape([-1]).copy_((x * x).reshape([-1]), True)
+    copied[0].copy_(x[1] * x[1], True)
+    set_[0].set_value(x[1] * x[1])
+    return whole + reshaped + copied + set_
+
+
 def in_branches(x, n):
     y = x * 2
     row = y[0]
@@ -215,7 +224,7 @@ def in_a_py_layer(x, n):
 CASES = [
     *(through_views, through_what_eager_mode_copies, through_other_names, to_the_input),
     *(through_detach, with_a_detached_value_in_use, with_a_position_that_changes),
-    *(by_name, with_new_shapes, in_branches, under_no_grad),
+    *(by_name, with_new_shapes, in_branches, under_no_grad, with_loads),
     # 2.6 ignores stop_gradient in some graphs, and refuses the gradient of as_strided.
     *(
         pytest.param(case, marks=needs_pir)

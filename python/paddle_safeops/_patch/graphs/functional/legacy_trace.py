@@ -91,13 +91,14 @@ class LegacyTrace(Recording):
         self.node(result).is_detached = True
         return result
 
-    def write(self, x: Any, new: Any) -> Any:
+    def write(self, x: Any, new: Any, is_load: bool = False) -> Any:
         node, new = self.node(x), self.latest(new)
         old = self.read(node)
         if _program().current_block_idx not in (self.scopes[-1].block, node.root.position):
             return self._write_in_unknown_block(x, old, new)
         with trace.using(None):
-            if not self.is_grad_enabled and views.is_differentiable(new):
+            is_unseen = not self.is_grad_enabled or (is_load and node.is_whole())
+            if is_unseen and views.is_differentiable(new):
                 new = with_gradient_of(old, new)
             self.scopes[-1].versions.write(node, new, source_lines.current())
             if self.scopes[-1].block != _program().current_block_idx:

@@ -202,15 +202,18 @@ def _fill_diagonal(
 
 
 def _copy(x: Any, src: Any, blocking: bool = True) -> Any:
-    return subscripts.setitem(x, ..., src.detach() if x.stop_gradient else src)
+    if not (tracing := trace.current()):
+        return subscripts.setitem(x, ..., with_gradient_of(x, src))
+    new = subscripts.written(x, ..., src.detach() if x.stop_gradient else src)
+    return x if new is x else tracing.write(x, new, is_load=True)
 
 
-def _set_value(x: Any, value: Any) -> None:
+def _set_value(x: Any, value: Any) -> Any:
     """As in eager mode, the gradient passes straight through."""
     value = value if stock.is_dense(value) else tensors.constant(np.asarray(value))
     if not stock.are_alike(x, value):
         raise ValueError(f"set_value: value must have the shape {x.shape} and the dtype of x")
-    subscripts.setitem(x, ..., with_gradient_of(x, value))
+    return subscripts.setitem(x, ..., with_gradient_of(x, value))
 
 
 def _of_twin(name: str) -> Callable[..., Any]:

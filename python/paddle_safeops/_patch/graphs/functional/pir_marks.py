@@ -22,6 +22,7 @@ class Written(NamedTuple):
     """Its operands are the tensor and its next version."""
 
     place: Place
+    is_load: bool = False
 
 
 class Stopped(NamedTuple):

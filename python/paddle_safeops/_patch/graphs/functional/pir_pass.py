@@ -139,7 +139,10 @@ class Pass:
                 versions.read(node).stop_gradient = mark.flag
         elif isinstance(mark, Written):
             x, new = op.operands_source()
-            self._write(self._aliases.node(x), new, mark.place, versions)
+            node = self._aliases.node(x)
+            if mark.is_load and node.is_whole() and is_differentiable(new):
+                new = with_gradient_of(versions.read(node), new)
+            self._write(node, new, mark.place, versions)
 
     @property
     def _is_under_no_grad(self) -> bool:

@@ -39,10 +39,10 @@ class PirTrace(Recording):
 
         self.mark(Viewed(view.with_operands(numbered)), *operands, x, result)
 
-    def write(self, x: Any, new: Any) -> Any:
+    def write(self, x: Any, new: Any, is_load: bool = False) -> Any:
         if new.get_defining_op().num_regions():  # whose results are sorted out on their own
             new = paddle.assign(new)
-        self.mark(Written(source_lines.current()), x, new)
+        self.mark(Written(source_lines.current(), is_load), x, new)
         rebinding.rebind(x, new)  # so that the code sees whether it now needs a gradient
         return new
 

@@ -44,7 +44,8 @@ class Recording:
         """``result`` is a new tensor, which in eager mode would be this view of ``x``."""
         raise NotImplementedError
 
-    def write(self, x: Any, new: Any) -> Any:
+    def write(self, x: Any, new: Any, is_load: bool = False) -> Any:
+        """The gradient passes straight through a load of a whole tensor, as in eager mode."""
         raise NotImplementedError
 
     def retarget(self, x: Any, new: Any) -> None:

@@ -14,7 +14,7 @@ from ...._aliasing.source_lines import Place
 from ...._tensors import dtype_name
 from .. import stock, tensors
 from . import layouts
-from .views import Strided, View
+from .views import Contiguous, Reshape, Strided, View
 
 
 class Node:
@@ -57,6 +57,13 @@ class Node:
     @property
     def layout(self) -> layouts.Layout:
         return layouts.dense(self.value.shape) if self.known_layout is None else self.known_layout
+
+    def is_whole(self) -> bool:
+        """Whether it shows all of its storage in order. An unknown size counts as more than 1."""
+        shapes = self.value.shape, self.root.value.shape
+        if min((*shapes[0], *shapes[1], 0)) < 0:
+            return all(type(each.view) in (View, Reshape, Contiguous) for each in self.chain()[1:])
+        return layouts.is_dense(self.layout) and math.prod(shapes[0]) == math.prod(shapes[1])
 
     def chain(self) -> list[Node]:
         """From its root to itself."""
