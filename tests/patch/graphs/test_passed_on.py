@@ -1,4 +1,4 @@
-"""A tensor that a branch or loop passes on as it is, which stock lets a later op overwrite."""
+"""What a branch, a loop or detach() passes on as it is, which stock lets a later op overwrite."""
 
 import numpy as np
 import paddle
@@ -59,6 +59,20 @@ def a_constant_by_a_loop(x, n):
     return paddle.sin(z.reshape([-1])), x + 1
 
 
+def a_detached_input(x, n):
+    return paddle.sin(x.detach()), paddle.cos(x.detach().detach().reshape([-1])), n + n
+
+
+def equal_results(x, n):
+    y = x * 2
+    return y.reshape([-1]), y.reshape([-1]), y.clone().reshape([-1]), n + n
+
+
+def results_of_complex_numbers(x, n):
+    y = x.astype("complex64") * paddle.full([2, 2], 1 + 2j, "complex64")
+    return (y * y).real(), (y * y * y).real(), n + n
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -69,6 +83,12 @@ def a_constant_by_a_loop(x, n):
         by_a_loop,
         by_a_loop_without_passes,
         a_constant_by_a_loop,
+        a_detached_input,
+        equal_results,
+        pytest.param(
+            results_of_complex_numbers,
+            marks=pytest.mark.skipif(paddle_is_before(3, 3), reason="no complex constants"),
+        ),
     ],
 )
 def test_it_keeps_its_values(function, tmp_path):

@@ -16,7 +16,7 @@ from . import portable_ops, portable_scatters, portable_slices, serving
 #: Beside those that are restated, the ops for which a graph is looked at.
 _WRITES = {
     *("set_value_", "set_value_with_tensor_", "increment_", "assign_out_"),
-    *("index_add", "masked_fill", pir_ops.IF, pir_ops.WHILE),
+    *("index_add", "masked_fill", pir_ops.IF, pir_ops.WHILE, pir_ops.DETACH),
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import paddle
@@ -11,12 +12,14 @@ from .. import pir_ops, stock
 from ..functional import in_place, stock_faults
 from ..pir_ops import name_of
 
+_IGNORED_ATTRIBUTES = "op_callstack", "struct_name", "stop_gradient", "origin_id"
 _WITH_EFFECTS = ("assert", "print", "py_func")
 
 
 def prepare(block: Any, holder: Any) -> None:
     """``holder`` is the op that holds the outputs."""
     _drop_idle_branches(block)
+    stock_faults.separate_detached(block)
     _screen_buffers(block)
     _screen_yields(block)
     stock_faults.separate_loop_inputs(block, pir_ops.lasting_copy)
@@ -108,13 +111,15 @@ def _separate_results(block: Any, holder: Any, lasting: set[int]) -> None:
         is_final = x.hash() in finals and x.hash() in lasting and not comes_from_outside(x)
         if not is_final and _may_lie_in(x, lasting):  # which a write-back overwrites
             _give_copy(op, number, before=backs[0])
+    outputs = holder.operands_source()
+    numbers = _value_numbers(outputs)
     fetched: dict[int, Any] = {}
-    for number in lost_outputs(holder.operands_source()):
-        x = holder.operand_source(number)
+    for place in lost_outputs(outputs):
         paddle.pir.set_insertion_point(holder)
         # A copy of the last copy, since the Predictor merges equal ops.
-        fetched[x.hash()] = pir_ops.lasting_copy(fetched.get(x.hash(), x))
-        holder.operand(number).set_source(fetched[x.hash()])
+        copy = pir_ops.lasting_copy(fetched.get(numbers[place], outputs[place]))
+        fetched[numbers[place]] = copy
+        holder.operand(place).set_source(copy)
 
 
 def _may_lie_in(x: Any, storages: set[int]) -> bool:
@@ -135,17 +140,40 @@ def lost_outputs(fetches: list[Any]) -> list[int]:
 
     It does that for ``x + number`` wherever ``x`` has a name.
     """
-    lost, seen = [], set()
-    for number, x in enumerate(fetches):
+    lost, numbers = [], _value_numbers(fetches)
+    for place, x in enumerate(fetches):
         op = x.get_defining_op()
         is_shifted = name_of(op) == "scale" and op.attrs()["bias"] != 0
-        is_idle = name_of(op) == "scale" and in_place.may_share(op)  # and is dropped
-        source = op.operand_source(0).get_defining_op() if is_idle else op
-        is_input = name_of(source) == "data"  # which the Predictor may refuse
-        if x.hash() in seen or is_input or (is_shifted and op.operand_source(0).has_name):
-            lost += [number] * stock.is_dense(x)
-        seen.add(x.hash())
+        is_input = name_of(_without_idle_ops(x).get_defining_op()) == "data"  # which may be refused
+        is_repeated = numbers.index(numbers[place]) < place
+        if is_repeated or is_input or (is_shifted and op.operand_source(0).has_name):
+            lost += [place] * stock.is_dense(x)
     return lost
+
+
+def _value_numbers(values: list[Any]) -> list[int]:
+    """Equal for those that the Predictor may merge, as the same ops on the same operands."""
+    values = list(map(_without_idle_ops, values))
+    if len({(name_of(x.get_defining_op()), str(x.type())) for x in values}) == len(values):
+        return list(range(len(values)))
+    numbers: dict[int, int] = {}
+    known: dict[Any, int] = {}
+    for op in values[0].block.ops:
+        attributes = {}
+        with suppress(NotImplementedError):  # as for complex numbers, which then all count as equal
+            attributes = {k: v for k, v in op.attrs().items() if k not in _IGNORED_ATTRIBUTES}
+        sources = tuple(numbers.get(_without_idle_ops(x).hash()) for x in pir_ops.sources(op))
+        key = op.id() if op.num_regions() else (op.name(), str(attributes), sources)
+        for slot, x in enumerate(op.results()):
+            numbers[x.hash()] = known.setdefault((key, slot), len(known))
+    return [numbers[x.hash()] for x in values]
+
+
+def _without_idle_ops(x: Any) -> Any:
+    """Those that the Predictor drops."""
+    while name_of(op := x.get_defining_op()) in ("assign", "scale") and in_place.may_share(op):
+        x = op.operand_source(0)
+    return x
 
 
 def _give_copy(op: Any, operand: int, may_be_folded: bool = True, before: Any = None) -> None:

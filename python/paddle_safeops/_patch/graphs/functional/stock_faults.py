@@ -14,18 +14,25 @@ from .views import is_differentiable
 
 
 def separate_detached(block: Any) -> None:
-    """The last op that uses a tensor may overwrite it, though its ``detach()`` is still in use."""
+    """The last user of a tensor or of its ``detach()`` may overwrite both, even for the caller."""
     ops = list(pir_ops.all_in(block))
     detached = [(place, op) for place, op in enumerate(ops) if name_of(op) == DETACH]
     places = {op.id(): place for place, op in enumerate(ops if detached else ())}
     for place, op in detached:
-        if comes_from_outside(x := op.operand_source(0)):
-            continue
-        if any(places.get(user.id(), place + 1) > place for user in x.all_used_ops()):
+        x = op.operand_source(0)
+        is_used_later = any(places.get(y.id(), place + 1) > place for y in x.all_used_ops())
+        users = op.result(0).all_used_ops()
+        if any(map(_may_overwrite, users)) if comes_from_outside(x) else is_used_later:
             paddle.pir.set_insertion_point(op)
             copy = paddle.assign(x)
             copy.stop_gradient = op.result(0).stop_gradient
             pir_ops.replace(op, [copy])
+
+
+def _may_overwrite(op: Any) -> bool:
+    """Or hand its operand on to an op that does."""
+    name = name_of(op).rstrip("_")
+    return name in ("yield", WHILE, "share_data") or hasattr(paddle._C_ops, f"{name}_")
 
 
 def separate_loop_inputs(block: Any, copy: Callable[[Any], Any]) -> None:
