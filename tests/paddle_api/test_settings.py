@@ -8,6 +8,7 @@ import pytest
 
 import paddle_safeops as so
 from paddle_safeops._native import library as _library
+from paddle_safeops._native import threads as _threads
 from support.processes import run, run_python
 
 
@@ -50,6 +51,38 @@ def test_environment_variables():
     variables = {f"PADDLE_SAFEOPS_{name}": value for name, value in given.items()}
     chosen = run_python(f"{code}; so.patch()", **variables)
     assert chosen.stdout.split() == ["5", "portable"]
+
+
+@pytest.mark.parametrize(
+    ("openmp", "ours", "expected"),
+    [("3", "", 3), ("64", "", 8), ("3", "12", 12), ("0", "", 8), ("many", "", 8)],
+)
+def test_the_default_threads_follow_openmp_s(openmp, ours, expected, monkeypatch):
+    monkeypatch.setattr(_threads, "_usable_cores", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", openmp)
+    monkeypatch.setenv("PADDLE_SAFEOPS_NUM_THREADS", ours)
+    assert _threads.default_threads() == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("setter", "expected"), [("paddle", 8), ("script", 1), ("shell", 1)])
+def test_one_openmp_thread_counts_only_if_the_user_asks_for_it(setter, expected):
+    finished = run_python(
+        f"""
+        import os
+        if {setter == "script"}:
+            os.environ["OMP_NUM_THREADS"] = "1"
+        import paddle, paddle_safeops as so
+        from paddle_safeops._native import threads
+        threads._usable_cores = lambda: 8
+        print(os.environ["OMP_NUM_THREADS"], so.get_num_threads())
+        """,
+        # For the shell, the order of the variables must not settle it.
+        CUSTOM_DEVICE_ROOT="" if setter == "shell" else None,
+        OMP_NUM_THREADS=1 if setter == "shell" else None,
+        PADDLE_SAFEOPS_NUM_THREADS=None,
+    )
+    assert finished.stdout.split() == ["1", str(expected)]
 
 
 @pytest.mark.slow

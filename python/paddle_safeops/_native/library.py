@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import importlib.util
-import math
 import os
 import sys
 import threading
@@ -16,11 +15,10 @@ from paddle.utils import cpp_extension
 from .. import _errors
 from .._build import autograd_check, recipe, store
 from .._build.compiler import BuildError
-from .._environment import choice, count
+from .._environment import choice
 from .._versions import refusal
 from . import index_forms
-
-_MOST_THREADS = 1024
+from .threads import default_threads
 
 
 class _Loaded:
@@ -104,9 +102,7 @@ def _open(library: Path) -> None:
 
 
 def _apply_environment(bindings: Any) -> None:
-    threads = count(
-        "PADDLE_SAFEOPS_NUM_THREADS", _MOST_THREADS, min(_usable_cores(), _MOST_THREADS)
-    )
+    threads = default_threads()
     best, checks = bindings.get_instruction_set(), ["immediate", "deferred"]
     bindings.set_num_threads(threads)
     bindings.set_instruction_set(choice("PADDLE_SAFEOPS_ISA", bindings.instruction_sets(), best))
@@ -122,13 +118,3 @@ def _report_bad_indices(bindings: Any, owner: int) -> None:
             return
         except IndexError as error:
             print(f"paddle-safeops: IndexError: {error}", file=sys.stderr)
-
-
-def _usable_cores() -> int:
-    """The cores that this process may run on, or its container's CPU quota if that is less."""
-    cores = len(os.sched_getaffinity(0))
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):  # no cgroup, or a quota of "max"
-        return cores

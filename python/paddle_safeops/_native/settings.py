@@ -24,9 +24,10 @@ def get_num_threads() -> int:
 def set_num_threads(count: int) -> None:
     """Set the most threads that one op uses on the CPU, for the whole process.
 
-    The default is ``PADDLE_SAFEOPS_NUM_THREADS`` or else the cores that the process may use, within
-    its cgroup v2 quota. Small inputs always use one thread. The threads are independent of Paddle's
-    and of ``OMP_NUM_THREADS``, and are safe to use after a fork.
+    The default is ``PADDLE_SAFEOPS_NUM_THREADS``. Without that, it is the cores that the process
+    may use, within its cgroup v2 quota and within ``OMP_NUM_THREADS`` if you have set that before
+    importing Paddle. Small inputs always use one thread. The threads are not Paddle's, and are safe
+    to use after a fork.
 
     Args:
         count: An integer from 1 to 1024.
