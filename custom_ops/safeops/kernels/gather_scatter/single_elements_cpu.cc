@@ -5,6 +5,7 @@
 
 #include "safeops/cpu/cursor.h"
 #include "safeops/cpu/parallel.h"
+#include "safeops/cpu/simd.h"
 #include "safeops/kernels/segment_reduce/segment_reduce.h"
 
 namespace safeops::cpu {
@@ -20,6 +21,9 @@ constexpr int kPositions = 2;
 constexpr int64_t kCachedBytes = 1 << 20;
 // What an element costs, in bytes of copying.
 constexpr int64_t kElementCost = 32;
+constexpr int64_t kSmallPageBytes = 4096;
+// A piece's prefetches should be about as many as a core can wait for at once.
+constexpr int64_t kPieceElements = 32;
 
 template <class T>
 struct Read {
@@ -65,14 +69,53 @@ bool move_rows(Tile tile, std::tuple<Steps...> steps) {
   return in_range;
 }
 
+// Moves dense rows a piece at a time, and starts the reads of later pieces. The processor's own
+// prefetching stops at the end of each page, and cannot foresee a few places in a long row.
+template <class Position, class Mover>
+bool move_in_pieces(const Tile& tile, bool reads, const Mover& move) {
+  const int64_t width = tile.along.step, row_bytes = tile.along.size * width;
+  const bool is_sparse = reads && tile.rows.step[kIndexed] != 0 && row_bytes >= kSmallPageBytes &&
+                         row_bytes >= tile.columns.size * kLineBytes;
+  bool in_range = true;
+  Tile piece = tile;
+  piece.rows.size = 1;
+  for (int64_t row = 0; row < tile.rows.size; ++row) {
+    piece.indexed = tile.indexed + row * tile.rows.step[kIndexed];
+    for (int64_t first = 0; first < tile.columns.size; first += kPieceElements) {
+      piece.columns.size = min_of(kPieceElements, tile.columns.size - first);
+      piece.positions =
+          tile.positions + row * tile.rows.step[kPositions] + first * sizeof(Position);
+      piece.values = tile.values + row * tile.rows.step[kValues] + first * width;
+      prefetch_lines(piece.positions, kPrefetchedBytes, kPieceElements * sizeof(Position));
+      prefetch_lines(piece.values, kPrefetchedBytes, kPieceElements * width);
+      if (is_sparse && row + 1 < tile.rows.size) {
+        const char* const below = piece.positions + tile.rows.step[kPositions];
+        for (int64_t i = 0; i < piece.columns.size; ++i) {
+          // Unsigned, since this position has not been checked.
+          const auto position = static_cast<uint64_t>(load<Position>(below + i * sizeof(Position)));
+          prefetch(piece.indexed + tile.rows.step[kIndexed], position * width);
+        }
+      }
+      in_range &= move(piece);
+    }
+  }
+  return in_range;
+}
+
 template <class Position, class Element>
 bool move_tile(Tile tile) {
   const int64_t* const steps = tile.columns.step;
   const std::tuple given{steps[kPositions], steps[kIndexed], steps[kValues], tile.along.step};
   constexpr Constant<sizeof(typename Element::Type)> kWidth;
-  constexpr std::tuple kAlongDenseRows{Constant<sizeof(Position)>{}, Constant<0>{}, kWidth, kWidth};
-  return given == kAlongDenseRows ? move_rows<Position, Element>(tile, kAlongDenseRows)
-                                  : move_rows<Position, Element>(tile, given);
+  static constexpr std::tuple kAlongDenseRows{Constant<sizeof(Position)>{}, Constant<0>{}, kWidth,
+                                              kWidth};
+  if (given != kAlongDenseRows) return move_rows<Position, Element>(tile, given);
+  const auto move = [](const Tile& part) {
+    return move_rows<Position, Element>(part, kAlongDenseRows);
+  };
+  if (tile.columns.size < kPieceElements) return move(tile);
+  return move_in_pieces<Position>(tile, std::is_same_v<Element, Read<typename Element::Type>>,
+                                  move);
 }
 
 template <class Position>
