@@ -1,5 +1,6 @@
 """The kernels that are replaced only for speed give what stock's give, on the CPU."""
 
+import ctypes
 import functools
 import itertools
 
@@ -101,6 +102,40 @@ def test_stack(axis):
 
     check("stack stack_grad", stack, *numbers(3, 4, 5), gradients=True)
     check("stack", stack, numbers(4, 5, dtype="float64"))
+    so.set_num_threads(3)
+    check("stack stack_grad", stack, *numbers(3, 30001, 5), gradients=True)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2, -1, -3])
+def test_concat(axis):
+    def concat(*parts):
+        return paddle.concat(parts, axis)
+
+    so.set_num_threads(3)
+    parts = np.split(numbers(120, 120, 121), [1, 3, 8], axis)
+    joined, *_ = check("concat concat_grad", concat, *parts, gradients=True)
+    np.testing.assert_array_equal(joined, np.concatenate(parts, axis))
+    for dtype in "bool", "uint8", "int64", "float16", "complex128":
+        check("concat", concat, *(abs(part).astype(dtype) for part in parts))
+
+    def with_a_view_and_a_constant(x):
+        return paddle.concat([x.T, paddle.ones([40] * 3, x.dtype), x], paddle.to_tensor(axis))
+
+    check(
+        "concat concat_grad",
+        with_a_view_and_a_constant,
+        numbers(40, 40, 40, dtype="float64"),
+        gradients=True,
+    )
+
+
+def test_concat_still_joins_levels_of_detail():
+    so.set_num_threads(3)
+    parts = [paddle.ones([3, 100000]), paddle.ones([2, 100000])]
+    for part, bounds in zip(parts, ([0, 1, 3], [0, 2])):
+        part.get_tensor().set_lod([bounds])
+    with so.patch():
+        assert paddle.concat(parts).get_tensor().lod() == [[0, 1, 3, 5]]
 
 
 @pytest.mark.parametrize("op", ["add", "subtract", "multiply", "divide"])
@@ -116,6 +151,45 @@ def test_arithmetic_that_broadcasts(op, dtype):
     check(op, lambda x, y: getattr(x, f"{op}_")(y), x, x[0, 0])
     check("", function, x, x)
     check("", function, x.reshape(-1, 2), x[0, 0, :2])
+
+
+@pytest.mark.parametrize("op", ["add", "subtract", "multiply"])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_gradients_of_arithmetic_that_broadcasts(op, dtype):
+    x, function = numbers(3, 20, 33, dtype=dtype) / 9, getattr(paddle, op)
+    run = functools.partial(
+        check, f"{op}_grad", gradients=True, tolerance=np.finfo(dtype).eps * 2000
+    )
+    for shape in (33,), (20, 1), (3, 1, 33), (), (2, 1, 1, 1):
+        y = numbers(*shape, dtype=dtype) / 9
+        run(function, x, y)
+        run(function, y, x)
+        run(functools.partial(function, paddle.to_tensor(x)), y)
+        run(functools.partial(function, y=paddle.to_tensor(y)), x)
+    run(lambda x: function(x[:, :, :1], x[:, :1]), x)
+
+
+@pytest.mark.parametrize("op", ["add", "subtract", "multiply"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_broadcast_s_gradients_may_take_the_place_of_the_result_s(op, order):
+    """`backward` lets a kernel overwrite a gradient that nothing else needs."""
+    so.set_num_threads(3)
+    arrays = [RNG.integers(-4, 5, shape).astype("float32") for shape in [(900, 300), (300,)]]
+    weights = RNG.integers(-4, 5, (900, 300)).astype("float32")
+    x, y = (paddle.to_tensor(array, stop_gradient=False) for array in arrays)
+    with so.patch():
+        (getattr(paddle, op)(*[x, y][::order]) * paddle.to_tensor(weights)).sum().backward()
+    assert so.patch_report().kernels[f"{op}_grad"]
+    by_x, by_y = {"add": (1, 1), "subtract": (order, -order), "multiply": arrays[::-1]}[op]
+    np.testing.assert_array_equal(x.grad.numpy(), weights * by_x)
+    np.testing.assert_array_equal(y.grad.numpy(), (weights * by_y).sum(0))
+
+
+@pytest.mark.parametrize("axis", [None, 0, -1, [0, 2]])
+def test_the_gradient_of_a_sum(axis):
+    x = numbers(5, 20, 33)
+    for keepdim in False, True:
+        check("sum_grad", lambda x, k=keepdim: x.sum(axis, keepdim=k), x, gradients=True)
 
 
 def scores(kind, length):
@@ -154,6 +228,58 @@ def test_sort_along_an_axis(axis):
     check("argsort", lambda x: paddle.sort(x, axis), x, gradients=True)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("kind", ["distinct", "ties", "special", "equal", "rising", "peak"])
+def test_topk_orders_ties_as_stock_does(kind, dtype):
+    # Stock changes its algorithm where the length passes 64 times k.
+    sizes = [(1, 1), (3, 2), (4, 1), (17, 17), (64, 1), (65, 1), (128, 2), (129, 2), (1000, 15)]
+    sizes += [(1000, 16), (5000, 40), (5000, 1700), (5000, 2500), (5000, 4999)]
+    for (length, k), largest, ordered in itertools.product(sizes, [False, True], [False, True]):
+        top = functools.partial(paddle.topk, k=k, largest=largest, sorted=ordered)
+        check("topk", top, scores(kind, length).astype(dtype))
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2, -2])
+def test_topk_along_an_axis(axis):
+    so.set_num_threads(3)
+    x = RNG.integers(0, 99, (40, 3, 900)).astype("float32")
+    values, positions = check("topk", lambda x: x.topk(paddle.to_tensor([3], "int32"), axis), x)
+    np.testing.assert_array_equal(values, -np.sort(-x, axis).take(range(3), axis))
+    np.testing.assert_array_equal(values, np.take_along_axis(x, positions, axis))
+    check("topk topk_grad", lambda x: x[:, :, ::2].topk(2, axis)[0] * -0.0, x, gradients=True)
+    check("topk topk_grad", lambda x: x.topk(2, axis)[0], x, gradients=True)
+
+
+def large_table(dtype):
+    """Smaller ones stay stock's."""
+    return np.zeros((65536, 520 // np.dtype(dtype).itemsize), dtype)
+
+
+@pytest.mark.parametrize(
+    ("padding", "dtype", "id_dtype"),
+    [(None, "float32", "int64"), (0, "float32", "int32"), (-2, "float64", "int64")],
+)
+def test_the_gradient_of_embedding(padding, dtype, id_dtype):
+    so.set_num_threads(3)
+    table = large_table(dtype)
+    ids = (RNG.integers(-20, 20, (50, 60)) % len(table)).astype(id_dtype)
+    look_up = functools.partial(F.embedding, paddle.to_tensor(ids), padding_idx=padding)
+    _, gradient = check("embedding_grad", look_up, table, gradients=True)
+    used = set(ids.ravel()) - {None if padding is None else padding % len(table)}
+    assert set(np.flatnonzero(gradient.any(1))) == used
+
+
+@pytest.mark.parametrize("bad", [-1, 65536])
+def test_ids_that_go_bad_before_the_backward_pass_are_refused(bad):
+    ids, table = paddle.to_tensor([0, 2]), paddle.to_tensor(large_table("float32"))
+    table.stop_gradient = False
+    with so.patch():
+        total = F.embedding(ids, table).sum()
+        ctypes.c_int64.from_address(ids.data_ptr()).value = bad  # which autograd does not notice
+        with pytest.raises((ValueError, OSError), match=f"< 65536, but got {bad}"):
+            total.backward()
+
+
 @pytest.mark.parametrize("op", ["max", "min"])
 @pytest.mark.parametrize("axis", [None, 0, 1, -1, [1, 2], [1, 0]])
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -180,6 +306,32 @@ def test_bilinear_resizing(target, rule, dtype):
     for shape in (2, 3, 7, 9), (1, 1, 3, 5):
         x = numbers(*shape, dtype=dtype) / 9
         check("bilinear_interp bilinear_interp_grad", resize, x, gradients=True, tolerance=2e-5)
+
+
+@pytest.mark.parametrize("target", [*RESIZES[:3], {"scale_factor": [1.7, 0.7]}], ids=str)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_nearest_resizing(target, dtype):
+    resize, x = functools.partial(F.interpolate, **target), numbers(2, 3, 7, 9, dtype=dtype)
+    check("nearest_interp nearest_interp_grad", resize, x, gradients=True, tolerance=2e-6)
+    x[0, 0, 0, :3] = np.nan, np.inf, -0.0
+    check("nearest_interp", lambda x: resize(x[:, ::2]), x)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_resizing_has_stock_s_size_and_pixels_however_the_step_rounds(mode):
+    x = numbers(1, 1, 30, 42) / 9
+    targets = [{"size": [size, 3 * size]} for size in range(2, 100)]
+    for target in *targets, *({"scale_factor": tenths / 10} for tenths in range(1, 71)):
+        resize = functools.partial(F.interpolate, mode=mode, **target)
+        check("", resize, x, gradients=True, tolerance=1e-4)
+
+
+def test_nearest_resizing_repeats_pixels():
+    so.set_num_threads(3)
+    x = numbers(3, 20, 40, 50)
+    for factor in 2, 3, 4:
+        (large,) = check("nearest_interp", functools.partial(F.interpolate, scale_factor=factor), x)
+        np.testing.assert_array_equal(large, x.repeat(factor, 2).repeat(factor, 3))
 
 
 @pytest.mark.parametrize("padding", ["zeros", "border"])
@@ -230,7 +382,46 @@ def test_no_result_depends_on_the_threads():
         lambda x: F.grid_sample(x, x[..., :2] / 9, padding_mode="reflection"),
         lambda x: paddle.stack([x[0, 0, 0, 0], x[1, 0, 0, 0]]),
         lambda x: paddle.sort(x[0, 0, 0, 0]),
+        lambda x: paddle.topk(x[0, 0, 0, 0], 1)[0],
+        lambda x: paddle.concat([x, paddle.ones([2, 0, 4, 3]), x], 1),
+        lambda x: F.interpolate(x, [5, 6], data_format="NHWC"),
+        lambda x: F.interpolate(x, [1, 6]),
+        lambda x: F.interpolate(x[None], [2, 5, 6], data_format="NCDHW"),
     ],
 )
 def test_other_forms(function):
     check("", function, numbers(2, 3, 4, 3), gradients=True, tolerance=2e-5)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.topk(4),
+        lambda x: x.topk(paddle.to_tensor([4], "int32")),
+        lambda x: x.topk(1, 2),
+        lambda x: paddle.concat([x, x.T]),
+        lambda x: paddle.concat([x, x], 2),
+        lambda x: paddle.concat([x, x[0]]),
+    ],
+)
+def test_bad_arguments_get_stock_s_errors(function):
+    with so.patch(), pytest.raises(ValueError, match="InvalidArgument"):
+        function(paddle.ones([2, 3]))
+
+
+def test_a_neck_and_its_best_scores_in_the_predictor(tmp_path):
+    class Neck(paddle.nn.Linear):
+        def forward(self, x):
+            joined = paddle.concat([F.interpolate(x[:, :, :2, :2], scale_factor=2), x], 3)
+            return *joined.flatten(1).topk(5), self.bias + 1
+
+    spec = paddle.static.InputSpec([None, 3, 4, 4])
+    paddle.jit.save(Neck(1, 1), str(tmp_path / "m"), [spec])
+    requests = [RNG.integers(0, 9, (size, 3, 4, 4)).astype("float32") for size in (2, 5, 1)]
+    with so.patch():
+        served = list(infer(tmp_path / "m", *([x] for x in requests), onednn=False))
+    assert {"concat", "nearest_interp", "topk"} <= set(so.patch_report().kernels)
+    for x, (values, positions, _) in zip(requests, served):
+        joined = np.concatenate([x[:, :, :2, :2].repeat(2, 2).repeat(2, 3), x], 3).reshape(-1, 96)
+        np.testing.assert_array_equal(values, -np.sort(-joined)[:, :5])
+        np.testing.assert_array_equal(values, np.take_along_axis(joined, positions, 1))

@@ -18,6 +18,11 @@ Dims without_ones(const Dims& shape) {
 
 Dims shape_of(Input tensor) { return glue::shape_of(borrowed(tensor)); }
 
+bool lies_in(Output output, Input input) {
+  const void* const storage = output ? storage_of(borrowed(*output)).identity : nullptr;
+  return storage && storage == storage_of(borrowed(input)).identity;
+}
+
 Dims as_inferred(const Dims& shape, const Dims& inferred) {
   const bool has_other_ones =
       inferred.size() != shape.size() && without_ones(inferred) == without_ones(shape);

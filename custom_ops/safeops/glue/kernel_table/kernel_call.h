@@ -77,6 +77,13 @@ class KernelCall : private Call {
 // What shape inference has made of an output, or the shape of an input that may have no data.
 Dims shape_of(Input tensor);
 
+// Whether an output has an input's storage already, as that of an op in place does.
+bool lies_in(Output output, Input input);
+
+// From this size on, malloc maps fresh pages for every result. Ours are huge ones, and stock takes
+// longer to fault in its small ones than to fill them.
+inline constexpr int64_t kFreshResultBytes = 32 << 20;
+
 // `shape`, or the inferred one if that only has more or fewer axes of size 1. Whether a single
 // element has shape [] or [1] depends on Paddle's version and flags.
 Dims as_inferred(const Dims& shape, const Dims& inferred);

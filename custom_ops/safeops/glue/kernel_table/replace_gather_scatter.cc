@@ -48,6 +48,30 @@ void index_sample_grad(KernelCall& call, Input x, Input index, Input out_grad, O
   take_along_axis_grad(call, x, index, out_grad, 1, x_grad);
 }
 
+// For speed. Stock's adds rows as fast as memory allows, but takes long to fault in a large table.
+void embedding_grad(KernelCall& call, Input x, Input weight, Input out_grad, int64_t padding,
+                    Output weight_grad) {
+  const Dims shape = shape_of(weight);
+  const int64_t bytes = borrowed(weight).numel() * phi::SizeOf(borrowed(out_grad).dtype());
+  if (bytes < kFreshResultBytes) return call.pass();
+  const View ids = call.input(x, "x"), grad = call.input(out_grad, "the gradient");
+  if (shape.size() != 2 || ids.empty() || !ids.is_aligned() ||
+      (ids.dtype != DType::kInt32 && ids.dtype != DType::kInt64) ||
+      grad.count() != ids.count() * shape[1] || padding < -1 || padding >= shape[0]) {
+    return call.pass();
+  }
+  try {
+    call.device().check_ids(ids, {"x", 0, shape[0], 0}, ids);
+  } catch (const Error&) {
+    throw LeaveToStock{};  // so that the error is the same with and without us
+  }
+  Device& device = call.into(weight_grad);
+  gather_grad(device, grad.at(Layout::dense({ids.count(), shape[1]})), shape,
+              Addressing::slices(ids.at(Layout::dense({ids.count()})), 0));
+  const View& table = call.results()[0];
+  if (padding >= 0) device.zero(table.data + padding * table.byte_stride(0), table.byte_stride(0));
+}
+
 // As in stock, nothing else need fit if x or the index is empty.
 bool writes_nothing(const Scatter& scatter, const View& x) {
   const View& index = scatter.addressing.array;
@@ -256,6 +280,7 @@ std::vector<Replacement*> gather_scatter_replacements() {
       replace<diagonal_grad>("diagonal_grad", kGatherScatter, kFloats),
       replace<split>("split", kGatherScatter),
       replace<split_with_num>("split_with_num", kGatherScatter),
+      speed_up<embedding_grad>("embedding_grad", DTypes::kSingleAndDouble),
   };
 }
 

@@ -1,5 +1,7 @@
-// Bilinear resizing and grid_sample of NCHW images, for speed. Other modes and layouts stay
-// stock's.
+// Bilinear and nearest resizing, and grid_sample, of NCHW images, for speed. Other modes and
+// layouts stay stock's.
+#include <cmath>
+
 #include "safeops/glue/kernel_table/replacement.h"
 #include "safeops/kernels/resample/resample_cpu.h"
 
@@ -28,7 +30,14 @@ struct Resizing {
       const double size = from[axis], count = to[axis];
       const double scale = scales.empty() ? count / size : scales[axis - 2];
       if (!(scale > 0)) throw LeaveToStock{};
-      const double step = aligns_corners ? (size - 1) / (count - 1) : 1 / scale;
+      // Stock's kernel works the size out again, and may round it otherwise than inference did.
+      if (!scales.empty() &&
+          (std::floor(size * scale) != count || std::floor(float(size) * float(scale)) != count)) {
+        throw LeaveToStock{};
+      }
+      const double step = aligns_corners   ? (size - 1) / (count - 1)
+                          : scales.empty() ? size / count
+                                           : 1 / scale;
       return cpu::ResizedAxis{aligns_corners || align_mode != 0 ? 0 : step / 2 - 0.5, step};
     };
     rows = along(2);
@@ -36,32 +45,67 @@ struct Resizing {
   }
 };
 
+// The pixel that each of `count` takes. The versions of Paddle work that out in different
+// precisions, so the call stays stock's if the precision matters.
+const int64_t* nearest_pixels(Device& device, double step, int64_t size, int64_t count) {
+  int64_t* const pixels = device.scratch<int64_t>(count);
+  const float short_step = static_cast<float>(step);
+  for (int64_t i = 0; i < count; ++i) {
+    if (!(step * i < size)) throw LeaveToStock{};
+    pixels[i] = static_cast<int64_t>(step * i);
+    if (pixels[i] != static_cast<int64_t>(short_step * static_cast<float>(i))) throw LeaveToStock{};
+  }
+  return pixels;
+}
+
+enum class Method { kBilinear, kNearest };
+
+// Resizes `given` into `out`, or as the adjoint takes it for the gradient of such a result.
+void resample(KernelCall& call, Method method, bool is_adjoint, const View& given,
+              const Resizing& resizing, const Dims& shape, Output out) {
+  Device& device = call.into(out);
+  const View source = device.aligned(given);
+  if (method == Method::kBilinear) {
+    return (is_adjoint ? cpu::resize_grad : cpu::resize)(
+        device, source, resizing.rows, resizing.columns, device.result(source.dtype, shape));
+  }
+  const Dims &from = is_adjoint ? shape : given.shape, &to = is_adjoint ? given.shape : shape;
+  const int64_t* const rows = nearest_pixels(device, resizing.rows.step, from[2], to[2]);
+  const int64_t* const columns = nearest_pixels(device, resizing.columns.step, from[3], to[3]);
+  const View result = device.result(source.dtype, shape);
+  is_adjoint ? cpu::pick_pixels_grad(device, source, rows, columns, result)
+             : cpu::pick_pixels(source, rows, columns, result);
+}
+
+bool is_plain(Method method, const std::string& name, const std::string& format,
+              bool aligns_corners) {
+  return format == "NCHW" &&
+         (method == Method::kBilinear ? name == "bilinear" : name == "nearest" && !aligns_corners);
+}
+
 // `Scales` holds doubles in the newer versions of Paddle.
-template <class Scales>
-void bilinear(KernelCall& call, Input x, OptionalInput size, const OptionalInputs& sizes,
-              OptionalInput scale, const std::string& format, int, int, int, const Scales& scales,
-              const std::string& method, bool aligns_corners, int align_mode, Output out) {
-  const bool is_odd = size || scale || format != "NCHW" || method != "bilinear";
+template <Method kMethod, class Scales>
+void interpolate(KernelCall& call, Input x, OptionalInput size, const OptionalInputs& sizes,
+                 OptionalInput scale, const std::string& format, int, int, int,
+                 const Scales& scales, const std::string& method, bool aligns_corners,
+                 int align_mode, Output out) {
+  const bool is_odd = size || scale || !is_plain(kMethod, method, format, aligns_corners);
   const View image = call.input(x, "x");
   const Dims shape = shape_of(*out);
   const Resizing resizing(image.shape, shape, is_odd, sizes, scales, aligns_corners, align_mode);
-  Device& device = call.into(out);
-  cpu::resize(device, device.aligned(image), resizing.rows, resizing.columns,
-              device.result(image.dtype, shape));
+  resample(call, kMethod, false, image, resizing, shape, out);
 }
 
-template <class Scales>
-void bilinear_grad(KernelCall& call, Input x, OptionalInput size, const OptionalInputs& sizes,
-                   OptionalInput scale, Input out_grad, const std::string& format, int, int, int,
-                   const Scales& scales, const std::string& method, bool aligns_corners,
-                   int align_mode, Output x_grad) {
-  const bool is_odd = size || scale || format != "NCHW" || method != "bilinear";
+template <Method kMethod, class Scales>
+void interpolate_grad(KernelCall& call, Input x, OptionalInput size, const OptionalInputs& sizes,
+                      OptionalInput scale, Input out_grad, const std::string& format, int, int, int,
+                      const Scales& scales, const std::string& method, bool aligns_corners,
+                      int align_mode, Output x_grad) {
+  const bool is_odd = size || scale || !is_plain(kMethod, method, format, aligns_corners);
   const View grad = call.input(out_grad, "the gradient");
   const Dims shape = shape_of(x);
   const Resizing resizing(shape, grad.shape, is_odd, sizes, scales, aligns_corners, align_mode);
-  Device& device = call.into(x_grad);
-  cpu::resize_grad(device, device.aligned(grad), resizing.rows, resizing.columns,
-                   device.result(grad.dtype, shape));
+  resample(call, kMethod, true, grad, resizing, shape, x_grad);
 }
 
 struct Sampling {
@@ -114,10 +158,14 @@ void grid_sample_grad(KernelCall& call, Input x, Input grid, Input out_grad,
 std::vector<Replacement*> resampling_replacements() {
   constexpr DTypes kFloats = DTypes::kSingleAndDouble;
   return {
-      speed_up<bilinear<Floats>>("bilinear_interp", kFloats),
-      speed_up<bilinear<Doubles>>("bilinear_interp", kFloats),
-      speed_up<bilinear_grad<Floats>>("bilinear_interp_grad", kFloats),
-      speed_up<bilinear_grad<Doubles>>("bilinear_interp_grad", kFloats),
+      speed_up<interpolate<Method::kBilinear, Floats>>("bilinear_interp", kFloats),
+      speed_up<interpolate<Method::kBilinear, Doubles>>("bilinear_interp", kFloats),
+      speed_up<interpolate_grad<Method::kBilinear, Floats>>("bilinear_interp_grad", kFloats),
+      speed_up<interpolate_grad<Method::kBilinear, Doubles>>("bilinear_interp_grad", kFloats),
+      speed_up<interpolate<Method::kNearest, Floats>>("nearest_interp", kFloats),
+      speed_up<interpolate<Method::kNearest, Doubles>>("nearest_interp", kFloats),
+      speed_up<interpolate_grad<Method::kNearest, Floats>>("nearest_interp_grad", kFloats),
+      speed_up<interpolate_grad<Method::kNearest, Doubles>>("nearest_interp_grad", kFloats),
       speed_up<grid_sample>("grid_sample", kFloats),
       speed_up<grid_sample_grad>("grid_sample_grad", kFloats),
   };

@@ -1,4 +1,4 @@
-// Bilinear resampling of images on the CPU, and its gradients. All views are dense, not empty, and
+// Resampling of images on the CPU, and its gradients. All views are dense, not empty, and
 // of float32 or float64, and images are [N, C, H, W]. No result depends on the number of threads.
 #pragma once
 
@@ -14,6 +14,11 @@ struct ResizedAxis {
 void resize(Device& device, const View& x, ResizedAxis rows, ResizedAxis columns, const View& out);
 void resize_grad(Device& device, const View& grad, ResizedAxis rows, ResizedAxis columns,
                  const View& x_grad);
+
+// Pixel [i, j] of the result is pixel [rows[i], columns[j]] of the image. The rows never fall.
+void pick_pixels(const View& x, const int64_t* rows, const int64_t* columns, const View& out);
+void pick_pixels_grad(Device& device, const View& grad, const int64_t* rows, const int64_t* columns,
+                      const View& x_grad);
 
 // A grid is [N, H, W, 2], with an x and a y for each point, from -1 to 1 across the image.
 struct GridRule {
