@@ -24,7 +24,7 @@ export PATH := $(if $(wildcard /usr/lib/ccache),/usr/lib/ccache:)$(PATH)
 # Each build has a scratch folder of its own.
 export CCACHE_NOHASHDIR := 1
 
-.PHONY: build demo bench test test-all test-slow test-paddle test-sweep test-native test-threads test-aarch64 test-nvcc test-gpu-wheel simulated-gpu test-simulated-gpu test-paddle-suite test-against-torch test-detection lint format clean
+.PHONY: build demo bench bench-models test test-all test-slow test-paddle test-sweep test-native test-threads test-aarch64 test-nvcc test-gpu-wheel simulated-gpu test-simulated-gpu test-paddle-suite test-against-torch test-detection lint format clean
 
 build: $(VENV)/ready
 	$(VENV)/bin/python -m paddle_safeops build
@@ -36,6 +36,14 @@ demo: build
 bench: build
 	$(VENV)/bin/pip install -q -r benchmarks/requirements.txt
 	$(VENV)/bin/python benchmarks/run.py $(ARGS)
+
+# paddleseg's own requirements are left out, like paddledet's.
+bench-models: $(DETECTION)/ready
+	$(DETECTION)/bin/pip install -q -r benchmarks/requirements.txt
+	$(DETECTION)/bin/pip install -q --no-deps paddleseg==2.8.0
+	$(DETECTION)/bin/python -m paddle_safeops build
+	$(DETECTION)/bin/python benchmarks/models.py $(ARGS)
+	$(DETECTION)/bin/python benchmarks/model_memory.py
 
 test: build
 	$(VENV)/bin/python $(PYTEST) -m 'not slow' $(ARGS)

@@ -22,7 +22,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 import numpy as np
 import paddle
-from ppdet.modeling import ops as ppdet_ops  # type: ignore[import-not-found]
+from ppdet.modeling import ops as ppdet_ops
 
 import paddle_safeops as so
 from detection import models  # type: ignore[import-not-found]

@@ -12,7 +12,7 @@ import statistics
 import tempfile
 import time
 import zlib  # noqa: F401 (loaded after Paddle 2.6.2, it crashes)
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module, util
 from pathlib import Path
@@ -44,11 +44,19 @@ def models() -> Iterator[tuple[str, nn.Layer, list[int], list[int]]]:
         )
 
 
-def server(prefix: str, shape: list[int], is_patched: bool, onednn: bool) -> Callable[[], Any]:
+def server(
+    prefix: str,
+    shape: list[int],
+    is_patched: bool,
+    onednn: bool,
+    skipped_passes: Sequence[str] = (),
+) -> Callable[[], Any]:
     """A function that serves one request, and gives its seconds and its result."""
     scope = so.patch if is_patched else contextlib.nullcontext
     config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
     config.disable_glog_info()
+    for name in skipped_passes:
+        config.delete_pass(name)
     if not onednn:
         config.disable_mkldnn()
     with scope():
@@ -78,12 +86,17 @@ def in_a_new_process(side: tuple[Any, ...]) -> int:
         return pool.submit(peak_memory, *side).result()
 
 
-def compare(prefix: str, shape: list[int]) -> str:
-    stock_onednn = True
+def stock_runs_on_onednn(prefix: str, shape: list[int], skipped_passes: Sequence[str] = ()) -> bool:
+    """Whether stock's default Predictor can run the model."""
     try:
-        server(prefix, shape, False, True)
-    except NotImplementedError:  # stock's default Predictor cannot run this model
-        stock_onednn = False
+        server(prefix, shape, False, True, skipped_passes)
+    except NotImplementedError:
+        return False
+    return True
+
+
+def compare(prefix: str, shape: list[int]) -> str:
+    stock_onednn = stock_runs_on_onednn(prefix, shape)
     sides = [(prefix, shape, False, stock_onednn), (prefix, shape, True, True)]
     ratios, seconds = [], []
     for _ in range(PREDICTORS):  # since where one's weights lie in memory moves its time
