@@ -2,6 +2,7 @@
 
 import contextlib
 
+import numpy as np
 import paddle
 import pytest
 
@@ -74,6 +75,17 @@ def test_right_calls_are_checked_with_their_gradients():
     assert x.grad.tolist() == [[1, 1, 1, 2, 2, 2]] * 2
     assert (report.findings, report.checked, report.calls) == ([], 2, 2)
     assert report.unchecked_gradients == {}
+
+
+@pytest.mark.skipif(not hasattr(paddle._C_ops, "collect_fpn_proposals"), reason="needs Paddle 3")
+def test_equal_scores_on_several_levels_are_no_fault():
+    rois, counts = [A(300, 4), A(300, 4) + 0.5], [T([300], "int32")] * 2
+    scores = [T(np.arange(300).reshape(300, 1) % n, "float32") for n in (7, 8)]
+    stock, _ = paddle._C_ops.collect_fpn_proposals(rois, scores, counts, 50)
+    with so.audit() as report:
+        ours, _ = paddle._C_ops.collect_fpn_proposals(rois, scores, counts, 50)
+    assert ours.tolist() != stock.tolist()
+    assert (report.findings, report.checked) == ([], 1)
 
 
 def test_kernels_that_change_no_answer_are_not_watched():

@@ -143,7 +143,7 @@ std::vector<Op> detection_ops() {
       {"distribute_and_join", kNoFamily, to_levels, run_distribute<distribute_and_join>},
       {"collect_fpn_proposals",
        kProposals,
-       {tensors("multi_rois"), tensors("multi_scores"), tensors("rois_num_per_level"),
+       {tensors("multi_rois"), tensors("multi_scores", kRanked), tensors("rois_num_per_level"),
         integer("post_nms_top_n")},
        run_collect},
       {"nms",

@@ -35,16 +35,28 @@ def without_close_calls(call: Call) -> Iterator[Call]:
 
 
 def _change(call: Call, position: int, name: str, change: Callable[..., Array]) -> None:
-    view = call.arguments[position] if position < len(call.arguments) else call.options.get(name)
-    if not isinstance(view, View) or view.storage.dtype not in ("float32", "float64"):
+    """The tensors of a list are changed as one, since their scores compete."""
+    given = call.arguments[position] if position < len(call.arguments) else call.options.get(name)
+    views = given if isinstance(given, (list, tuple)) else [given]
+    parts = [
+        _own_elements(view)
+        for view in views
+        if isinstance(view, View) and view.storage.dtype in ("float32", "float64")
+    ]
+    if not parts:
         return
+    changed = change(np.concatenate([part.ravel() for part in parts]))
+    for part, new in zip(parts, np.split(changed, np.cumsum([part.size for part in parts]))):
+        part[...] = new.reshape(part.shape)
+
+
+def _own_elements(view: View) -> Array:
+    """In a storage of its own, since boxes and scores are often columns of one tensor."""
     old = view.storage
     assert old.elements is not None
-    # In a storage of its own, since boxes and scores are often columns of one tensor.
-    view.storage = Storage(old.dtype, old.device, old.start, old.stop, old.elements.copy())
-    assert view.storage.elements is not None
-    elements = view.over(view.storage.elements)
-    elements[...] = change(elements)
+    elements = old.elements.copy()
+    view.storage = Storage(old.dtype, old.device, old.start, old.stop, elements)
+    return view.over(elements)
 
 
 def _ranks(scores: Array) -> Array:
