@@ -14,10 +14,24 @@ from . import replacing, stock
 
 #: Parts of the name of a graph's grad node. On 2.6 it has only that of its base class.
 _NAMES = ("GradNodeBase",) if stock.IS_2_6 else ("RunProgram", "Dy2St")
+#: Searching every history would slow a small physics-informed network, which has no graph.
+_has_run_a_graph = False
 
 
 def install(undo: ExitStack) -> None:
+    global _has_run_a_graph
+    modules = paddle._C_ops, paddle._legacy_C_ops
+    runners = [(each, name) for each in modules for name in vars(each) if "run_program" in name]
+    _has_run_a_graph |= not runners
+    for module, name in runners:
+        replacing.wrap(module, name, _run_graph, undo)
     replacing.wrap(paddle.base.core.eager, "run_partial_grad", _grad, undo)
+
+
+def _run_graph(run: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    global _has_run_a_graph
+    _has_run_a_graph = True
+    return run(*arguments, **options)
 
 
 class _Refusing(paddle.autograd.PyLayer):  # type: ignore[misc]
@@ -38,8 +52,7 @@ class _Refusing(paddle.autograd.PyLayer):  # type: ignore[misc]
 
 def _grad(run: Callable[..., Any], outputs: Any, inputs: Any, *options: Any) -> Any:
     creates_graph = options[2]
-    # The search in Python would add a fifth to the step of a small physics-informed network.
-    if not (creates_graph and native.has_step_named(outputs, _NAMES)):
+    if not (creates_graph and _has_run_a_graph and native.has_step_named(outputs, _NAMES)):
         return run(outputs, inputs, *options)
     behind = _behind_graphs(x.grad_fn for x in outputs)
     gradients = run(outputs, inputs, *options)
