@@ -33,7 +33,8 @@ def ints(values, dtype="int64"):
 
 def test_every_guard_fits_its_kernel():
     misfits = {guard.kernel for guard in kernel_table.guards() if guard.obstacle}
-    assert misfits <= {"lu_solve", "one_hot_raw"}  # which some versions lack
+    newer = {"median", "fractional_max_pool2d", "fractional_max_pool3d"}  # some versions lack these
+    assert misfits <= {"lu_solve", "one_hot_raw"} | (newer if paddle.__version__ < "3" else set())
 
 
 def ctc(logits, labels, steps, lengths):

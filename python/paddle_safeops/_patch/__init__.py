@@ -84,7 +84,7 @@ def add(families: list[str]) -> None:
     from .families import FAMILIES
     from .graphs import retracing, second_order
     from .graphs.functional import tracing
-    from .other_ops import empties, exits, labels, reads, unused_results, write_back
+    from .other_ops import above_kernels, empties, exits, labels, reads, unused_results, write_back
 
     with _changing, ExitStack() as on_failure:
         kernel_table.switch_on([*_patched, *families])  # first, since it may refuse a setting
@@ -104,6 +104,8 @@ def add(families: list[str]) -> None:
                 second_order.install(undo)
             if family == "gather_scatter":
                 labels.install(undo)
+            if family == "guards":
+                above_kernels.install(undo)
             retracing.install(family, undo)
         on_failure.pop_all()
 

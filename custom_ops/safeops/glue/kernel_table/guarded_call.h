@@ -2,6 +2,7 @@
 // rule.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "safeops/glue/kernel_table/kernel_call.h"
@@ -29,6 +30,16 @@ struct Row {
 
 const std::vector<Row>& rows();
 
+// A few bad attributes crash in shape inference, before any kernel. This puts their rows' checks
+// there too, where Paddle's libraries have a slot for it.
+void guard_inference();
+// Runs such a check if the guards are on, and counts a refusal as that kernel's.
+void check_early(const char* kernel, FunctionRef<void()> check);
+
+// Those of a small call need no allocation.
+using Integers = paddle::small_vector<int64_t, 16>;
+using Reals = paddle::small_vector<double, 4>;
+
 // A kernel's arguments, as one of Paddle's two ways of calling it has them. Inputs and attributes
 // are numbered through.
 class Arguments {
@@ -38,13 +49,18 @@ class Arguments {
   // Without those that are missing.
   virtual Tensors input(size_t number) const = 0;
   virtual Tensors output(size_t number) const = 0;
-  // A bool, an integer, or the first entry of a list of them, which may have none.
-  virtual std::optional<int64_t> integer(size_t number) const = 0;
+  // The first tensor of an input, or null.
+  virtual const phi::DenseTensor* first(size_t number) const = 0;
+  // A bool, an integer, or a list of them.
+  virtual Integers integers(size_t number) const = 0;
+  virtual Reals reals(size_t number) const = 0;  // one, or a list
+  virtual const std::string& text(size_t number) const = 0;
 
   virtual void set_input(size_t number, Input tensor) = 0;
   virtual void set_int(size_t number, int value) = 0;
 
   size_t input_count = 0, output_count = 0;
+  Output roomy = nullptr;  // see GuardedCall::lend_room
 
  protected:
   ~Arguments() = default;
@@ -53,37 +69,48 @@ class Arguments {
 class GuardedCall {
  public:
   GuardedCall(const char* kernel, const std::vector<std::string>& names, Arguments& arguments,
-              const phi::DeviceContext& context, phi::DataType dtype, bool is_paddle_2,
-              Tensors& stand_ins)
+              const phi::DeviceContext& context, phi::DataType dtype, bool is_on_host,
+              bool is_paddle_2, Tensors& stand_ins)
       : is_paddle_2(is_paddle_2),
-        call_(kernel, kernel_table::Form::kRowMajor, context, is_paddle_2),
+        kernel_(kernel),
+        context_(context),
+        is_on_host_(is_on_host),
         names_(names),
         arguments_(arguments),
         dtype_(dtype),
         stand_ins_(stand_ins) {}
 
-  bool is_on_host() const { return call_.is_on_host(); }
+  bool is_on_host() const { return is_on_host_; }
   size_t count(const char* input) const { return arguments_.input(number_of(input)).size(); }
-  bool has(const char* input) const { return count(input) > 0; }
-  Dims shape(const char* input) const { return kernel_table::shape_of(tensor(input)); }
-  bool is_empty(const char* input) const { return shape(input).contains(0); }
+  bool has(const char* input) const { return arguments_.first(number_of(input)); }
+  Dims shape(const char* input) const;
+  bool is_empty(const char* input) const;
   bool has_empty_input() const;
   // A negative axis counts from the end.
   int64_t size(const char* input, int64_t axis) const;
   Dims output_shape(size_t number) const;
+  Integers list(const char* attribute) const { return arguments_.integers(number_of(attribute)); }
+  Reals real_list(const char* attribute) const { return arguments_.reals(number_of(attribute)); }
+  std::string_view text(const char* attribute) const {
+    return arguments_.text(number_of(attribute));
+  }
+  // The attribute, or the first entry of a list, which may have none.
   std::optional<int64_t> maybe(const char* attribute) const;
   int64_t operator[](const char* attribute) const { return maybe(attribute).value_or(0); }
 
   // One integer of an input on the host, by its place in row-major order.
   int64_t entry(const char* input, int64_t place) const;
   // On a GPU these wait, so they are for kernels that do so themselves.
-  std::vector<int64_t> integers(const char* input);
+  Integers integers(const char* input);
   std::vector<double> reals(const char* input);
 
   // Each entry of the input must lie in [first, end), or be `ignored`. On a GPU this does not wait.
   // Stock's kernel gets a copy without the bad entries, and a later op raises the error.
   void require_ids(const char* input, int64_t first, int64_t end,
                    std::optional<int64_t> ignored = {});
+
+  // Corrects what shape inference has made of an output, for give_zeros.
+  void set_output(size_t number, const Dims& shape, std::optional<phi::DataType> dtype = {});
 
   // Makes every output but `spared` zeros, in the place of stock's kernel. A size that shape
   // inference has left open is `open_size`.
@@ -96,23 +123,32 @@ class GuardedCall {
   // These change what stock's kernel gets, and nothing that the caller sees.
   void pass_finite(const char* input);
   void pass(const char* attribute, int value);
+  // For a kernel on the host that writes up to `count` elements to an output of one.
+  void lend_room(size_t output, int64_t count);
 
   const bool is_paddle_2;
   bool is_answered = false, is_changed = false;
 
  private:
-  size_t number_of(std::string_view name) const;
+  size_t number_of(const char* name) const;
+  kernel_table::KernelCall& call();
   Input tensor(const char* input) const;
   View stand_in(DType dtype, const Dims& shape);
   void pass_stand_in(const char* input);  // the last one
-  template <class T>
-  std::vector<T> read(const char* input, DType dtype);
+  template <class List>
+  List read(const char* input, DType dtype);
 
-  kernel_table::KernelCall call_;
+  const char* const kernel_;
+  const phi::DeviceContext& context_;
+  const bool is_on_host_;
+  std::optional<kernel_table::KernelCall> call_;  // which most good calls on the host do without
   const std::vector<std::string>& names_;
   Arguments& arguments_;
   const phi::DataType dtype_;
   Tensors& stand_ins_;  // which must outlast this object, until stock's kernel has run
 };
+
+// After stock's kernel, moves the one element of such an output to storage of its own size.
+void take_room_back(Output output, const phi::DeviceContext& context);
 
 }  // namespace safeops::glue::guards

@@ -31,7 +31,7 @@ constexpr bool kKnowsCalls = true;
 #else
 constexpr bool kKnowsCalls = false;
 #endif
-constexpr size_t kMostWords = 24, kMostFloats = 4, kMostEntries = 768;
+constexpr size_t kMostWords = 24, kMostFloats = 4, kMostEntries = 1280;
 
 enum class Slot { kTensor, kOptional, kList, kOther };
 
@@ -43,6 +43,8 @@ Slot slot_of(const phi::TensorArgDef& definition) {
       type == typeid(kernel_table::Inputs) || type == typeid(kernel_table::Outputs);
   return is_list ? Slot::kList : Slot::kOther;
 }
+
+bool is_real(Type type) { return type == Type::FLOAT32 || type == Type::FLOAT64; }
 
 struct Signature {
   std::vector<Slot> inputs, outputs;
@@ -58,7 +60,7 @@ struct Signature {
     for (const auto& each : kernel.args_def().attribute_defs()) {
       attributes.push_back(each.type_index);
       word_of.push_back(words);
-      ++(each.type_index == Type::FLOAT32 || each.type_index == Type::FLOAT64 ? floats : words);
+      ++(is_real(each.type_index) ? floats : words);
     }
     for (const auto& each : kernel.args_def().output_defs()) {
       outputs.push_back(slot_of(each));
@@ -77,8 +79,16 @@ const char* spelling_of(Type type) {
     case Type::SCALAR:
       return ":int";
     case Type::INT32S:
+    case Type::INT64S:
     case Type::INT_ARRAY:
       return ":ints";
+    case Type::FLOAT32:
+    case Type::FLOAT64:
+      return ":real";
+    case Type::FLOAT32S:
+      return ":reals";
+    case Type::STRING:
+      return ":text";
     case Type::UNDEFINED:
     case Type::PLACE:
       return nullptr;
@@ -154,7 +164,8 @@ struct Entry {
     const char* const name = guard.kernel.c_str();
     return guarded(name, [&] {
       if (on_gpu && gpu_refusal(context.GetPlace().GetDeviceId())) return true;
-      GuardedCall call(name, guard.names, arguments, context, dtype, is_paddle_2, stand_ins);
+      GuardedCall call(name, guard.names, arguments, context, dtype, !on_gpu, is_paddle_2,
+                       stand_ins);
       try {
         guard.row.check(call);
       } catch (const kernel_table::LeaveToStock&) {
@@ -177,9 +188,9 @@ Arguments::Tensors present(const List& list) {
   return tensors;
 }
 
-template <class List>
-std::optional<int64_t> first_of(const List& list) {
-  return list.empty() ? std::nullopt : std::optional<int64_t>(list[0]);
+template <class Wide = Integers, class List>
+Wide widened(const List& list) {
+  return Wide(list.begin(), list.end());
 }
 
 class WordArguments final : public Arguments {
@@ -191,24 +202,41 @@ class WordArguments final : public Arguments {
     return tensors(signature_.outputs[number], signature_.word_of.size() - output_count + number);
   }
 
-  std::optional<int64_t> integer(size_t number) const override {
+  const DenseTensor* first(size_t number) const override {
+    if (signature_.inputs[number] == Slot::kTensor) return at<DenseTensor>(number);
+    const Tensors all = input(number);
+    return all.empty() ? nullptr : all[0];
+  }
+
+  Integers integers(size_t number) const override {
     // The upper bits of a narrow argument may hold anything.
     const Word word = words[signature_.word_of[number]];
     switch (signature_.attributes[number - input_count]) {
       case Type::BOOL:
-        return static_cast<uint8_t>(word);
+        return {static_cast<uint8_t>(word)};
       case Type::INT32:
-        return static_cast<int32_t>(word);
+        return {static_cast<int32_t>(word)};
       case Type::SCALAR:
-        return at<phi::Scalar>(number)->to<int64_t>();
+        return {at<phi::Scalar>(number)->to<int64_t>()};
       case Type::INT32S:
-        return first_of(*at<std::vector<int>>(number));
+        return widened(*at<std::vector<int>>(number));
+      case Type::INT64S:
+        return widened(*at<std::vector<int64_t>>(number));
       case Type::INT_ARRAY:
-        return first_of(at<phi::IntArray>(number)->GetData());
+        return widened(at<phi::IntArray>(number)->GetData());
       default:
-        return word;
+        return {word};
     }
   }
+
+  Reals reals(size_t number) const override {
+    const auto first = signature_.attributes.begin(), own = first + (number - input_count);
+    if (*own == Type::FLOAT32S) return widened<Reals>(*at<std::vector<float>>(number));
+    const double& given = floats[std::count_if(first, own, is_real)];
+    return {*own == Type::FLOAT32 ? load<float>(&given) : given};  // in the register's low half
+  }
+
+  const std::string& text(size_t number) const override { return *at<std::string>(number); }
 
   void set_input(size_t number, Input tensor) override {
     words[signature_.word_of[number]] = reinterpret_cast<Word>(&tensor);
@@ -216,6 +244,7 @@ class WordArguments final : public Arguments {
   void set_int(size_t number, int value) override { words[signature_.word_of[number]] = value; }
 
   std::array<Word, kMostWords> words = {};
+  std::array<double, kMostFloats> floats;
 
  private:
   template <class T>
@@ -273,19 +302,36 @@ class ContextArguments final : public Arguments {
     return present(context_.MutableOutputBetween<DenseTensor>(first, end));
   }
 
-  std::optional<int64_t> integer(size_t number) const override {
+  const DenseTensor* first(size_t number) const override {
+    const Tensors all = input(number);
+    return all.empty() ? nullptr : all[0];
+  }
+
+  Integers integers(size_t number) const override {
     const phi::Attribute& given = context_.AttrAt(number - input_count);
-    if (const auto* flag = paddle::get_if<bool>(&given)) return *flag;
-    if (const auto* narrow = paddle::get_if<int>(&given)) return *narrow;
-    if (const auto* wide = paddle::get_if<int64_t>(&given)) return *wide;
-    if (const auto* scalar = paddle::get_if<phi::Scalar>(&given)) return scalar->to<int64_t>();
-    if (const auto* list = paddle::get_if<std::vector<int>>(&given)) return first_of(*list);
-    if (const auto* list = paddle::get_if<phi::IntArray>(&given)) return first_of(list->GetData());
+    if (const auto* flag = paddle::get_if<bool>(&given)) return {*flag};
+    if (const auto* narrow = paddle::get_if<int>(&given)) return {*narrow};
+    if (const auto* wide = paddle::get_if<int64_t>(&given)) return {*wide};
+    if (const auto* scalar = paddle::get_if<phi::Scalar>(&given)) return {scalar->to<int64_t>()};
+    if (const auto* list = paddle::get_if<std::vector<int>>(&given)) return widened(*list);
+    if (const auto* list = paddle::get_if<std::vector<int64_t>>(&given)) return widened(*list);
+    if (const auto* list = paddle::get_if<phi::IntArray>(&given)) return widened(list->GetData());
     // A graph may give a Scalar or an IntArray as tensors.
     if (const auto* tensor = paddle::get_if<phi::TensorRef>(&given)) {
-      return first_of(phi::IntArray(*tensor->Get()).GetData());
+      return widened(phi::IntArray(*tensor->Get()).GetData());
     }
-    return first_of(phi::IntArray(paddle::get<std::vector<phi::TensorRef>>(given)).GetData());
+    return widened(phi::IntArray(paddle::get<std::vector<phi::TensorRef>>(given)).GetData());
+  }
+
+  Reals reals(size_t number) const override {
+    const phi::Attribute& given = context_.AttrAt(number - input_count);
+    if (const auto* list = paddle::get_if<std::vector<float>>(&given)) return widened<Reals>(*list);
+    const auto* const narrow = paddle::get_if<float>(&given);
+    return {narrow ? *narrow : paddle::get<double>(given)};
+  }
+
+  const std::string& text(size_t number) const override {
+    return paddle::get<std::string>(context_.AttrAt(number - input_count));
   }
 
   void set_input(size_t number, Input tensor) override {
@@ -317,6 +363,7 @@ __attribute__((noinline)) void run_directly(double a, double b, double c, double
   const Entry& entry = *entries[number];
   WordArguments arguments(entry.signature);
   for (size_t i = 0; i < entry.signature.words; ++i) arguments.words[i] = va_arg(given, Word);
+  arguments.floats = {a, b, c, d};
   Tensors stand_ins;
   if (!entry.check(arguments, context, stand_ins)) return;
   const auto run_stock = [&](auto... words) {
@@ -325,6 +372,7 @@ __attribute__((noinline)) void run_directly(double a, double b, double c, double
     entry.stock.GetVariadicKernelFn<Stock>()(a, b, c, d, context, words...);
   };
   std::apply(run_stock, arguments.words);
+  if (arguments.roomy) take_room_back(arguments.roomy, context);
 }
 
 template <size_t kNumber>
@@ -348,9 +396,10 @@ phi::Kernel with_guard(Guard& guard, const phi::KernelKey& key, const phi::Kerne
   const auto in_context = [entry](phi::KernelContext* context) {
     Tensors stand_ins;
     ContextArguments arguments(entry->signature, *context);
-    if (entry->check(arguments, context->GetDeviceContext<phi::DeviceContext>(), stand_ins)) {
-      entry->stock(context);
-    }
+    const auto& device = context->GetDeviceContext<phi::DeviceContext>();
+    if (!entry->check(arguments, device, stand_ins)) return;
+    entry->stock(context);
+    if (arguments.roomy) take_room_back(arguments.roomy, device);
   };
   phi::Kernel kernel(in_context,
                      direct_entry_at(entry_count++, std::make_index_sequence<kMostEntries>()));
@@ -373,6 +422,7 @@ bool is_needed(Scope scope, bool gpu, bool is_paddle_2) {
 void install_on(bool gpu, bool is_paddle_2) {
   static bool is_installed[2];
   if (std::exchange(is_installed[gpu], true)) return;
+  if (!gpu) guard_inference();
   phi::KernelNameMap& table = phi::KernelFactory::Instance().kernels();
   for (Guard* guard : all_guards()) {
     const auto found = table.find(guard->kernel);
@@ -393,6 +443,18 @@ void install_on(bool gpu, bool is_paddle_2) {
 void install(bool on_gpus, bool is_paddle_2) {
   install_on(false, is_paddle_2);
   if (on_gpus) install_on(true, is_paddle_2);
+}
+
+void check_early(const char* kernel, FunctionRef<void()> check) {
+  if (!guards_on[false]) return;
+  guarded(kernel, [&] {
+    try {
+      check();
+    } catch (const Error&) {
+      for (Guard* guard : all_guards()) guard->steps_in += guard->kernel == kernel;
+      throw;
+    }
+  });
 }
 
 void switch_on(bool on_cpu, bool on_gpus) {

@@ -400,10 +400,12 @@ void CpuDevice::check_ids(const View& ids, const IdRange& range, const View&) {
     Bits signs = 0;
     dispatch([&](auto) {
       Bits found = 0;
-      for (int64_t i = 0; i < count; ++i) {
-        const Bits id = values[i];
-        found |= id | (id - first) | (last - id);
+      const auto take = [&](Bits id) { found |= id | (id - first) | (last - id); };
+      const int64_t part = count / kReadStreams;
+      for (int64_t i = 0; i < part; ++i) {
+        for (int stream = 0; stream < kReadStreams; ++stream) take(values[stream * part + i]);
       }
+      for (int64_t i = part * kReadStreams; i < count; ++i) take(values[i]);
       signs = found;
     });
     if (signs <= static_cast<Bits>(kLargest)) return;
