@@ -21,10 +21,18 @@ ENVIRONMENT = {
 }
 
 
+def of_kind(pattern, cases_of, *subject):
+    return (case for case in cases_of(*subject) if re.search(pattern, case[0]))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only the names that match")
     parser.add_argument("--stock", action="store_true", help="without the patch")
+    parser.add_argument("--kind", default="", help="only the kinds that match, such as 'zero'")
+    parser.add_argument(
+        "--torch", metavar="PYTHON", help="compare with that Python's PyTorch instead"
+    )
     options = parser.parse_args()
     if not ENVIRONMENT.items() <= os.environ.items():
         command = [sys.executable, "-m", "sweep", *sys.argv[1:]]
@@ -33,7 +41,7 @@ def main():
 
     import paddle
 
-    from . import cases, catalogue, children, exits
+    from . import against_torch, cases, catalogue, children, exits
 
     paddle.disable_signal_handler()
     if not options.stock:
@@ -42,13 +50,17 @@ def main():
         paddle_safeops.patch()
     subjects = [(cases.cases_of, *each) for each in catalogue.public().items()]
     subjects += [(exits.cases_of, f"exit.{name}", leave) for name, leave in exits.EXITS.items()]
+    if options.torch:
+        torch = against_torch.Torch(options.torch)
+        subjects = [(torch.cases_of, *each) for each in catalogue.public().items()]
     gc.freeze()  # or each child would copy the pages that a collection touches
 
     tried, failed = defaultdict(set), defaultdict(set)
     for cases_of, name, function in subjects:
         if not re.search(options.pattern, name):
             continue
-        for kind, label, fault in children.outcomes(functools.partial(cases_of, name, function)):
+        chosen = functools.partial(of_kind, options.kind, cases_of, name, function)
+        for kind, label, fault in children.outcomes(chosen):
             kind = kind or cases.SAMPLE
             tried[kind].add(name)
             if fault:
@@ -59,7 +71,8 @@ def main():
                 )
     print(f"\nFunctions, methods and layers that fail on Paddle {paddle.__version__}:")
     for kind in cases.KINDS:
-        print(f"  {kind}: {len(failed[kind])} of {len(tried[kind])}")
+        if tried[kind]:
+            print(f"  {kind}: {len(failed[kind])} of {len(tried[kind])}")
     if missing := catalogue.unaccounted():
         print("These have neither a sample nor a reason in samples.txt:", *missing)
     return bool(missing or any(failed.values()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import paddle
 
+from .attributes import odd_settings, with_setting
 from .memory import FILLS, Placed, fill_allocations
 from .operands import Operand, Words
 
@@ -13,6 +14,8 @@ from .operands import Operand, Words
 class Outcome:
     #: By "results", "inputs" and "gradients", as far as the call came.
     seen: dict = field(default_factory=dict)
+    #: Those of a layer, before the call.
+    parameters: list = field(default_factory=list)
     error: str | None = None
     has_strayed: bool = False
     has_written: bool = False
@@ -25,11 +28,11 @@ def leaves(nest):
     return [x for part in nest for x in leaves(part)] if isinstance(nest, (list, tuple)) else [nest]
 
 
-def _mapped(function, nest):
+def mapped(function, nest):
     if isinstance(nest, dict):
-        return {key: _mapped(function, part) for key, part in nest.items()}
+        return {key: mapped(function, part) for key, part in nest.items()}
     if isinstance(nest, (list, tuple)):
-        return type(nest)(_mapped(function, part) for part in nest)
+        return type(nest)(mapped(function, part) for part in nest)
     return function(nest) if isinstance(nest, Operand) else nest
 
 
@@ -38,7 +41,9 @@ def to_array(x):
         return np.asarray(x) if isinstance(x, (int, float, complex, np.ndarray)) else None
     if x.is_selected_rows():
         return np.array(x.get_selected_rows().get_tensor())
-    return np.zeros(x.shape) if 0 in x.shape else x.numpy()
+    if 0 in x.shape:  # Paddle 2.6 cannot convert some of these
+        return np.zeros(x.shape, str(x.dtype).split(".")[-1].replace("bfloat", "uint"))
+    return x.numpy()
 
 
 @dataclass
@@ -53,8 +58,15 @@ class Sample:
         found = leaves(words.read(self.text.split("|")[-1]))
         return [each for each in found if isinstance(each, Operand)], sorted(words.letters)
 
-    def run(self, layout="dense", fill=FILLS[0], empty=None, bad=None, out=None):
-        """`bad` is an operand's number and a value for it. `out` has arrays like the results."""
+    def odd_settings(self):
+        """For a layer, those of its constructor."""
+        return odd_settings(self.function, *Words().read(self.text.split("|")[0]))
+
+    def run(self, layout="dense", fill=FILLS[0], empty=None, bad=None, out=None, setting=None):
+        """`bad` is an operand's number and a value for it. `setting` is the same for a parameter.
+
+        `out` has arrays like the results.
+        """
         fill_allocations(fill)
         paddle.seed(1)
         np.random.seed(1)
@@ -75,7 +87,9 @@ class Sample:
             return placed[-1].tensor
 
         try:
-            function, given, named = self._prepare(words, make)
+            function, given, named = self._prepare(words, make, setting)
+            if isinstance(function, paddle.nn.Layer):
+                outcome.parameters = list(map(to_array, function.parameters()))
             if out:
                 targets = [make(Operand(np.ones_like(each))) for each in out]
                 named["out"] = targets[0] if len(out) == 1 else tuple(targets)
@@ -132,13 +146,13 @@ class Sample:
             outcome.error = f"{type(error).__name__}: {error}"
         return outcome
 
-    def _prepare(self, words, make):
-        *settings, arguments = self.text.split("|")
-        function = self.function
-        if settings:
-            given, named = words.read(settings[0])
+    def _prepare(self, words, make, setting=None):
+        function, parts = self.function, [words.read(part) for part in self.text.split("|")]
+        if setting:
+            parts[0] = with_setting(*parts[0], *setting)
+        for given, named in parts[:-1]:
             function = function(*given, **named)
-        return function, *_mapped(make, words.read(arguments))
+        return function, *mapped(make, parts[-1])
 
 
 def _gradients(results, sources, layout, fill):

@@ -10,13 +10,15 @@ from .calls import Sample
 from .catalogue import samples_of
 from .memory import FILLS, LAYOUTS
 
-SAMPLE, WRITE, READ, EXIT, EMPTY, BAD = KINDS = (
+SAMPLE, WRITE, READ, EXIT, EMPTY, BAD, ATTRIBUTE, TORCH = KINDS = (
     "The sample itself",
     "A write to a view",
     "A read of a view",
     "A view that leaves Paddle",
     "A zero-size input",
     "A bad position, label, length or coordinate",
+    "A bad attribute",
+    "A zero-size input, beside PyTorch",
 )
 VIEWS = list(LAYOUTS)[1:]
 #: Their results are views, which not every layout allows. PyTorch refuses the same.
@@ -58,6 +60,11 @@ def cases_of(name, function):
             for value in operand.bad:
                 check = case(_repeats, sample, operand.must_refuse, bad=(position, value))
                 yield BAD, f"{call} operand {position} has {value}", check
+        for key, parameter, value in sample.odd_settings():
+            if bare == "cauchy_" and isinstance(value, list):
+                continue  # it draws into x before it finds that a list is no number
+            check = case(_repeats, sample, False, setting=(key, value))
+            yield ATTRIBUTE, f"{call} {parameter}={value}", check
 
 
 def _takes_out(function):
@@ -107,10 +114,12 @@ def _into(sample, plain, layout):
 
 
 def _repeats(sample, must_refuse, **change):
-    first, second = (sample.run(fill=fill, **change) for fill in FILLS)
+    first = sample.run(fill=FILLS[0], **change)
     if must_refuse and "results" in first.seen:
         return "accepted"
     if "results" not in first.seen and first.has_written:
         return "refused after a write"
-    found = difference(first, second)
+    if not first.seen:
+        return "stray write" if first.has_strayed else None
+    found = difference(first, sample.run(fill=FILLS[1], **change))
     return found and found.replace("other", "other memory shows in the")

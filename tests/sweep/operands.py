@@ -19,6 +19,8 @@ class Operand:
     bad: tuple = ()
     #: Otherwise a bad value may give any result that does not depend on other memory.
     must_refuse: bool = True
+    #: Whether it is a list of integers that is given as a tensor.
+    is_attribute: bool = False
 
 
 class Words:
@@ -66,7 +68,7 @@ class Words:
         return Operand(root @ root.swapaxes(-1, -2) + np.eye(root.shape[-1], dtype="f"), True)
 
     def sizes(self, *values):
-        return Operand(np.array(values, "int32"))
+        return Operand(np.array(values, "int32"), is_attribute=True)
 
     def positions(self, shape, end, first=0, bad=None, dtype="int64"):
         """Of which negative ones may count from the end."""

@@ -21,7 +21,7 @@ def sweep(*arguments):
 def test_nothing_fails_under_the_patch_and_every_name_has_a_sample_or_a_reason():
     finished = sweep(QUICK)
     assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert len(re.findall(r": 0 of [1-9]", finished.stdout)) == 6
+    assert len(re.findall(r": 0 of [1-9]", finished.stdout)) == 7
 
 
 def test_it_finds_each_kind_of_fault_in_stock():
