@@ -25,7 +25,7 @@ def test_nothing_fails_under_the_patch_and_every_name_has_a_sample_or_a_reason()
 
 
 def test_it_finds_each_kind_of_fault_in_stock():
-    finished = sweep("--stock", r"\.(bmm|cast_|embedding|batch_norm|roll|another process)$")
+    finished = sweep("--stock", r"\.(bmm|cast_|embedding|batch_norm|roll|shard_index|another process)$")
     assert finished.returncode == 1
     for found in (
         "paddle.bmm: #0 b=0: other memory shows in the results",
@@ -33,6 +33,7 @@ def test_it_finds_each_kind_of_fault_in_stock():
         "functional.embedding: #1 operand 0 has 4: accepted",
         "functional.embedding: #1 operand 0 has 268435456: crash",
         "functional.batch_norm: #0 column: other inputs",
+        "paddle.shard_index: #0 nshards=2147483647: crash",
         "exit.another process:  column: other values",
     ):
         assert found in finished.stdout
