@@ -68,6 +68,16 @@ def test_memory_stays_bounded(write):
     np.testing.assert_allclose(buffer[0].numpy(), [1, 2], rtol=1e-6)
 
 
+def test_several_logs_of_one_result_share_the_limit():
+    model, buffers, most = Model(), [paddle.zeros([STEPS, 2]) for _ in range(9)], 0
+    for step in range(STEPS):
+        value = model()
+        for buffer in buffers:
+            log(buffer, None, step, value)
+        most = max(most, len(model.graphs))
+    assert most <= 14
+
+
 @pytest.mark.parametrize("differentiate", [paddle.grad, lambda loss, weight: loss.backward()])
 def test_gradient_of_a_freed_write_names_the_line(differentiate):
     model, buffer = Model(), paddle.zeros([STEPS, 2])

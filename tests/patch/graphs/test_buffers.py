@@ -127,16 +127,93 @@ def test_a_backward_pass_ends_the_history(kind):
     assert lists([model.state, model.weight.grad]) == lists([eager.state, eager.weight.grad])
 
 
-@pytest.mark.parametrize("shape", [[2], [3, 2]])
-def test_a_state_may_be_reset_between_calls(shape):
-    eager, model = Assigning(), compiled(Assigning)
-    results = []
+class Reading(Stateful):
+    def forward(self, x, n):
+        return self.state * x * self.weight
+
+
+class Delaying(Stateful):
+    def forward(self, x, n):
+        return self.advance(x)
+
+
+class Growing(Stateful):
+    def forward(self, x, n):
+        self.state = paddle.concat([self.state, x])
+        return self.state.sum() + n.astype("float32")
+
+
+class WritingToItsNewState(Stateful):
+    def forward(self, x, n):
+        self.state = y = self.state + x
+        y[0] = 7.0
+        return self.state * 1
+
+
+KINDS = Assigning, Writing, Reading, Delaying, Growing, WritingToItsNewState
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_state_may_be_kept_and_reset_between_calls(kind):
+    def episodes(model):
+        model.eval()
+        seen, start = [], paddle.full([2], 5.0)
+        for state in start, start, paddle.arange(4.0)[::2]:
+            seen += [*run(model), model.state]
+            model.state = state
+        return lists([*seen, *run(model), start])
+
+    assert episodes(compiled(kind)) == episodes(kind())
+
+
+@pytest.mark.parametrize("kind", [Assigning, Reading])
+def test_a_first_state_may_be_learned(kind):
+    def gradients(model):
+        start = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+        for state in start * 1, paddle.ones([2]), start * 2:
+            model.state = state
+            run(model)[-1].sum().backward()
+        return lists([start.grad, model.weight.grad])
+
+    assert gradients(compiled(kind)) == gradients(kind())
+
+
+def test_a_new_graph_keeps_the_gradients_so_far():
+    eager, model = Reading(), compiled(Reading)
+    for each in eager, model:
+        for rows in 1, 2:
+            each(paddle.ones([rows, 2]), None).sum().backward()
+    assert model.weight.grad.tolist() == eager.weight.grad.tolist() == [3, 3]
+
+
+def test_an_export_after_some_calls_has_the_present_state(tmp_path):
+    specs = [InputSpec([2], stop_gradient=True), InputSpec([], "int64")]
+    eager, model = NameInLoop(), paddle.jit.to_static(NameInLoop(), specs, full_graph=True)
     for each in eager, model:
         each.eval()
         run(each)
-        each.state = paddle.zeros(shape)
-        results.append(lists([*run(each), each.state]))
-    assert results[1] == results[0]
+    paddle.jit.save(model, str(tmp_path / "model"))
+    loaded = paddle.jit.load(str(tmp_path / "model"))
+    loaded.eval()
+    assert lists(run(loaded)) == lists(run(eager))
+
+
+def test_an_export_of_a_state_that_grows_is_refused(tmp_path):
+    specs = [InputSpec([2], stop_gradient=True), InputSpec([], "int64")]
+    with pytest.raises(NotImplementedError, match=r"state.*an input and an output"):
+        paddle.jit.save(Growing(), str(tmp_path / "model"), specs)
+
+
+@pytest.mark.parametrize("full_graph", [True, False])
+@pytest.mark.parametrize("kind", [Reading, Writing])
+def test_a_first_call_under_no_grad_does_not_end_training(kind, full_graph):
+    def gradient(model):
+        with paddle.no_grad():
+            run(model)
+        (run(model)[-1] + model.weight).sum().backward()
+        return model.weight.grad.tolist()
+
+    assert gradient(paddle.jit.to_static(kind(), full_graph=full_graph)) == gradient(kind())
 
 
 @pytest.mark.skipif(paddle_is_before(3, 0), reason="its case runs every branch")

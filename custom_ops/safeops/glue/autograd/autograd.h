@@ -63,11 +63,11 @@ void note_origin(const Tensor& buffer, std::string line);
 // The line of such a write whose graph has been freed, in the history of `roots`. Empty if none.
 std::string origin_of_freed_history(const Tensors& roots);
 
-// `writes` are nodes of ours that wrote to `buffer`, oldest first. If little else keeps the graphs
-// behind them alive, all but the `newest` let go of theirs, and raise if a gradient reaches them.
+// `writes` are nodes of ours with an origin, the last of which wrote to `buffer`. If little else
+// keeps the graphs behind them alive, the first `old` let go of theirs, and raise if a gradient
+// reaches them.
 using WeakHistory = std::weak_ptr<const void>;
-bool drop_if_kept_alone(const Tensor& buffer, const std::vector<WeakHistory>& writes, size_t newest,
-                        const std::string& origin);
+bool drop_if_kept_alone(const Tensor& buffer, const std::vector<WeakHistory>& writes, size_t old);
 
 // paddle.grad leaves out the nodes that do not lead to its inputs, and so would not reach those.
 void require_no_dropped_path(const Tensors& roots, const Tensors& inputs);

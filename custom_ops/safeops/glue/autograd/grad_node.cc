@@ -51,17 +51,10 @@ egr::AutogradMeta* allow_gradient(Tensor& tensor) {
 
 // What the nodes that have let go of their inputs know of them.
 struct DroppedHistory {
-  explicit DroppedHistory(std::string line) : origin(std::move(line)) { ++count; }
+  DroppedHistory() { ++count; }
   ~DroppedHistory() { --count; }
 
-  [[noreturn]] void refuse() const {
-    fail(ErrorKind::kDevice, "the writes from ", origin, " on gave a buffer more history than it ",
-         "may keep. For a constant, write value.detach(). For the gradient, write to the buffer ",
-         "itself, as in buffer[i] = value");
-  }
-
   static inline std::atomic<int64_t> count{0};
-  const std::string origin;
   std::set<std::weak_ptr<egr::GradNodeBase>, std::owner_less<>> survivors;
 };
 
@@ -144,6 +137,12 @@ class GradNode final : public egr::GradNodeBase {
     for (size_t i = 0; i < branches_.size(); ++i) SetGradOutMeta(leaf, i);
   }
 
+  [[noreturn]] void refuse() const {
+    fail(ErrorKind::kDevice, "the writes from ", *origin, " on gave a buffer more history than it ",
+         "may keep. For a constant, write value.detach(). For the gradient, write to the buffer ",
+         "itself, as in buffer[i] = value, and outside to_static");
+  }
+
   std::shared_ptr<const std::string> origin;  // see note_origin
   std::shared_ptr<const DroppedHistory> dropped;
 
@@ -165,7 +164,7 @@ class GradNode final : public egr::GradNodeBase {
   // Elements that have been overwritten since get zeros, so a ring buffer's gradient is right.
   egr::Slots refuse_unless_zero(const Tensor& gradient) const {
     const Tensor flags = copy_of(gradient, DType::kBool, phi::CPUPlace());
-    if (flags.numel() > 0 && std::memchr(flags.data(), 1, flags.numel())) dropped->refuse();
+    if (flags.numel() > 0 && std::memchr(flags.data(), 1, flags.numel())) refuse();
     return egr::Slots(branches_.size(), std::vector<Tensor>(1));
   }
 
@@ -361,22 +360,22 @@ void note_origin(const Tensor& buffer, std::string line) {
 }
 
 std::string origin_of_freed_history(const Tensors& roots) {
-  const Node write = find_node(nodes_of(roots), SIZE_MAX, [](const Node& node) {
+  std::unordered_set<const void*> searched;  // in vain, from an earlier write
+  const Node write = find_node(nodes_of(roots), SIZE_MAX, [&](const Node& node) {
     const auto* const ours = dynamic_cast<GradNode*>(node.get());
-    return ours && ours->origin && find_node({node}, SIZE_MAX, has_been_freed);
+    return ours && ours->origin && find_node({node}, SIZE_MAX, has_been_freed, searched);
   });
   return write ? *static_cast<GradNode&>(*write).origin : "";
 }
 
-bool drop_if_kept_alone(const Tensor& buffer, const std::vector<WeakHistory>& writes, size_t newest,
-                        const std::string& origin) {
+bool drop_if_kept_alone(const Tensor& buffer, const std::vector<WeakHistory>& writes, size_t old) {
   std::vector<Node> nodes;
   for (const WeakHistory& write : writes) {
     if (const auto node = std::const_pointer_cast<void>(write.lock())) {
       nodes.push_back(std::static_pointer_cast<egr::GradNodeBase>(node));
     }
   }
-  if (nodes.size() <= newest || !mostly_kept_by(nodes)) return false;
+  if (nodes.size() != writes.size() || !mostly_kept_by(nodes)) return false;
   std::vector<std::weak_ptr<egr::GradNodeBase>> behind;
   find_node(nodes, SIZE_MAX, [&](const Node& node) {
     behind.push_back(node);
@@ -387,8 +386,8 @@ bool drop_if_kept_alone(const Tensor& buffer, const std::vector<WeakHistory>& wr
   });
   Tensor leaf = snapshot(buffer);
   allow_gradient(leaf);
-  const auto history = std::make_shared<DroppedHistory>(origin);
-  for (size_t i = 0; i < nodes.size() - newest; ++i) {
+  const auto history = std::make_shared<DroppedHistory>();
+  for (size_t i = 0; i < old; ++i) {
     auto& write = dynamic_cast<GradNode&>(*nodes[i]);
     write.drop_inputs(leaf), write.dropped = history;
   }
@@ -405,7 +404,7 @@ void require_no_dropped_path(const Tensors& roots, const Tensors& inputs) {
   find_node(nodes_of(roots), SIZE_MAX, [&](const Node& node) {
     if (const DroppedHistory* const history = dropped_by(node)) {
       for (const Node& input : wanted) {
-        if (history->survivors.count(input)) history->refuse();
+        if (history->survivors.count(input)) static_cast<GradNode&>(*node).refuse();
       }
     }
     return false;

@@ -12,8 +12,8 @@ using Node = std::shared_ptr<egr::GradNodeBase>;
 
 // The first node that `is_wanted` among the nearest `limit`, or null.
 template <class Predicate>
-Node find_node(std::vector<Node> queue, size_t limit, const Predicate& is_wanted) {
-  std::unordered_set<const void*> seen;
+Node find_node(std::vector<Node> queue, size_t limit, const Predicate& is_wanted,
+               std::unordered_set<const void*>& seen) {
   for (size_t i = 0; i < std::min(queue.size(), limit); ++i) {
     if (!queue[i]) continue;
     if (is_wanted(queue[i])) return queue[i];
@@ -22,6 +22,12 @@ Node find_node(std::vector<Node> queue, size_t limit, const Predicate& is_wanted
     }
   }
   return nullptr;
+}
+
+template <class Predicate>
+Node find_node(std::vector<Node> queue, size_t limit, const Predicate& is_wanted) {
+  std::unordered_set<const void*> seen;
+  return find_node(std::move(queue), limit, is_wanted, seen);
 }
 
 inline std::vector<Node> nodes_of(const Tensors& tensors) {

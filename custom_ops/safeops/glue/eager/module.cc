@@ -6,6 +6,7 @@
 #include "safeops/glue/eager/devices.h"
 #include "safeops/glue/eager/eager_call.h"
 #include "safeops/glue/eager/gates.h"
+#include "safeops/glue/eager/history_limit.h"
 #include "safeops/glue/eager/product_rule.h"
 #include "safeops/glue/eager/records.h"
 #include "safeops/glue/eager/stock_ops.h"

@@ -1,6 +1,7 @@
 #include "safeops/glue/eager/tracked_write.h"
 
 #include "safeops/glue/autograd/backward_pass.h"
+#include "safeops/glue/eager/history_limit.h"
 #include "safeops/glue/eager/view_history.h"
 #include "safeops/tensor/overlap.h"
 
@@ -44,7 +45,6 @@ void announce(const std::shared_ptr<ViewGroup>& group, const Tensor& base, bool 
   if (!autograd::needs_gradient(base)) return;
   if (!was_tracked) {
     group->is_base_adopted = !is_direct;
-    group->adopted_history = {};
     watch_adopted(group);
     if (python_side.errors && !python_side.errors.is_none()) {
       group->origin = py::str(python_side.errors.attr("users_line")());
@@ -52,7 +52,7 @@ void announce(const std::shared_ptr<ViewGroup>& group, const Tensor& base, bool 
     }
   }
   group->publish(base, up_to_date);
-  if (group->is_base_adopted && !is_direct) group->adopted_history.note_write(base, group->origin);
+  if (group->is_base_adopted && !is_direct) HistoryLimit::note_write(base, group->origin);
 }
 
 // Without the patch, stock's in-place ops change a member and tell no other. This makes up for it.

@@ -376,7 +376,7 @@ void watch_adopted(const std::shared_ptr<ViewGroup>& group) {
 }
 
 void forget_spent_histories() {
-  has_freed_nodes.store(false, std::memory_order_relaxed);
+  if (has_freed_nodes.exchange(false, std::memory_order_relaxed)) spent_origin.clear();
   // Taken out first, since freeing a history can run Python code that comes back here.
   for (const std::weak_ptr<ViewGroup>& watched : std::exchange(watched_groups, {})) {
     const std::shared_ptr<ViewGroup> group = watched.lock();

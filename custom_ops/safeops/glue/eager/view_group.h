@@ -12,7 +12,6 @@
 #include <atomic>
 
 #include "safeops/glue/autograd/autograd.h"
-#include "safeops/glue/eager/history_limit.h"
 #include "safeops/glue/eager/python.h"
 
 namespace safeops::glue {
@@ -65,7 +64,6 @@ class ViewGroup {
 
   std::vector<WeakTensor> observed;  // the views that have a hook
   bool is_base_adopted = false;
-  HistoryLimit adopted_history;
   std::string origin;             // the line of the write that gave the base a history
   bool is_watched = false;        // by forget_spent_histories
   bool has_unknown_base = false;  // the base is itself a view, made where we could not see it

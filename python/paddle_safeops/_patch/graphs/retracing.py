@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
+import paddle
 from paddle.jit.dy2static import program_translator
 
 from . import replacing
@@ -52,7 +53,19 @@ def _caches() -> Iterator[tuple[Any, str]]:
 
 
 def _with_families(stock: Callable[..., int], key: Any) -> int:
-    return hash((stock(key), frozenset(_families)))
+    """A graph that was traced under no_grad has no gradients, so that counts too."""
+    return hash((stock(key), frozenset(_families), paddle.is_grad_enabled()))
+
+
+def by_grad_mode(call: Callable[..., Any], part: Any, *arguments: Any, **options: Any) -> Any:
+    """The bytecode tracer keeps one graph for each part of a function, and asks for no other."""
+    graphs, mode = vars(part).setdefault("safeops_graphs", {}), paddle.is_grad_enabled()
+    if graphs:
+        part.partial_program = graphs.get(mode)
+    try:
+        return call(part, *arguments, **options)
+    finally:
+        graphs[mode] = part.partial_program
 
 
 def _built_again(stock: Callable[..., Any], cache: Any) -> Any:

@@ -15,9 +15,9 @@ import paddle
 from paddle import Tensor
 from paddle.utils import flatten, pack_sequence_as
 
-from ...._native.library import native
 from ...._tensors import is_tensor
 from .. import pir_ops, stock
+from ..buffers import Buffer, adopt, stand_in
 from . import stock_faults
 from .in_place import InPlace, write_backs
 from .results import Results, Retake
@@ -35,23 +35,25 @@ class Traced:
     needs_preparing: bool
     #: The keyword arguments with which the function was traced.
     options: dict[str, Any]
+    buffers: list[Buffer]
 
 
 def layer_for(build: Callable[..., Any], built: Any, from_method: bool = False) -> Any:
     """``build`` makes the object with which to_static runs a graph."""
     traced: Traced | None = getattr(built.main_program, "safeops_traced", None)
-    if traced is None or (traced.results.is_plain and not traced.needs_preparing):
+    if traced is None:
         return build(built, from_method)
-    if traced.results.is_plain:
-        layer = build(built, from_method)
-    else:
+    results, changed = traced.results, built
+    if not results.is_plain:
         changed = copy.copy(built)
-        changed.main_program, changed.outputs = traced.program, [traced.results.values]
-        layer = build(changed, from_method)
+        changed.main_program, changed.outputs = traced.program, [results.values]
+    layer = build(changed, from_method)
+    if traced.buffers or not results.is_plain:
         layer.__class__ = _with_results(layer.__class__)
         layer.safeops_call = _Call(built, traced, layer, from_method)
-    if not isinstance(traced.program, paddle.base.framework.Program):
-        layer.add_hooker(_hook(len(traced.results.write_backs)))
+    is_legacy = isinstance(traced.program, paddle.base.framework.Program)
+    if not is_legacy and (traced.needs_preparing or not results.is_plain):
+        layer.add_hooker(_hook(len(results.write_backs), len(results.assigned)))
     return layer
 
 
@@ -70,12 +72,18 @@ def _with_results(base: Any) -> type:
     return Layer
 
 
-def _hook(write_back_count: int) -> Any:
+def _hook(write_back_count: int, assigned_count: int) -> Any:
     """Stock calls it on the copies of the graph that it makes for training and for inference."""
     from paddle.jit.dy2static.pir_partial_program import PartialProgramLayerHook
 
+    def erase_write_backs(block: Any, count: int) -> None:
+        backs = write_backs(block)
+        for op in backs[len(backs) - count :]:
+            pir_ops.erase(op)
+
     def prepare(program: Any, results: list[Any], is_differentiated: bool) -> list[Any]:
         block = program.global_block()
+        erase_write_backs(block, assigned_count)  # first, since the old states must stay whole
         with paddle.static.program_guard(program):
             holder = pir_ops.hold(results)
             stock_faults.separate_loop_inputs(block, paddle.assign)
@@ -84,9 +92,7 @@ def _hook(write_back_count: int) -> Any:
             else:
                 InPlace(block).rewrite()
             stock_faults.separate_passed_on(block, paddle.assign)
-        backs = write_backs(block)
-        for op in backs[len(backs) - write_back_count :]:
-            pir_ops.erase(op)
+        erase_write_backs(block, write_back_count)
         results = list(holder.operands_source())
         pir_ops.erase(holder)
         return results
@@ -129,75 +135,86 @@ class _Call:
             )
         self._written = [self._places[stock.key_of(b.target)] for b in self._results.write_backs]
         self._input_count = len(inputs)
-        #: The places of the buffers that it writes to, and takes for constants.
-        self._constants = [
-            place
-            for place in self._written
-            if place >= len(inputs) and self._parameters[place - len(inputs)].stop_gradient
+        places = {id(x): place for place, x in enumerate(self._parameters)}
+        #: Each with its place among the parameters.
+        self._buffers = [
+            (x, places[id(x.traced)]) for x in traced.buffers if id(x.traced) in places
         ]
+        self._constants = {len(inputs) + place for x, place in self._buffers if x.is_constant}
         self._is_differentiated = not all(x.stop_gradient for x in self._results.values)
+        self._is_plain = self._results.is_plain
 
     def run(self, run_graph: Callable[[Any], Any], inputs: Any) -> Any:
-        layer = self._layer
+        is_recorded = self._layer.training and paddle.is_grad_enabled()
+        parameters = self._current_parameters(is_recorded)
+        if parameters is None or self._results.runs_eagerly:
+            return self._run_eagerly(run_graph, inputs)
+        if self._is_plain:
+            return self._run_with(run_graph, inputs, parameters)
+
         flat = flatten(inputs)
         if any(isinstance(x, np.ndarray) for x in flat):
             flat = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in flat]
             inputs = pack_sequence_as(inputs, flat)
-        given = [x for x in flat if isinstance(x, Tensor)]
-        outside = [*given, *self._parameters]
-        is_recorded = layer.training and paddle.is_grad_enabled()
-        if (
-            not self._reclaim_buffers()
-            or self._results.runs_eagerly
-            or (self._written and not self._fits(outside))
-            # The graph was built for a constant, and so cannot pass a gradient on to the last call.
-            or (is_recorded and not all(outside[place].is_leaf for place in self._constants))
-        ):
-            results = self._function(*([inputs] if run_graph.__name__ == "sot_call" else inputs))
-            self._reclaim_buffers()
-            return results
-
-        if is_recorded and self._is_differentiated:
-            values = self._run_on_copies(run_graph, inputs, flat, outside)
-        else:
-            values = list(run_graph(inputs) or ())
+        outside = [*(x for x in flat if isinstance(x, Tensor)), *parameters]
+        if self._written and not self._fits(outside):
+            return self._run_eagerly(run_graph, inputs)
+        if self._written and is_recorded and self._is_differentiated:
+            copies = iter(self._with_copies(outside))
+            flat = [next(copies) if isinstance(x, Tensor) else x for x in flat]
+            inputs, parameters = pack_sequence_as(inputs, flat), list(copies)
+        values = list(self._run_with(run_graph, inputs, parameters) or ())
         self._write_back(values, outside, is_recorded)
+        for buffer, result in self._results.assigned:
+            buffer.assign(values[result] if is_recorded else values[result].detach())
         return self._packed([self._output(each, values, outside) for each in self._results.outputs])
 
-    def _run_on_copies(
-        self, run_graph: Callable[[Any], Any], inputs: Any, flat: list[Any], outside: list[Tensor]
-    ) -> list[Tensor]:
+    def _current_parameters(self, is_recorded: bool) -> list[Tensor] | None:
+        parameters = self._parameters
+        found: dict[int, Tensor] = {}
+        for buffer, place in self._buffers:
+            x = buffer.current(is_recorded)
+            if x is None or found.setdefault(place, x) is not x:
+                return None
+            if x is not parameters[place]:
+                parameters = list(parameters) if parameters is self._parameters else parameters
+                parameters[place] = x
+        return parameters
+
+    def _run_eagerly(self, run_graph: Callable[[Any], Any], inputs: Any) -> Any:
+        is_recorded = self._layer.training and paddle.is_grad_enabled()
+        results = self._function(*([inputs] if run_graph.__name__ == "sot_call" else inputs))
+        for buffer, _ in self._results.assigned:
+            if isinstance(x := buffer.buffers.get(buffer.name), Tensor):
+                buffer.assign(x if is_recorded else x.detach())
+        return results
+
+    def _with_copies(self, outside: list[Tensor]) -> list[Tensor]:
         """Of the tensors that it writes to, since the backward pass may read their old elements."""
-        layer, fed = self._layer, list(outside)
+        fed = list(outside)
         for place in self._written:
             fed[place] = outside[place].clone()
             fed[place].name = outside[place].name
             if place >= self._input_count and not fed[place].stop_gradient:
                 # Stock does this to its parameters, and cannot give them a gradient otherwise.
                 fed[place]._set_grad_type(_DENSE)
-        feeds, parameters = iter(fed), layer._params
-        flat = [next(feeds) if isinstance(x, Tensor) else x for x in flat]
-        stand_ins = dict(zip(map(id, self._parameters), feeds))
-        layer._params = [stand_ins[id(x)] for x in parameters]
+        return fed
+
+    def _run_with(
+        self, run_graph: Callable[[Any], Any], inputs: Any, parameters: list[Tensor]
+    ) -> Any:
+        if parameters is self._parameters:
+            return run_graph(inputs)
+        fed = {
+            id(traced): x if x.name == traced.name else stand_in(x, traced.name)
+            for traced, x in zip(self._parameters, parameters)
+        }
+        layer, known = self._layer, self._layer._params
+        layer._params = [fed[id(x)] for x in known]
         try:
-            return list(run_graph(pack_sequence_as(inputs, flat)) or ())
+            return run_graph(inputs)
         finally:
-            layer._params = parameters
-
-    def _reclaim_buffers(self) -> bool:
-        """In eager mode ``self.state = y`` gives a layer another tensor than the graph knows.
-
-        False if one of those does not fit the graph.
-        """
-        for buffers, name, tensor in self._results.assigned:
-            if (new := buffers.get(name)) is tensor:
-                continue
-            if new is None or (new.shape, new.dtype) != (tensor.shape, tensor.dtype):
-                return False
-            native.rebind(tensor, paddle.empty_like(new))
-            _adopt(tensor, new)
-            buffers[name] = tensor
-        return True
+            layer._params = known
 
     def _fits(self, outside: list[Tensor]) -> bool:
         """The graph takes each tensor that it writes to for apart from the others."""
@@ -230,7 +247,7 @@ class _Call:
             elif is_tracked and place < self._input_count and (x.stop_gradient or not x.is_leaf):
                 x[...] = final
             elif is_tracked and place in self._constants:
-                _adopt(x, final)
+                adopt(x, final)
             elif _storage(x) == _storage(final):
                 x._bump_inplace_version()
             else:
@@ -241,9 +258,11 @@ class _Call:
             return values[output]
         source, key = output.source, stock.key_of(output.outside)
         x = outside[self._places[key]][...] if source is None else values[source]
-        for view, is_detached in output.steps:
+        for view, is_detached, history in output.steps:
             x = view.with_operands(lambda operand: values[operand.number]).read(x)
             x = x.detach() if is_detached else x
+            if history is not None and not values[history].stop_gradient:
+                x[...] = values[history]
         return x
 
     def _packed(self, tensors: list[Tensor]) -> Any:
@@ -253,11 +272,6 @@ class _Call:
         flat = [next(taken) if _is_of_graph(x) else x for x in flatten(self._outputs)]
         outputs = pack_sequence_as(self._outputs, flat)
         return outputs[0] if len(outputs) == 1 else outputs
-
-
-def _adopt(buffer: Tensor, value: Tensor) -> None:
-    """Through a view, so that it is a constant again after a backward pass, as on stock."""
-    buffer[None][0] = value
 
 
 def _is_of_graph(x: Any) -> bool:

@@ -16,7 +16,7 @@ from paddle.static import Variable
 from ...._aliasing import rebinding, source_lines, trace
 from .. import stock
 from . import views
-from .recording import Recording, in_graph
+from .recording import Assigned, Recording, in_graph
 from .results import Results, WriteBack
 from .versions import Node, Versions, detached, link, misplaced, with_gradient_of
 
@@ -196,13 +196,16 @@ class LegacyTrace(Recording):
         ):
             self.note_view(result, x, view)
 
-    def finish(self, built: Any, keeps_strides: bool) -> tuple[Any, Results]:
-        versions, rebound = self.scopes[0].versions, self.restore_buffers()
+    def finish(
+        self, built: Any, assigned: list[Assigned], keeps_strides: bool
+    ) -> tuple[Any, Results]:
+        versions = self.scopes[0].versions
         flat = paddle.utils.flatten(built.outputs)
         places = [place for place, x in enumerate(flat) if isinstance(x, Variable)]
-        finals = versions.finals() | {self.node(old): self.latest(new) for old, new in rebound}
+        finals = versions.finals()
+        states = [paddle.assign(self.latest(each.new)) for each in assigned]
         nodes = [self.node(flat[place]) for place in places]
-        nodes = versions.apart_from({self.node(old) for old, _ in rebound}, nodes)
+        nodes = versions.apart_from({self.node(each.old) for each in assigned}, nodes)
         results = Results.of(nodes, versions.read, keeps_strides)
         for place, node in zip(places, nodes):
             flat[place] = versions.read(node)
@@ -214,11 +217,14 @@ class LegacyTrace(Recording):
                 results.write_backs.append(back)
             else:
                 paddle.assign(finals.pop(root), root.value)
+        results.assigned = [(each.buffer, results.add(x)) for each, x in zip(assigned, states)]
         if not results.is_plain:  # stock may lose the gradient of a result that another op reads
             results.values = [x if x.stop_gradient else paddle.assign(x) for x in results.values]
-        to_run = built.main_program.clone() if finals else built.main_program
+        to_run = built.main_program.clone() if finals or assigned else built.main_program
         for root, final in finals.items():
             paddle.assign(final, root.value)
+        for each, state in zip(assigned, states):
+            paddle.assign(state, each.old)
         return to_run, results
 
 

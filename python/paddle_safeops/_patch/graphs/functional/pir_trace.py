@@ -14,7 +14,7 @@ from . import stock_faults
 from .pir_aliases import Aliases
 from .pir_marks import GradMode, Mark, Marks, Viewed, Written
 from .pir_pass import Pass
-from .recording import Recording, in_graph
+from .recording import Assigned, Recording, in_graph
 from .results import Results, WriteBack
 from .views import Contiguous, Operand, View
 
@@ -58,13 +58,15 @@ class PirTrace(Recording):
     def block(self) -> Any:
         return paddle.base.libpaddle.pir.get_current_insertion_point().block()
 
-    def finish(self, built: Any, keeps_strides: bool) -> tuple[Any, Results]:
-        block, rebound = built.main_program.global_block(), self.restore_buffers()
+    def finish(
+        self, built: Any, assigned: list[Assigned], keeps_strides: bool
+    ) -> tuple[Any, Results]:
+        block = built.main_program.global_block()
         flat = paddle.utils.flatten(built.outputs)
         places = [place for place, x in enumerate(flat) if isinstance(x, paddle.pir.Value)]
         given = [flat[place] for place in places]
         paddle.pir.set_insertion_point_to_block_end(block)
-        holder = hold([*given, *(new for _, new in rebound)])
+        holder = hold([*given, *(each.new for each in assigned)])
         aliases = Aliases(block, self._marks)
         nodes = list(map(aliases.node, given))
         self.needs_preparing = aliases.has_writes or bool(aliases.spans)
@@ -74,20 +76,22 @@ class PirTrace(Recording):
 
         paddle.pir.set_insertion_point_to_block_end(block)
         finals = versions.finals()
-        for (old, _), new in zip(rebound, holder.operands_source()[len(given) :]):
-            finals[aliases.node(old)] = new
-        # What shows a buffer that was assigned to has kept the elements that it had.
-        nodes = versions.apart_from({aliases.node(old) for old, _ in rebound}, nodes)
+        states = [paddle.assign(x) for x in holder.operands_source()[len(given) :]]
+        # In an export the new state overwrites the old, whose elements the outputs must keep.
+        nodes = versions.apart_from({aliases.node(each.old) for each in assigned}, nodes)
         results = Results.of(nodes, versions.read, keeps_strides)
         for root, final in finals.items():
             if stock.are_alike(root.value, final):
                 back = WriteBack(root.value, results.add(final), root in aliases.reshaped)
                 results.write_backs.append(back)
         outputs = list(map(versions.read, nodes))
-        for root, final in sorted(finals.items(), key=lambda x: stock.are_alike(x[0].value, x[1])):
-            is_constant = root.value.stop_gradient
-            paddle._C_ops.assign_out_(final, root.value)
-            root.value.stop_gradient = is_constant  # or stock looks for its gradient
+        results.assigned = [(each.buffer, results.add(x)) for each, x in zip(assigned, states)]
+        backs = [(root.value, final) for root, final in finals.items()]
+        backs.sort(key=lambda pair: stock.are_alike(*pair))
+        for x, final in *backs, *zip((each.old for each in assigned), states):
+            is_constant = x.stop_gradient
+            paddle._C_ops.assign_out_(final, x)
+            x.stop_gradient = is_constant  # or stock looks for its gradient
 
         keeper = hold([*outputs, *results.values])
         pir_ops.erase(holder)

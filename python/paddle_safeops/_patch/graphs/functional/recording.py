@@ -1,4 +1,4 @@
-"""What the traces of both kinds of graph share: the buffers that a layer assigns to."""
+"""What the traces of both kinds of graph share: the buffers that a layer reads and assigns to."""
 
 from __future__ import annotations
 
@@ -7,22 +7,26 @@ from typing import Any, NamedTuple
 
 import paddle
 
-from ...._aliasing import source_lines
+from ...._aliasing import source_lines, trace
 from ...._tensors import dtype_name
-from .results import Buffer, Results
+from .. import stock
+from ..buffers import Buffer
+from .results import Results
 from .versions import misplaced
 from .views import Copy, Subscript, View
 
 
-class _Rebound(NamedTuple):
+class Assigned(NamedTuple):
     buffer: Buffer
-    #: The graph's value for that tensor.
-    value: Any
+    #: The graph's values for what it held before the call, and for what it is to hold.
+    old: Any
+    new: Any
 
 
 class Recording:
     def __init__(self) -> None:
-        self._rebound: dict[tuple[int, str], _Rebound] = {}
+        self.buffers: dict[tuple[int, str], Buffer] = {}
+        self._first_values: dict[tuple[int, str], Any] = {}
         #: The buffers that are assigned to in a branch or loop on a tensor, each as its layer and
         #: name. Only a second trace can make variables of them, with ``cond`` and ``while_loop``.
         self.carried: dict[tuple[int, str], tuple[Any, str]] = {}
@@ -60,9 +64,22 @@ class Recording:
         """The one that is being built."""
         raise NotImplementedError
 
-    def finish(self, built: Any, keeps_strides: bool) -> tuple[Any, Results]:
+    def finish(
+        self, built: Any, assigned: list[Assigned], keeps_strides: bool
+    ) -> tuple[Any, Results]:
         """Completes to_static's ConcreteProgram. Also returns the graph to run from eager mode."""
         raise NotImplementedError
+
+    def read_attribute(self, read: Callable[..., Any], layer: Any, name: str) -> Any:
+        buffers = vars(layer).get("_buffers", {})
+        x, key = buffers.get(name), (id(buffers), name)
+        if isinstance(x, paddle.Tensor) and key not in self.buffers:
+            self.buffers[key] = Buffer(buffers, name, x, x.stop_gradient or not x.is_leaf)
+            value = self._first_values[key] = read(layer, name)
+            if not x.is_leaf:  # a graph cannot reach its history, so this call will run eagerly
+                with trace.using(None):
+                    value.stop_gradient = True
+        return read(layer, name)
 
     def assign_buffer(self, layer: Any, name: str, value: Any) -> None:
         """In eager mode ``self.state = y`` leaves the old tensor alone. Stock overwrites that."""
@@ -72,7 +89,7 @@ class Recording:
         if not (self.is_at_top() or self.is_second):
             self.carried[id(layer), name] = layer, name
         elif self.is_at_top() or self._carrying[-1:] == [self.block()]:
-            self._rebind(layer, name, paddle.assign(value))
+            layer._buffers[name] = value
         else:
             raise misplaced(
                 f"the buffer {name} is assigned to inside a block that cannot pass it on",
@@ -127,25 +144,18 @@ class Recording:
 
     def _take(self, values: Iterable[Any]) -> None:
         for (layer, name), value in zip(self.carried.values(), values):
-            self._rebind(layer, name, value)
+            layer._buffers[name] = value
 
-    def _rebind(self, layer: Any, name: str, value: Any) -> None:
-        buffers = layer._buffers
-        first = _Rebound(Buffer(buffers, name, buffers[name]), getattr(layer, name))
-        self._rebound.setdefault((id(buffers), name), first)
-        buffers[name] = value
+    def assigned(self) -> list[Assigned]:
+        return [
+            Assigned(each, self._first_values[key], new)
+            for key, each in self.buffers.items()
+            if stock.is_dense(new := each.buffers.get(each.name))
+        ]
 
-    def assigned_buffers(self) -> list[Buffer]:
-        return [each.buffer for each in self._rebound.values()]
-
-    def restore_buffers(self) -> list[tuple[Any, Any]]:
-        """The graph's value for each buffer that was assigned to, with what it is to hold."""
-        pairs = []
-        for (buffers, name, tensor), value in self._rebound.values():
-            pairs.append((value, buffers[name]))
-            buffers[name] = tensor
-        self._rebound.clear()
-        return pairs
+    def restore_buffers(self) -> None:
+        for each in self.buffers.values():
+            each.buffers[each.name] = each.traced
 
 
 def in_graph(x: Any) -> Any:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .. import stock
+from ..buffers import Buffer
 from . import layouts
 from .versions import Node
 from .views import Operand, View
@@ -22,18 +23,12 @@ class WriteBack(NamedTuple):
     needs_dense: bool
 
 
-class Buffer(NamedTuple):
-    """One that the code assigns to, with the tensor that the graph knows for it."""
-
-    buffers: dict[str, Any]
-    name: str
-    tensor: Any
-
-
 class Step(NamedTuple):
     #: Its operands are among the results.
     view: View
     is_detached: bool
+    #: For a detached view that a write has given a gradient of its own, the result that has it.
+    history: int | None
 
 
 class Retake(NamedTuple):
@@ -51,7 +46,8 @@ class Results:
     #: For each of the function's outputs, the number of a value or the way to take it.
     outputs: list[int | Retake] = field(default_factory=list)
     write_backs: list[WriteBack] = field(default_factory=list)
-    assigned: list[Buffer] = field(default_factory=list)
+    #: The buffers that the code assigns to, each with the number of its new value.
+    assigned: list[tuple[Buffer, int]] = field(default_factory=list)
     #: Whether no graph can leave the caller's tensors as eager mode would.
     runs_eagerly: bool = False
     _numbers: dict[Hashable, int] = field(default_factory=dict)
@@ -70,18 +66,20 @@ class Results:
             if not (is_outside or (node.base and sharers[root] > 1) or is_strided):
                 results.outputs.append(results.add(read(node)))
                 continue
-            steps = [
-                Step(each.view.with_operands(lambda x: Operand(results.add(x))), each.is_detached)
-                for each in node.chain()[1:]
-            ]
+            steps = [results._step(each, read) for each in node.chain()[1:]]
             source = None if root.is_outside else results.add(read(root))
             results.outputs.append(Retake(source, root.value, steps))
         return results
 
+    def _step(self, node: Node, read: Callable[[Node], Any]) -> Step:
+        view = node.view.with_operands(lambda x: Operand(self.add(x)))
+        has_history = node.is_detached and not read(node).stop_gradient
+        return Step(view, node.is_detached, self.add(read(node)) if has_history else None)
+
     @property
     def is_plain(self) -> bool:
         are_values = all(isinstance(each, int) for each in self.outputs)
-        return are_values and not (self.write_backs or self.runs_eagerly)
+        return are_values and not (self.write_backs or self.assigned or self.runs_eagerly)
 
     def add(self, value: Any) -> int:
         number = self._numbers.setdefault(stock.key_of(value), len(self.values))

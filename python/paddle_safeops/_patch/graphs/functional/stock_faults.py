@@ -1,4 +1,4 @@
-"""Mends the faults of stock's in PIR graphs that need no write to show."""
+"""Mends the faults of stock's graphs that need no write to show."""
 
 from __future__ import annotations
 
@@ -114,6 +114,13 @@ def differentiate_block(
             while inputs[place].hash() in originals:
                 inputs[place] = originals[inputs[place].hash()]
     return append(op, inputs, *arguments, **options)
+
+
+def keep_gradient(set_type: Callable[[Any, Any], None], x: Any, kind: Any) -> None:
+    """The first run of each graph sets this for its parameters, which empties their gradients."""
+    gradient = x._grad_ivar()
+    if gradient is None or gradient.is_selected_rows() != (kind.name == "SELECTED_ROWS"):
+        set_type(x, kind)
 
 
 def own_arguments(args: Callable[[Any], list[Any]], block: Any) -> list[Any]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 import sys
+import traceback
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -13,12 +15,13 @@ from paddle.jit.dy2static import program_translator
 
 from ...._aliasing import rebinding, trace
 from ...._tensors import is_tensor
-from .. import replacing, static_writes, stock
+from .. import replacing, retracing, static_writes, stock
 from ..export.pir import output_vars
 from . import call_stacks, calls, inputs, legacy_control, methods, static_mode, stock_faults
 from .legacy_trace import LegacyTrace
 from .pir_marks import Stopped
 from .pir_trace import PirTrace
+from .recording import Assigned, in_graph
 from .views import is_differentiable
 
 _TRACER = "paddle.jit.sot"
@@ -32,6 +35,7 @@ def install(undo: ExitStack) -> None:
     if not stock.IS_2_6:
         _install_for_pir(undo)
     replacing.wrap(paddle.nn.Layer, "__setattr__", _set_attribute, undo)
+    replacing.wrap(paddle.Tensor, "_set_grad_type", stock_faults.keep_gradient, undo)
     replacing.wrap(paddle.jit.api, "_get_output_vars", output_vars, undo)
     if _TRACER in sys.modules:
         _install_in_tracer(undo)
@@ -92,6 +96,9 @@ def _install_in_tracer(undo: ExitStack) -> None:
     graph = module("opcode_translator.executor.function_graph").FunctionGraph
     replacing.put(graph, "add_inplace_tensors", lambda graph, variable: None, undo)
     replacing.put(module("symbolic.interpreter").Interpreter, "api", _run_statement, undo)
+    replacing.wrap(
+        module("symbolic.compile_cache").FallbackWrapper, "__call__", retracing.by_grad_mode, undo
+    )
     # These run eagerly, since the tracer would not see a new shape, and a graph no storage.
     config, names = module("utils.paddle_api_config"), {*methods.RETARGETING, "as_strided", "view"}
     functions = {getattr(paddle, name) for name in names if hasattr(paddle, name)}
@@ -139,6 +146,7 @@ def _build(
                 given, modes = inputs.remember_first(func_spec, hooks), paddle.base.dygraph.base
                 replacing.wrap(modes, "_set_grad_enabled", _set_grad_mode, hooks)
                 replacing.wrap(modes, "is_grad_enabled", _grad_mode, hooks)
+            replacing.wrap(paddle.nn.Layer, "__getattr__", tracing.read_attribute, hooks)
             if carried:
                 tracing.carried, tracing.is_second = carried, True
                 replacing.wrap(paddle.static.nn, "cond", tracing.cond, hooks)
@@ -155,14 +163,42 @@ def _build(
         if names := getattr(built, "name_generator", None):
             undo.enter_context(paddle.utils.unique_name.guard(names))
         is_between_breaks = str(built.function.__module__).startswith(_TRACER)
-        assigned = tracing.assigned_buffers()
-        program, results = tracing.finish(built, is_between_breaks)
-    results.runs_eagerly, results.assigned = tracing.retargets_outside, assigned
+        assigned = tracing.assigned()
+        _require_fixed_shapes(assigned)
+        program, results = tracing.finish(built, assigned, is_between_breaks)
+    buffers = list(tracing.buffers.values())
+    # The graph has one value for a tensor that two attributes hold, as after `self.h = self.h0`.
+    holders = Counter(id(each.traced) for each in buffers)
+    is_shared = any(holders[id(each.traced)] > 1 for each, _ in results.assigned)
+    results.runs_eagerly = tracing.retargets_outside or is_shared
     keywords = dict(input_kwargs_spec or {})
     built.main_program.safeops_traced = calls.Traced(
-        program, results, tracing.needs_preparing, keywords
+        program, results, tracing.needs_preparing, keywords, buffers
     )
     return built
+
+
+def _require_fixed_shapes(assigned: list[Assigned]) -> None:
+    """A call can leave the next one to eager mode, but an export cannot."""
+    callers = (frame.f_code for frame, _ in traceback.walk_stack(None))
+    changed = [
+        each for each in assigned if _is_read(each.old) and not stock.are_alike(each.old, each.new)
+    ]
+    if changed and any(
+        code.co_name == "save" and code.co_filename == paddle.jit.api.__file__ for code in callers
+    ):
+        raise NotImplementedError(
+            f"jit.save: the buffer {changed[0].buffer.name} gets another shape or dtype in each "
+            f"call, which an export cannot follow. Make the state an input and an output"
+        )
+
+
+def _is_read(x: Any) -> bool:
+    if isinstance(x, paddle.static.Variable):
+        return any(
+            x.name in op.input_arg_names for block in x.block.program.blocks for op in block.ops
+        )
+    return not x.use_empty()
 
 
 def _set_grad_mode(set_mode: Callable[[bool], None], is_enabled: bool) -> None:
@@ -205,7 +241,7 @@ def _set_attribute(assign: Callable[..., None], layer: Any, name: str, value: An
     is_buffer = tracing and is_tensor(vars(layer).get("_buffers", {}).get(name))
     if (
         is_buffer
-        and stock.is_dense(value)
+        and stock.is_dense(value := in_graph(value))
         and (tracing.is_at_top() or stock.are_alike(getattr(layer, name), value))
     ):
         tracing.assign_buffer(layer, name, value)
