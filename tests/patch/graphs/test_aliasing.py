@@ -588,6 +588,14 @@ def test_a_recurrent_layer():
     np.testing.assert_allclose(full(layer)(x)[0].numpy(), due, rtol=1e-5, atol=1e-6)
 
 
+def test_the_tracer_tells_a_list_of_positions_from_a_tuple():
+    def ranks(x):
+        y = x * 2
+        return paddle.full([1], y[0, 0].ndim) + 10 * paddle.full([1], y[[0, 0]].ndim)
+
+    assert paddle.jit.to_static(ranks, full_graph=False)(T(arange(3, 4))).tolist() == [20]
+
+
 def test_a_second_order_through_a_graph_is_refused():
     def cubes(x):
         return x**3

@@ -186,6 +186,20 @@ def test_a_new_graph_keeps_the_gradients_so_far():
     assert model.weight.grad.tolist() == eager.weight.grad.tolist() == [3, 3]
 
 
+def test_the_tracer_trains_what_it_has_first_seen_in_eval():
+    class Fresh(Stateful):
+        def forward(self, x):
+            self.state[0] = (x * self.weight).sum()
+            return self.state * 2 + self.weight
+
+    model = paddle.jit.to_static(Fresh(), full_graph=False)
+    model.eval()
+    model(paddle.ones([2]))
+    model.train()
+    (model(paddle.ones([2])) + model.weight).sum().backward()
+    assert model.weight.grad.tolist() == [4, 4]
+
+
 def test_an_export_after_some_calls_has_the_present_state(tmp_path):
     specs = [InputSpec([2], stop_gradient=True), InputSpec([], "int64")]
     eager, model = NameInLoop(), paddle.jit.to_static(NameInLoop(), specs, full_graph=True)

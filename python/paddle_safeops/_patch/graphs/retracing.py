@@ -1,10 +1,11 @@
-"""Keeps the graphs that to_static has built with the patch apart from those built without."""
+"""Keeps the graphs that to_static has built apart from those that it needs for other settings."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from contextvars import ContextVar
 from typing import Any
 
 import paddle
@@ -19,6 +20,7 @@ _TRACER_CACHES = {
 }
 _families: set[str] = set()
 _hooks = ExitStack()
+_is_training = ContextVar("is_training", default=False)
 #: What the caches held for other sets of families.
 _shelved: dict[tuple[frozenset[str], type, str], Any] = {}
 
@@ -57,15 +59,37 @@ def _with_families(stock: Callable[..., int], key: Any) -> int:
     return hash((stock(key), frozenset(_families), paddle.is_grad_enabled()))
 
 
+def noting_mode(call: Callable[..., Any], function: Any, *arguments: Any, **options: Any) -> Any:
+    token = _is_training.set(function._is_train_mode())
+    try:
+        return call(function, *arguments, **options)
+    finally:
+        _is_training.reset(token)
+
+
 def by_grad_mode(call: Callable[..., Any], part: Any, *arguments: Any, **options: Any) -> Any:
     """The bytecode tracer keeps one graph for each part of a function, and asks for no other."""
     graphs, mode = vars(part).setdefault("safeops_graphs", {}), paddle.is_grad_enabled()
     if graphs:
         part.partial_program = graphs.get(mode)
+    if mode and _is_training.get():  # a part that was traced in eval() would give no gradients
+        part.is_training = True
+        if part.partial_program:
+            part.partial_program.training = True
     try:
         return call(part, *arguments, **options)
     finally:
         graphs[mode] = part.partial_program
+
+
+def whole_key(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """The bytecode tracer's key for a result's shape takes ``x[[0, 0]]`` for ``x[0, 0]``."""
+    key = stock(*arguments, **options)
+    return key and (key, _form((arguments, *options.values())), paddle.is_grad_enabled())
+
+
+def _form(given: Any) -> Any:
+    return (type(given), *map(_form, given)) if isinstance(given, (list, tuple)) else type(given)
 
 
 def _built_again(stock: Callable[..., Any], cache: Any) -> Any:

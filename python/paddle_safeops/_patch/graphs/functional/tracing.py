@@ -35,6 +35,9 @@ def install(undo: ExitStack) -> None:
     if not stock.IS_2_6:
         _install_for_pir(undo)
     replacing.wrap(paddle.nn.Layer, "__setattr__", _set_attribute, undo)
+    replacing.wrap(
+        program_translator.SymbolicStaticFunction, "_perform_call", retracing.noting_mode, undo
+    )
     replacing.wrap(paddle.Tensor, "_set_grad_type", stock_faults.keep_gradient, undo)
     replacing.wrap(paddle.jit.api, "_get_output_vars", output_vars, undo)
     if _TRACER in sys.modules:
@@ -99,6 +102,8 @@ def _install_in_tracer(undo: ExitStack) -> None:
     replacing.wrap(
         module("symbolic.compile_cache").FallbackWrapper, "__call__", retracing.by_grad_mode, undo
     )
+    for cache in "InferMetaCache", "LayerInferMetaCache":
+        replacing.wrap(getattr(module("infer_meta"), cache)(), "key_fn", retracing.whole_key, undo)
     # These run eagerly, since the tracer would not see a new shape, and a graph no storage.
     config, names = module("utils.paddle_api_config"), {*methods.RETARGETING, "as_strided", "view"}
     functions = {getattr(paddle, name) for name in names if hasattr(paddle, name)}
