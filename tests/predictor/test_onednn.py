@@ -98,6 +98,27 @@ def test_a_scalar_gains_no_axis(export):
     assert run_predictor(predictor_for(prefix, True), [np.float32(0)])[0].shape == ()
 
 
+@needs_pir
+def test_weights_that_change_from_request_to_request(export):
+    def products(x):
+        weight, bias = linear.weight * x.max(), linear.bias + x.min()
+        return [
+            F.linear(x, weight, linear.bias),
+            F.relu(F.linear(x, linear.weight, bias)),
+            ((2 * x) @ linear.weight).reshape([1, 3, 4]) + bias,
+        ]
+
+    prefix = export(products, [3, 4], layers=[linear])
+    so.patch()
+    predictor = predictor_for(prefix, True)
+    weight, bias = linear.weight.numpy(), linear.bias.numpy()
+    for x in np.random.default_rng(0).standard_normal([3, 3, 4], "float32"):
+        scaled, shifted, reshaped, _ = run_predictor(predictor, [x])
+        np.testing.assert_allclose(scaled, x @ weight * x.max() + bias, 1e-4, 1e-5)
+        np.testing.assert_allclose(shifted, (x @ weight + bias + x.min()).clip(0), 1e-4, 1e-5)
+        np.testing.assert_allclose(reshaped[0], 2 * x @ weight + bias + x.min(), 1e-4, 1e-5)
+
+
 _SAVE_A_PDMODEL = """
     import numpy as np, paddle
     conv = paddle.nn.Conv2D(3, 8, 3, padding=1, data_format="NHWC")

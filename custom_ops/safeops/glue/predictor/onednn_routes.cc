@@ -45,6 +45,22 @@ bool is_unfit(Op* op) {
   return std::any_of(attributes.begin(), attributes.end(), is_doubles);
 }
 
+bool is_parameter(Value value) {
+  const Op* const maker = value.defining_op();
+  return maker && (maker->name() == "builtin.parameter" || maker->name() == "builtin.constant");
+}
+
+// Whether something other than a parameter is added to it, or to it in another shape.
+bool gets_changing_bias(Value product) {
+  for (auto use = product.use_begin(); use != product.use_end(); ++use) {
+    Op* const user = use->owner();
+    if (user->name() == "pd_op.reshape" && gets_changing_bias(user->result(0))) return true;
+    if (user->name() != "pd_op.add") continue;
+    if (!is_parameter(user->operand_source(user->operand_source(0) == product))) return true;
+  }
+  return false;
+}
+
 bool is_empty(const phi::TensorBase* tensor) {
   return tensor && phi::DenseTensor::classof(tensor) && tensor->numel() == 0;
 }
@@ -129,6 +145,14 @@ void screen_unfusable_reshapes(Op* module) {
     if (!type || !shared.defining_op()) continue;
     // The fused transpose of a vector returns it as it is.
     if (common::contain_unknown_dim(type.dims()) || type.dims().size() < 2) screen(shared);
+  }
+}
+
+void screen_changing_weights(Op* module) {
+  for (Op* const op : ops_in(module)) {
+    if (op->name() != "pd_op.matmul") continue;
+    const Value product = op->result(0);
+    if (!is_parameter(op->operand_source(1)) || gets_changing_bias(product)) screen(product);
   }
 }
 

@@ -19,6 +19,10 @@ void screen_high_ranks(Op* module);
 // it then, and not shape inference, from which an empty result gets its shape.
 void screen_unfusable_reshapes(Op* module);
 
+// Before a pass that makes an fc of a product and a sum. oneDNN's keeps the weight and the bias of
+// its first run, so only parameters will do.
+void screen_changing_weights(Op* module);
+
 // After the pass that hands all other ops to oneDNN. Takes back those whose ranks or
 // attributes it would get wrong. `fused` has the ids of the ops that were there before.
 void take_back_unfit_ops(Op* module, const std::unordered_set<uint64_t>& fused);

@@ -56,6 +56,7 @@ class Guard : public pir::PassInstrumentation {
     } else if (uses_onednn_ && fuses(pass)) {
       screen_high_ranks(module);
       if (fuses_shapes(pass)) screen_unfusable_reshapes(module);
+      if (makes_fc(pass)) screen_changing_weights(module);
     }
   }
 
@@ -72,6 +73,10 @@ class Guard : public pir::PassInstrumentation {
   // Each pass runs on the whole graph, and later again on each branch and loop.
   static Op* module_of(Op* op) { return op->GetParentOp() ? module_of(op->GetParentOp()) : op; }
   static bool fuses(pir::Pass* pass) { return pass->name().find("_fuse_") != std::string::npos; }
+  static bool makes_fc(pir::Pass* pass) {
+    return pass->name() == "matmul_add_act_fuse_pass" ||
+           pass->name() == "matmul_reshape_add_fuse_pass";
+  }
   static bool fuses_shapes(pir::Pass* pass) {
     return pass->name() == "operator_reshape_onednn_fuse_pass" ||
            pass->name() == "operator_unsqueeze_onednn_fuse_pass" ||
