@@ -29,7 +29,8 @@ from serving import server, stock_runs_on_onednn
 #: Gives its seconds and its result.
 Timed = Callable[[], tuple[float, Any]]
 
-LEAST_ROUNDS, SECONDS = 5, 4
+#: Between the two, rounds go on until stock has run for this many seconds.
+LEAST_ROUNDS, MOST_ROUNDS, SECONDS = 5, 30, 2
 THREADS = int(os.environ["OMP_NUM_THREADS"])
 # One thread's own clock leaves out the time of other processes.
 clock = time.thread_time if THREADS == 1 else time.perf_counter
@@ -45,7 +46,9 @@ def timed(step: Callable[[], Any], scope: Callable[[], Any]) -> tuple[float, Any
 def gain(sides: list[Timed]) -> tuple[float, float]:
     """Stock's median seconds and the median ratio, over rounds in which the two take turns."""
     rounds: list[tuple[float, float]] = []
-    while len(rounds) <= LEAST_ROUNDS or sum(stock for stock, _ in rounds) < SECONDS / 2:
+    while len(rounds) <= MOST_ROUNDS:  # of which the first only warms up
+        if len(rounds) > LEAST_ROUNDS and sum(stock for stock, _ in rounds) > SECONDS:
+            break
         order = 1 if len(rounds) % 2 else -1
         (stock, expected), (ours, result) = [side() for side in sides[::order]][::order]
         # On average, since random weights magnify the rounding of a few elements.

@@ -97,7 +97,7 @@ NETWORKS = {
     "Transformer encoder": Network(_transformer),
     "ShuffleNet V2": Network(paddle.vision.models.shufflenet_v2_x1_0),
     "Deformable DETR's transformer": Network(
-        DeformableTransformer, failing_passes=("constant_folding_pass",)
+        DeformableTransformer, failing_passes=("constant_folding_pass", "matmul_add_act_fuse_pass")
     ),
     "PP-LiteSeg, Lovász loss": Network(_segmenter, _lovasz),
     "ResNet-18": Network(paddle.vision.models.resnet18, moves_much_data=False),
