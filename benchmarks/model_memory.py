@@ -26,6 +26,15 @@ MODES = "Inference", "Training", "Predictor"
 STEPS = 3  # since the heap still grows after the first
 
 
+def kibibytes(field: str) -> int:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+# A fork counts only the pages of libraries that it touches again, so both sides get those that the
+# imports have touched.
+LIBRARIES = kibibytes("RssFile")
+
+
 def peak_kibibytes(name: str, mode: str, prefix: str, onednn: bool, is_patched: bool) -> int:
     paddle.set_device("cpu")
     if is_patched:
@@ -38,7 +47,7 @@ def peak_kibibytes(name: str, mode: str, prefix: str, onednn: bool, is_patched: 
         step = step_of(name, mode == "Training")
     for _ in range(STEPS):
         step()
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    return kibibytes("VmHWM") - kibibytes("RssFile") + LIBRARIES
 
 
 def in_a_fork(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -59,7 +68,7 @@ def main() -> None:
                 [in_a_fork(peak_kibibytes, name, mode, prefix, onednn, on) for on in (False, True)]
                 for mode in MODES
             ]
-        ratios = " | ".join(f"{ours / stock:.2f}" for stock, ours in peaks)
+        ratios = " | ".join(f"{ours / stock:.3f}" for stock, ours in peaks)
         sizes = " / ".join(str(stock >> 10) for stock, _ in peaks)
         print(f"| {name} | {ratios} | {sizes} |", flush=True)
 
