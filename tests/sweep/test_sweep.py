@@ -25,7 +25,9 @@ def test_nothing_fails_under_the_patch_and_every_name_has_a_sample_or_a_reason()
 
 
 def test_it_finds_each_kind_of_fault_in_stock():
-    finished = sweep("--stock", r"\.(bmm|cast_|embedding|batch_norm|roll|shard_index|another process)$")
+    finished = sweep(
+        "--stock", r"\.(bmm|cast_|embedding|batch_norm|roll|shard_index|another process)$"
+    )
     assert finished.returncode == 1
     for found in (
         "paddle.bmm: #0 b=0: other memory shows in the results",
