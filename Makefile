@@ -2,6 +2,8 @@
 PYTHON ?= python3
 PADDLE ?= 3.3.1
 PADDLE_PACKAGE ?= paddlepaddle
+# The processes that share the quick tests. With 0 they run in pytest's own.
+JOBS ?= 2
 
 VENV := .venvs/$(PADDLE_PACKAGE)-$(PADDLE)
 GPU_VENV := .venvs/paddlepaddle-gpu-2.6.2
@@ -46,7 +48,7 @@ bench-models: $(DETECTION)/ready
 	$(DETECTION)/bin/python benchmarks/model_memory.py
 
 test: build
-	$(VENV)/bin/python $(PYTEST) -m 'not slow' $(ARGS)
+	$(VENV)/bin/python $(PYTEST) -m 'not slow' -n $(JOBS) --dist loadfile $(ARGS)
 
 test-all: test test-slow $(if $(SKIP_NATIVE),,test-native)
 
