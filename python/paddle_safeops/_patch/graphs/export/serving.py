@@ -13,12 +13,11 @@ from ..functional import in_place, stock_faults
 from ..pir_ops import name_of
 
 _IGNORED_ATTRIBUTES = "op_callstack", "struct_name", "stop_gradient", "origin_id"
-_WITH_EFFECTS = ("assert", "print", "py_func")
 
 
 def prepare(block: Any, holder: Any) -> None:
     """``holder`` is the op that holds the outputs."""
-    _drop_idle_branches(block)
+    stock_faults.drop_idle_branches(block)
     stock_faults.separate_detached(block)
     _screen_buffers(block)
     _screen_yields(block)
@@ -55,16 +54,6 @@ def _keep_states_from_loops(block: Any, lasting: set[int]) -> None:
             if operand.source().hash() in states and result.hash() not in lasting:
                 with pir_ops.inserting_before(op):
                     operand.set_source(pir_ops.lasting_copy(operand.source(), may_be_folded=False))
-
-
-def _drop_idle_branches(block: Any) -> None:
-    """ONNX refuses one without results."""
-    for op in list(pir_ops.all_in(block)):
-        if name_of(op) == pir_ops.IF and not op.num_results():
-            names = [name_of(each) for inner in op.blocks() for each in pir_ops.all_in(inner)]
-            names = [name for name in names if name != "assign_value_"]
-            if not any(name.endswith("_") or name in _WITH_EFFECTS for name in names):
-                pir_ops.erase(op)
 
 
 def _screen_yields(block: Any) -> None:

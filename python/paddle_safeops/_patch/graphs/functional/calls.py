@@ -88,6 +88,7 @@ def _hook(write_back_count: int, assigned_count: int) -> Any:
             holder = pir_ops.hold(results)
             stock_faults.separate_loop_inputs(block, paddle.assign)
             if is_differentiated:
+                stock_faults.drop_idle_branches(block)
                 stock_faults.separate_yields(block)
             else:
                 InPlace(block).rewrite()

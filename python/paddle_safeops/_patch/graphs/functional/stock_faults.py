@@ -12,6 +12,8 @@ from .. import pir_ops, stock
 from ..pir_ops import DETACH, IF, WHILE, name_of
 from .views import is_differentiable
 
+_WITH_EFFECTS = ("assert", "print", "py_func")
+
 
 def separate_detached(block: Any) -> None:
     """The last user of a tensor or of its ``detach()`` may overwrite both, even for the caller."""
@@ -88,6 +90,16 @@ def _is_callers(x: Any) -> bool:
 
 def _overwrites(op: Any, x: Any) -> bool:
     return name_of(op) == "assign_out_" and op.operand_source(1).is_same(x)
+
+
+def drop_idle_branches(block: Any) -> None:
+    """ONNX refuses one without results, and Paddle's passes for training trip over it."""
+    for op in list(pir_ops.all_in(block)):
+        if name_of(op) == IF and not op.num_results():
+            names = [name_of(each) for inner in op.blocks() for each in pir_ops.all_in(inner)]
+            names = [name for name in names if name != "assign_value_"]
+            if not any(name.endswith("_") or name in _WITH_EFFECTS for name in names):
+                pir_ops.erase(op)
 
 
 def separate_yields(block: Any) -> None:
