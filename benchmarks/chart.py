@@ -34,7 +34,7 @@ def draw(speedups: dict[str, list[float]], path: Path) -> None:
 
 def draw_models(page: Path) -> None:
     section = page.read_text().partition("## Whole models")[2].partition("\n## ")[0]
-    names, *gains = zip(*re.findall(r"(?m)^\| (.+) \| ([\d.]+)x \| ([\d.]+)x \|$", section))
+    names, *gains = zip(*re.findall(r"(?m)^\| ([^|]+) \| ([\d.]+)x \| ([\d.]+)x \|", section))
     figure = Figure(figsize=(8, 0.8 + 0.42 * len(names)), layout="constrained")
     axes = figure.subplots()
     for shift, label, column in zip((-0.2, 0.2), ("inference", "training"), gains):
@@ -45,7 +45,7 @@ def draw_models(page: Path) -> None:
     axes.set_yticks(range(len(names)), names)
     axes.invert_yaxis()
     axes.margins(x=0.08)
-    axes.set_xlabel("Stock's time over that under the patch, on one CPU thread")
+    axes.set_xlabel("Stock's time over that under the patch, in eager mode on one CPU thread")
     axes.legend(loc="lower right")
     _save(figure, page.with_name("models.svg"))
 
