@@ -180,8 +180,8 @@ def test_report():
     assert report.served == {"nonzero": 1, "getitem": 2}
     assert report.passed == {"nonzero": {"static graph": 1}}
     assert [line.split() for line in str(report).splitlines()[1:]] == [
-        ["nonzero", "1", "1", "(static", "graph)"],
         ["getitem", "2", "0"],
+        ["nonzero", "1", "1", "(static", "graph)"],
     ]
     assert so.patch_report().served == so.patch_report().passed == {}
 

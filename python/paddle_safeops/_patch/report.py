@@ -36,7 +36,7 @@ class PatchReport:
 
     def __str__(self) -> str:
         rows = [("Op", "Served", "Passed to stock")]
-        for op in dict.fromkeys([*counts, *self.served, *self.passed]):
+        for op in sorted({*self.served, *self.passed}):
             reasons = [f"{n} ({reason})" for reason, n in self.passed.get(op, {}).items()]
             if op in self.served or reasons:
                 rows.append((op, str(self.served.get(op, 0)), ", ".join(reasons) or "0"))
