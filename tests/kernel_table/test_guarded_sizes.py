@@ -98,6 +98,7 @@ def test_no_result_is_made_up_from_no_elements(call, op):
     [
         case("paddle.topk(ones(2, 0), 2)", "topk: k must lie in [0, 1), got 2", from_3),
         case("F.conv2d(x, ones(1, 2, 2, 2), dilation=9)", "at least 0, got [1, 1, -5, -5] from x"),
+        case("F.conv2d(x, ones(1, 2, 5, 5))", "at least 1, got [1, 1, 0, 0] from x"),
         case("F.conv2d(x, ones(1, 2, 0, 2))", "kernel_size must be at least 1, got 0", from_3),
         case(
             "F.conv2d_transpose(x, ones(2, 1, 2, 2), dilation=-9)",
@@ -132,6 +133,16 @@ def test_a_graph_has_its_attributes_checked_too(execute):
         execute(lambda x: ops.prior_box(x, x, [2.0], variance=[0.1] * 5), [image])
     with pytest.raises(ValueError, match=r"padding must lie in \[0, 2\), got 3"):
         execute(lambda x: F.max_pool2d(x, 2, 1, 3, return_mask=True), [image])
+
+
+@pytest.mark.skipif(IS_2, reason="it ignores ceil_mode there")
+def test_a_window_outside_the_image_gives_no_gradient():
+    x = paddle.arange(18, dtype="float32").reshape([1, 2, 3, 3])
+    x.stop_gradient = False
+    y, mask = F.max_pool2d(x, 2, 2, 1, ceil_mode=True, return_mask=True)
+    y.backward()
+    assert mask[0, 0].tolist() == [[0, 2, -1], [6, 8, -1], [-1, -1, -1]]
+    assert x.grad[0].tolist() == [[[1, 0, 1], [0, 0, 0], [1, 0, 1]]] * 2
 
 
 def test_ignored_pixels_leave_the_heap_alone(execute):

@@ -347,9 +347,10 @@ void convolution(GuardedCall& call) {
   require_at_least(call, "dilation", 1);
   const Dims weight = call.shape("weight"), result = call.output_shape(0);
   for (int axis = 2; axis < weight.size(); ++axis) require_at_least("kernel_size", weight[axis], 1);
-  if (!has_negative_size(result)) return;
-  fail(ErrorKind::kValue, "the result's sizes must be at least 0, got ", result,
-       " from x of shape ", call.shape("x"), ", weight of shape ", weight, ", padding ",
+  const bool is_negative = has_negative_size(result);
+  if (!is_negative && (!result.contains(0) || call.has_empty_input())) return;
+  fail(ErrorKind::kValue, "the result's sizes must be at least ", int{!is_negative}, ", got ",
+       result, " from x of shape ", call.shape("x"), ", weight of shape ", weight, ", padding ",
        listed(call.list("padding")), " and dilation ", listed(call.list("dilation")));
 }
 
@@ -616,6 +617,9 @@ const std::vector<Row>& rows() {
       {"max_pool2d_with_index max_pool3d_with_index",
        "x kernel_size:ints stride:ints padding:ints global_pooling:bool adaptive:bool", kPool,
        pool_with_indices},
+      {"max_pool2d_with_index_grad max_pool3d_with_index_grad", "_ mask out_grad",
+       "A window that `ceil_mode` puts outside the image gives no gradient",
+       [](GuardedCall& call) { call.pass_without_negatives("mask", "out_grad"); }, S::kCpu},
       {"fractional_max_pool2d fractional_max_pool3d",
        "x output_size:ints kernel_size:ints random_u:real", kPool, fractional_pool},
       {"pad3d", "x pad:ints mode:text _:real data_format:text",

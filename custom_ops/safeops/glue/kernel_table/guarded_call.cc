@@ -232,6 +232,26 @@ void GuardedCall::pass_finite(const char* input) {
   if (given.dtype == DType::kFloat64) mend(32768.);
 }
 
+void GuardedCall::pass_without_negatives(const char* positions, const char* values) {
+  Device& device = call().device();
+  const View given = device.dense(call().input(tensor(positions), positions));
+  if (given.dtype != DType::kInt32 || given.shape != shape(values)) return;
+  const int32_t* const places = reinterpret_cast<const int32_t*>(given.data);
+  const int64_t count = given.count();
+  int32_t signs = 0;
+  for (int64_t i = 0; i < count; ++i) signs |= places[i];
+  if (signs >= 0) return;
+  for (const char* input : {values, positions}) {
+    const View old = call().input(tensor(input), input), copy = stand_in(old.dtype, old.shape);
+    device.copy(old, copy);
+    for (int64_t i = 0; i < count; ++i) {
+      if (places[i] < 0) memset(copy.data + i * copy.width(), 0, copy.width());
+    }
+    pass_stand_in(input);
+  }
+  is_changed = true;
+}
+
 void GuardedCall::pass(const char* attribute, int value) {
   arguments_.set_int(number_of(attribute), value);
   is_changed = true;

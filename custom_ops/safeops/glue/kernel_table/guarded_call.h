@@ -122,6 +122,8 @@ class GuardedCall {
 
   // These change what stock's kernel gets, and nothing that the caller sees.
   void pass_finite(const char* input);
+  // On the host: each negative one of the int32 `positions` becomes 0, and so does its value.
+  void pass_without_negatives(const char* positions, const char* values);
   void pass(const char* attribute, int value);
   // For a kernel on the host that writes up to `count` elements to an output of one.
   void lend_room(size_t output, int64_t count);
