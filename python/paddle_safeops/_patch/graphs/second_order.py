@@ -10,10 +10,11 @@ import paddle
 
 from ..._aliasing import source_lines
 from ..._native.library import native
-from . import replacing, stock
+from ..._versions import paddle_is_before
+from . import replacing
 
-#: Parts of the name of a graph's grad node. On 2.6 it has only that of its base class.
-_NAMES = ("GradNodeBase",) if stock.IS_2_6 else ("RunProgram", "Dy2St")
+#: Parts of the name of a graph's grad node. Before 3.3 it has only that of its base class.
+_NAMES = ("GradNodeBase",) if paddle_is_before(3, 3) else ("RunProgram", "Dy2St")
 #: Searching every history would slow a small physics-informed network, which has no graph.
 _has_run_a_graph = False
 
