@@ -135,15 +135,6 @@ def test_row_of_a_leaf_takes_a_step_along_its_gradient():
     assert (x.is_leaf, x.tolist()) == (True, [[0.5, 1], [3, 4]])
 
 
-@pytest.mark.parametrize("rows", [1, 2])
-def test_gradient_passes_straight_through_a_row_that_is_set(rows):
-    w = W(rows, 2)
-    y = w * 1.5
-    y[0].set_value(y[0].round())
-    y.sum().backward()
-    assert (y[0].tolist(), w.grad.tolist()) == ([2, 3], [[1.5, 1.5]] * rows)
-
-
 def test_row_of_a_buffer_that_is_set_passes_no_gradient():
     first, second, buffer = W(2), W(2), paddle.zeros([2, 2])
     buffer[0][:], buffer[1][:] = first * 1, second * 1

@@ -160,9 +160,7 @@ def fill_(x: Tensor, value: Any) -> Tensor:
 
 
 def copy_(x: Tensor, src: Tensor, blocking: bool = True) -> Tensor:
-    """For a whole tensor this too is a load. A part of one is written as PyTorch writes it."""
-    in_place.copy_(native.unwatched(x) if native.is_whole(x) else x, src)
-    return x
+    return _load(in_place.copy_, x, src)
 
 
 def copy_declined(x: Tensor, src: Any = None, *_: Any, **__: Any) -> str | None:
@@ -173,9 +171,10 @@ def copy_declined(x: Tensor, src: Any = None, *_: Any, **__: Any) -> str | None:
 
 
 def set_value(x: Tensor, value: Any) -> Tensor:
-    """As in stock, gradients pass straight through, which quantisers rely on.
+    return _load(in_place.set_value, x, value)
 
-    A buffer that has a history only through its views has none in stock, and is being reset.
-    """
-    in_place.set_value(x if native.is_adopted(x) else native.unwatched(x), value)
+
+def _load(write: Callable[[Tensor, Any], Tensor], x: Tensor, value: Any) -> Tensor:
+    """Stock lets gradients pass straight through a whole tensor, which quantisers rely on."""
+    write(native.unwatched(x) if native.is_whole(x) else x, value)
     return x

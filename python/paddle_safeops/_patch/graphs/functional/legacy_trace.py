@@ -218,7 +218,7 @@ class LegacyTrace(Recording):
             else:
                 paddle.assign(finals.pop(root), root.value)
         results.assigned = [(each.buffer, results.add(x)) for each, x in zip(assigned, states)]
-        if not results.is_plain:  # stock may lose the gradient of a result that another op reads
+        if versions.changed or assigned:  # stock may lose the gradient of a result that an op reads
             results.values = [x if x.stop_gradient else paddle.assign(x) for x in results.values]
         to_run = built.main_program.clone() if finals or assigned else built.main_program
         for root, final in finals.items():

@@ -23,7 +23,7 @@ from ...._versions import refusal
 from .. import replacing, static_writes, stock, subscripts, tensors
 from . import views
 from .recording import in_graph
-from .versions import misplaced, with_gradient_of
+from .versions import detached, misplaced, with_gradient_of
 
 #: These give their tensor another shape or dtype, and change no element of its storage.
 RETARGETING = (
@@ -209,11 +209,10 @@ def _copy(x: Any, src: Any, blocking: bool = True) -> Any:
 
 
 def _set_value(x: Any, value: Any) -> Any:
-    """As in eager mode, the gradient passes straight through."""
     value = value if stock.is_dense(value) else tensors.constant(np.asarray(value))
     if not stock.are_alike(x, value):
         raise ValueError(f"set_value: value must have the shape {x.shape} and the dtype of x")
-    return subscripts.setitem(x, ..., with_gradient_of(x, value))
+    return _copy(x, value if value.stop_gradient else detached(value))
 
 
 def _of_twin(name: str) -> Callable[..., Any]:
