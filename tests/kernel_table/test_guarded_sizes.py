@@ -11,24 +11,15 @@ import paddle.nn.functional as F
 import pytest
 from paddle.vision import ops
 
-import paddle_safeops as so
 from paddle_safeops._versions import paddle_is_before
-from support.executors import EXECUTORS, eagerly, with_known_sizes
+from support.executors import eagerly
 
 IS_2 = paddle_is_before(3, 0)
 from_3 = pytest.mark.skipif(IS_2, reason="Paddle 2.6 lacks it, or refuses it by itself")
 only_2 = pytest.mark.skipif(not IS_2, reason="Paddle 3 refuses it by itself")
 
 
-@pytest.fixture(autouse=True)
-def _guarded_on_the_cpu():
-    paddle.set_device("cpu")
-    so.patch("guards")
-
-
-@pytest.fixture(params=EXECUTORS)
-def execute(request):
-    return with_known_sizes(EXECUTORS[request.param])
+pytestmark = pytest.mark.usefixtures("guarded_on_the_cpu")
 
 
 def ones(*shape, dtype="float32"):

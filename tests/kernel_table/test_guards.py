@@ -8,19 +8,10 @@ from paddle import geometric
 
 import paddle_safeops as so
 from paddle_safeops._patch import kernel_table
-from support.executors import EXECUTORS, eagerly, static_mode, with_known_sizes
+from support.executors import eagerly, static_mode
 from support.static import predictor_for, run_predictor
 
-
-@pytest.fixture(autouse=True)
-def _guarded_on_the_cpu():
-    paddle.set_device("cpu")
-    so.patch("guards")
-
-
-@pytest.fixture(params=EXECUTORS)
-def execute(request):
-    return with_known_sizes(EXECUTORS[request.param])
+pytestmark = pytest.mark.usefixtures("guarded_on_the_cpu")
 
 
 def floats(*shape):
