@@ -149,7 +149,7 @@ class _Call:
         is_recorded = self._layer.training and paddle.is_grad_enabled()
         parameters = self._current_parameters(is_recorded)
         if parameters is None or self._results.runs_eagerly:
-            return self._run_eagerly(run_graph, inputs)
+            return self._run_eagerly(run_graph, inputs, is_recorded)
         if self._is_plain:
             return self._run_with(run_graph, inputs, parameters)
 
@@ -159,7 +159,7 @@ class _Call:
             inputs = pack_sequence_as(inputs, flat)
         outside = [*(x for x in flat if isinstance(x, Tensor)), *parameters]
         if self._written and not self._fits(outside):
-            return self._run_eagerly(run_graph, inputs)
+            return self._run_eagerly(run_graph, inputs, is_recorded)
         if self._written and is_recorded and self._is_differentiated:
             copies = iter(self._with_copies(outside))
             flat = [next(copies) if isinstance(x, Tensor) else x for x in flat]
@@ -182,8 +182,7 @@ class _Call:
                 parameters[place] = x
         return parameters
 
-    def _run_eagerly(self, run_graph: Callable[[Any], Any], inputs: Any) -> Any:
-        is_recorded = self._layer.training and paddle.is_grad_enabled()
+    def _run_eagerly(self, run_graph: Callable[[Any], Any], inputs: Any, is_recorded: bool) -> Any:
         results = self._function(*([inputs] if run_graph.__name__ == "sot_call" else inputs))
         for buffer, _ in self._results.assigned:
             if isinstance(x := buffer.buffers.get(buffer.name), Tensor):
