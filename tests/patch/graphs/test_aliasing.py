@@ -681,3 +681,19 @@ def test_no_name_stands_for_the_argument_of_a_finished_loop():
 
     assert full(fill)(T(arange(2, 2)), T(1)).tolist() == [[1, 1], [4, 6]]
     assert counts[0] == counts[1]
+
+
+@needs_pir
+def test_arguments_that_outlive_their_block_do_not_come_back_as_results():
+    """Without the patch, some of these results are the kept objects, and point at freed memory."""
+    with paddle.pir_utils.IrGuard(), paddle.static.program_guard(paddle.static.Program()):
+        inputs = [paddle.static.data(f"x{size}", [size]) for size in range(2, 40)]
+        other = paddle.static.Program()
+        block, names = other.global_block(), list(map(str, range(3000)))
+        for name in names:
+            block.add_kwarg(name, inputs[0].type())
+        kept = {id(x): x for x in block.kwargs().values()}
+        for name in names:
+            block.erase_kwarg(name)
+        results = [y for x in inputs for y in paddle._C_ops.unbind(x, 0)]
+        assert sum(id(y) in kept for y in results) == 0

@@ -42,11 +42,6 @@ def sources(op: Any) -> list[Any]:
     return [x for x in op.operands_source() if x is not None and x.initialized()]
 
 
-def arguments(block: Any) -> list[Any]:
-    """Those of ``args()`` point into the block, and corrupt other values if they outlive it."""
-    return [x._clone() for x in block.args()]
-
-
 def known_integers(listed: Any) -> list[int] | None:
     op = listed.get_defining_op()
     return list(op.attrs()["value"]) if name_of(op) == "full_int_array" else None

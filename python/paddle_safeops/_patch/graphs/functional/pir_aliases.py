@@ -177,9 +177,7 @@ class Aliases:
                     self._equate(result, one)
         elif name_of(op) == WHILE:
             (body,) = op.blocks()
-            slots = zip(
-                op.operands_source()[1:], pir_ops.arguments(body), pir_ops.yielded(op, body)
-            )
+            slots = zip(op.operands_source()[1:], body.args(), pir_ops.yielded(op, body))
             for result, (initial, argument, last) in zip(op.results(), slots):
                 if stock.is_dense(result) and self.first(last).is_same(argument):
                     self._equate(argument, initial)
@@ -284,17 +282,15 @@ class Aliases:
 
     def _relate_inside(self, op: Any, span: Span, around: list[Span], end: float) -> None:
         is_loop = name_of(op) == WHILE
-        arguments = [x for block in op.blocks() for x in pir_ops.arguments(block)]
+        arguments = [x for block in op.blocks() for x in block.args()]
         for slot, result in enumerate(op.results() if name_of(op) in (IF, WHILE) else ()):
             values = [result, *arguments[slot : slot + 1]]
             if stock.is_dense(result) and all(map(self._is_unused, values)):
                 span.unused.add(slot)
         for block in op.blocks():
-            for argument in filter(self.is_new, pir_ops.arguments(block)):
+            for argument in filter(self.is_new, block.args()):
                 self.node(argument).position = span.start
-            for argument, initial in zip(
-                pir_ops.arguments(block), op.operands_source()[1:] if is_loop else ()
-            ):
+            for argument, initial in zip(block.args(), op.operands_source()[1:] if is_loop else ()):
                 if self.is_new(argument) and stock.is_dense(argument):
                     link(self.node(argument), self.node(initial), None, span.start, span.end)
             self._relate(block, [*around, span], span.end)
@@ -306,7 +302,7 @@ class Aliases:
 
     def _link_results(self, op: Any, span: Span, side: int, block: Any, end: float) -> None:
         is_loop = name_of(op) == WHILE
-        results, arguments = op.results(), pir_ops.arguments(block)
+        results, arguments = op.results(), block.args()
         slots: dict[Node, int] = {}
         outer, twins = [], []
         for slot, last in enumerate(pir_ops.yielded(op, block)):

@@ -190,10 +190,7 @@ class Pass:
             self._replaced.append(op)
             span.op = pir_ops.carrying(op, kept, extra)
             pairs = [(op.results(), span.op.results())]
-            pairs += [
-                (pir_ops.arguments(old), pir_ops.arguments(new))
-                for old, new in zip(op.blocks(), span.op.blocks())
-            ]
+            pairs += [(old.args(), new.args()) for old, new in zip(op.blocks(), span.op.blocks())]
             for olds, news in pairs:
                 for slot, new in zip(kept, news):
                     aliases.substitute(olds[slot], new)
@@ -214,10 +211,10 @@ class Pass:
             inner = Versions(versions)
             if is_loop:
                 for argument in filter(
-                    is_differentiable, pir_ops.arguments(block) if is_differentiated else ()
+                    is_differentiable, block.args() if is_differentiated else ()
                 ):
                     self._gain(argument)
-                take(pir_ops.arguments(block), inner, {})
+                take(block.args(), inner, {})
             self._walk(block, inner)
             if name_of(op) in (IF, WHILE):
                 self._finish_block(block, len(kept) + is_loop, [*carried, *detached], inner)

@@ -112,6 +112,19 @@ def separate_yields(block: Any) -> None:
                     operand.set_source(paddle.assign(operand.source()))
 
 
+def differentiates_a_loop(block: Any) -> bool:
+    """Stock's backward pass fails for one, or silently skips what it has appended to a list."""
+    for outer in block.ops:
+        ops = [outer, *(op for inner in outer.blocks() for op in pir_ops.all_in(inner))]
+        if not any(name_of(op) == WHILE for op in ops):
+            continue
+        kept = (op for op in ops if name_of(op) == "yield" or name_of(op).startswith("array_write"))
+        leaving = (*outer.results(), *(x for op in kept for x in op.operands_source()))
+        if any(is_differentiable(x) and not x.stop_gradient for x in leaving):
+            return True
+    return False
+
+
 def differentiate_block(
     append: Callable[..., Any], op: Any, inputs: Any, *arguments: Any, **options: Any
 ) -> Any:
@@ -135,6 +148,12 @@ def keep_gradient(set_type: Callable[[Any, Any], None], x: Any, kind: Any) -> No
         set_type(x, kind)
 
 
-def own_arguments(args: Callable[[Any], list[Any]], block: Any) -> list[Any]:
-    """Stock's objects point into the block, and corrupt other values if it grows meanwhile."""
-    return [x._clone() for x in args(block)]
+def own_arguments(arguments_of: Callable[[Any], Any], owner: Any) -> Any:
+    """Stock's objects point into a block's list, and its caches keep them after that is freed.
+
+    pybind11 then hands one out for whatever value next passes through the same address.
+    """
+    given = arguments_of(owner)
+    if isinstance(given, dict):
+        return {name: x._clone() for name, x in given.items()}
+    return [x._clone() for x in given]

@@ -66,7 +66,9 @@ def _install_for_pir(undo: ExitStack) -> None:
     if hasattr(program_translator, "check_view_api_used_by_inplace"):
         replacing.put(program_translator, "check_view_api_used_by_inplace", id, undo)
     replacing.wrap(ir_backward, "calc_gradient_helper", static_mode.gradients, undo)
-    replacing.wrap(paddle.pir.Block, "args", stock_faults.own_arguments, undo)
+    block, loop = paddle.pir.Block, paddle.base.libpaddle.pir.WhileOp
+    for owner, name in (block, "args"), (block, "kwargs"), (loop, "block_arguments"):
+        replacing.wrap(owner, name, stock_faults.own_arguments, undo)
     flag = vars(value)["stop_gradient"]
 
     def set_flag(x: Any, stops: bool) -> None:
