@@ -134,14 +134,11 @@ def check(seed, program, way, folder):
     return check_values(program, forward if mode == "eager" else function)
 
 
-def kind_of(error, seed, way):
+def kind_of(error):
     if type(error) is AssertionError and "In transformed code" not in str(error):
         return "wrong"
     if isinstance(error, NotImplementedError) and "aliases_" in str(error):
         return "refused"
-    # Stock fails in the backward pass of a loop on a tensor, with or without writes.
-    if way == "full_gradients" and " in range(n)" in Program(seed).source():
-        return "beyond stock"
     return "failed"
 
 
@@ -156,7 +153,7 @@ def main(first, count, *ways):
                     check(seed, Program(seed), way, Path(folder))
                     outcome = "right", ""
                 except Exception as error:
-                    outcome = kind_of(error, seed, way), f"{type(error).__name__}: {error}"
+                    outcome = kind_of(error), f"{type(error).__name__}: {error}"
                 print("\noutcome", json.dumps([seed, way, *outcome]), flush=True)
 
 

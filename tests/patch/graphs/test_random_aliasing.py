@@ -49,6 +49,7 @@ _RARE = {
     "a branch that gives a tensor twice": (20064, "onnx"),
     "a branch without results in training": (30960, "full_gradients"),
     "a detached result with a gradient of its own": (30784, "bytecode_gradients"),
+    "a loop without gradients inside a branch with some": (30080, "full_gradients"),
     "a branch with only a constant": (30026, "onnx"),
     "a gradient that two writes in turn bring to a constant": (30197, "full_gradients"),
 }

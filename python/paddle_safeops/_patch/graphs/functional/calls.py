@@ -48,19 +48,29 @@ def layer_for(build: Callable[..., Any], built: Any, from_method: bool = False) 
         changed = copy.copy(built)
         changed.main_program, changed.outputs = traced.program, [results.values]
     layer = build(changed, from_method)
-    if traced.buffers or not results.is_plain:
-        layer.__class__ = _with_results(layer.__class__)
-        layer.safeops_call = _Call(built, traced, layer, from_method)
     is_legacy = isinstance(traced.program, paddle.base.framework.Program)
+    has_loop = not is_legacy and stock_faults.differentiates_a_loop(traced.program.global_block())
+    is_fed_gradients = _need_gradients(built.inputs)
+    if traced.buffers or not results.is_plain or has_loop or is_fed_gradients:
+        layer.__class__ = _with_results(layer.__class__)
+        layer.safeops_call = _Call(built, traced, layer, from_method, has_loop)
     if not is_legacy and (traced.needs_preparing or not results.is_plain):
         layer.add_hooker(_hook(len(results.write_backs), len(results.assigned)))
     return layer
 
 
+def _need_gradients(inputs: Any) -> bool:
+    return any(is_tensor(x) and not x.stop_gradient for x in flatten(inputs))
+
+
 @functools.cache
 def _with_results(base: Any) -> type:
     class Layer(base):  # type: ignore[misc]
+        training: bool
+
         def __call__(self, inputs: Any) -> Any:
+            # Stock sets it for each call, and in eval() would cut the caller's graph here.
+            self.training = self.training or (paddle.is_grad_enabled() and _need_gradients(inputs))
             return super()._remove_no_value(self.safeops_call.run(super().__call__, inputs))
 
         def sot_call(self, inputs: Any) -> Any:
@@ -110,8 +120,11 @@ def _hook(write_back_count: int, assigned_count: int) -> Any:
 
 
 class _Call:
-    def __init__(self, built: Any, traced: Traced, layer: Any, from_method: bool) -> None:
+    def __init__(
+        self, built: Any, traced: Traced, layer: Any, from_method: bool, has_loop: bool
+    ) -> None:
         self._layer, self._results, self._outputs = layer, traced.results, built.outputs
+        self._has_loop = has_loop
         instance = built.inputs[:from_method]
         function = (
             built.function.__func__
@@ -148,7 +161,7 @@ class _Call:
     def run(self, run_graph: Callable[[Any], Any], inputs: Any) -> Any:
         is_recorded = self._layer.training and paddle.is_grad_enabled()
         parameters = self._current_parameters(is_recorded)
-        if parameters is None or self._results.runs_eagerly:
+        if parameters is None or self._results.runs_eagerly or (is_recorded and self._has_loop):
             return self._run_eagerly(run_graph, inputs, is_recorded)
         if self._is_plain:
             return self._run_with(run_graph, inputs, parameters)
