@@ -50,11 +50,16 @@ def mute_ccache_warning() -> None:
     warnings.filterwarnings("ignore", "No ccache found", UserWarning)
 
 
-def paddle_is_before(major: int, minor: int) -> bool:
+def paddle_release() -> tuple[int, int]:
+    """Builds from source call themselves 0.0.0."""
     import paddle
 
-    version = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
-    return (0, 0) < version < (major, minor)  # builds from source call themselves 0.0.0
+    major, minor = re.findall(r"\d+", paddle.__version__)[:2]
+    return int(major), int(minor)
+
+
+def paddle_is_before(major: int, minor: int) -> bool:
+    return (0, 0) < paddle_release() < (major, minor)
 
 
 def is_newer() -> bool:

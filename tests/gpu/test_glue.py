@@ -29,7 +29,7 @@ def test_compiles_with_cuda_on(source):
     folders = [ROOT / "custom_ops", headers, headers / "third_party", python]
     run(
         *("g++", "-std=c++20", "-fsyntax-only", "-w"),
-        *("-DPADDLE_WITH_CUDA", "-DPADDLE_WITH_CUSTOM_KERNEL"),
+        *("-DPADDLE_WITH_CUDA", "-DPADDLE_WITH_CUSTOM_KERNEL", "-DSAFEOPS_PADDLE_RELEASE=0"),
         *(f"-I{folder}" for folder in [*folders, *cuda.include_dirs(toolkit)]),
         ROOT / "custom_ops/safeops" / source,
     )

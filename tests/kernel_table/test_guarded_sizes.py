@@ -16,6 +16,7 @@ from support.executors import eagerly
 
 IS_2 = paddle_is_before(3, 0)
 from_3 = pytest.mark.skipif(IS_2, reason="Paddle 2.6 lacks it, or refuses it by itself")
+from_3_1 = pytest.mark.skipif(paddle_is_before(3, 1), reason="Paddle 3.0 refuses it by itself")
 only_2 = pytest.mark.skipif(not IS_2, reason="Paddle 3 refuses it by itself")
 
 
@@ -36,11 +37,11 @@ def case(call, expected, *marks):
         case("paddle.mv(ones(2, 0), ones(0))", [0.0, 0.0]),
         case("paddle.dot(ones(0), ones(0))", 0.0),
         case("paddle.matmul(ones(2, 0), ones(0, 1))", [[0.0], [0.0]], from_3),
-        case("paddle.prod(ones(2, 0), 1)", [1.0, 1.0], from_3),
-        case("paddle.logsumexp(ones(2, 0), 1)", [-np.inf, -np.inf], from_3),
-        case("paddle.median(ones(2, 0))", np.nan, from_3),
-        case("paddle.median(ones(0, 2), 1)", np.zeros(0), from_3),
-        case("paddle.topk(ones(0, 3), 2)[0]", np.zeros([0, 2]), from_3),
+        case("paddle.prod(ones(2, 0), 1)", [1.0, 1.0], from_3_1),
+        case("paddle.logsumexp(ones(2, 0), 1)", [-np.inf, -np.inf], from_3_1),
+        case("paddle.median(ones(2, 0))", np.nan, from_3_1),
+        case("paddle.median(ones(0, 2), 1)", np.zeros(0), from_3_1),
+        case("paddle.topk(ones(0, 3), 2)[0]", np.zeros([0, 2]), from_3_1),
         case("paddle.unique(ones(2, 0))", np.zeros(0), from_3),
         case("ones(0, 3).unique(return_counts=True)[0]", np.zeros(0), from_3),
         case("paddle.unique(ones(2, 0), axis=1)", np.zeros([2, 0])),
@@ -70,9 +71,9 @@ def test_answers(call, expected):
     ("call", "op"),
     [
         case("paddle.mode(ones(2, 0))", "mode", from_3),
-        case("paddle.median(ones(2, 0), 1)", "median", from_3),
+        case("paddle.median(ones(2, 0), 1)", "median", from_3_1),
         case("paddle.nanmedian(ones(2, 0), 1)", "nanmedian"),
-        case("paddle.fft.rfft(ones(2, 0))", "fft_r2c", from_3),
+        case("paddle.fft.rfft(ones(2, 0))", "fft_r2c", from_3_1),
         case("F.adaptive_avg_pool2d(ones(1, 1, 0, 2), 2)", "pool2d"),
         case("F.adaptive_max_pool2d(ones(1, 1, 0, 2), 2)", "max_pool2d_with_index"),
         case("F.pad(ones(1, 1, 0, 2), [1, 1, 1, 1], 'replicate')", "pad3d", from_3),
@@ -142,7 +143,7 @@ def test_ignored_pixels_leave_the_heap_alone(execute):
     labels[0, 0, 1] = 1
     (loss,) = execute(lambda *given: F.nll_loss(*given, ignore_index=255), [scores, labels])
     assert loss.tolist() == 3
-    if not IS_2:  # which cannot tell the size of a storage
+    if not paddle_is_before(3, 1):  # which cannot tell the size of a storage
         kept = F.nll_loss(paddle.to_tensor(scores), paddle.to_tensor(labels), ignore_index=255)
         assert kept._holder_size() <= 4096
 
@@ -170,3 +171,18 @@ def test_one_bad_id_is_found_wherever_it_lies_among_many(dtype):
         ids[place] = 3
         with pytest.raises(ValueError, match=r"x must lie in \[0, 3\), got 3"):
             F.embedding(paddle.to_tensor(ids), ones(3, 1))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "window", "step"),
+    [([5], 2, 2), ([5, 4], 3, 1), ([7, 6], [4, 1], [2, 4]), ([4, 4], 2, None), ([3, 2, 5], 3, 2)],
+)
+def test_same_padding_counts_with_a_mask_too(execute, sizes, window, step):
+    pool = getattr(F, f"max_pool{len(sizes)}d")
+    x = np.random.default_rng(0).permutation(2 * np.prod(sizes)).astype("float32") - 99
+    x = x.reshape([1, 2, *sizes])
+    due = pool(paddle.to_tensor(x), window, step, "SAME").numpy()
+    pooled, mask = execute(lambda x: pool(x, window, step, "same", True), [x])
+    np.testing.assert_array_equal(pooled, due)
+    named = np.take_along_axis(x.reshape(2, -1), mask.reshape(2, -1), 1)
+    np.testing.assert_array_equal(named, due.reshape(2, -1))

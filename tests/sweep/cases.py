@@ -24,11 +24,10 @@ VIEWS = list(LAYOUTS)[1:]
 #: Their results are views, which not every layout allows. PyTorch refuses the same.
 MAY_REFUSE_VIEWS = {"as_complex", "view_as_complex", "view", "view_as"}
 #: Stock refuses a sample of each, or its gradient, on dense tensors.
-REFUSED = (
-    {"abs_", "full", "square_", "view", "view_as", "Dirac", "Orthogonal"}
-    if paddle.__version__.startswith("2.")
-    else set()
-)
+REFUSED = {
+    "2.6": {"abs_", "full", "square_", "view", "view_as", "Dirac", "Orthogonal"},
+    "3.0": {"view"},
+}.get(paddle.__version__[:3], set())
 
 
 def cases_of(name, function):

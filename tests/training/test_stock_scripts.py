@@ -290,6 +290,28 @@ def test_load_that_spoils_a_saved_tensor_names_its_line(load):
         loss.backward()
 
 
+def test_running_statistics_may_be_restored_before_the_backward_pass():
+    def gradient(restores):
+        norm, x = paddle.nn.BatchNorm1D(1), T([[1.0], [2.0], [6.0]], stop_gradient=False)
+        loss = (norm(x) ** 3).sum()
+        assert norm._mean.item() == pytest.approx(0.3)
+        if restores:
+            norm._mean.set_value(T([0.0]))
+            norm._variance.copy_(T([1.0]), True)
+        loss.backward()
+        return x.grad.tolist()
+
+    assert gradient(True) == gradient(False)
+
+
+def test_statistics_that_the_gradient_needs_may_not():
+    norm = paddle.nn.BatchNorm1D(1, use_global_stats=True)
+    loss = norm(W(3, 1)).sum()
+    norm._variance.set_value(T([9.0]))
+    with pytest.raises(RuntimeError, match="overwritten"):
+        loss.backward()
+
+
 def test_parameters_are_loaded_between_steps():
     layer = paddle.nn.Linear(2, 1)
     for value in 1.0, 2.0:

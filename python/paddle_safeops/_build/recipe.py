@@ -13,6 +13,7 @@ from typing import Any
 
 import paddle
 
+from .._versions import paddle_release
 from . import cuda
 
 MODULE = "safeops"
@@ -108,8 +109,7 @@ def language_flag() -> str:
 
 def paddle_is_newer() -> bool:
     """Than any that this release was tested with. Builds from source call themselves 0.0.0."""
-    version = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
-    return version > NEWEST_PADDLE or version == (0, 0)
+    return paddle_release() > NEWEST_PADDLE or paddle_release() == (0, 0)
 
 
 def load_options(name: str = MODULE) -> dict[str, Any]:
@@ -136,9 +136,11 @@ def load_options(name: str = MODULE) -> dict[str, Any]:
         raise ValueError(f"load_options: name must be a C identifier, got {name!r}")
     toolkit = cuda.find_toolkit()
     includes = [source_root(), *(cuda.include_dirs(toolkit) if toolkit else [])]
+    major, minor = paddle_release()
+    macros = [f"-DSAFEOPS_MODULE={name}", f"-DSAFEOPS_PADDLE_RELEASE={major * 100 + minor}"]
     return {
         "name": name,
-        "extra_cxx_cflags": [language_flag(), *_CXX_FLAGS, f"-DSAFEOPS_MODULE={name}"],
+        "extra_cxx_cflags": [language_flag(), *_CXX_FLAGS, *macros],
         "extra_cuda_cflags": [*cuda.NVCC_FLAGS, *cuda.architecture_flags(toolkit)]
         if toolkit
         else [],

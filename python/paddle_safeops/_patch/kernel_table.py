@@ -11,7 +11,6 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from .._native.library import is_loaded, native
-from .._versions import paddle_is_before
 from . import bypasses
 
 _bypasses_closed = ExitStack()
@@ -21,7 +20,7 @@ def switch_on(families: Iterable[str]) -> None:
     """Switch on the kernels of these families, and switch off all others."""
     chosen = set(families)
     if chosen or is_loaded():
-        native.use_kernel_table(list(chosen), paddle_is_before(3, 0))
+        native.use_kernel_table(list(chosen))
     _bypasses_closed.close()
     bypasses.close(chosen, _bypasses_closed)
 

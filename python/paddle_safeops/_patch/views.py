@@ -70,6 +70,7 @@ def install(undo: ExitStack) -> None:
     wrap(paddle._C_ops, "assign_value_", loads.assigning_arrays)
     for name in "copy_", "set_value":
         wrap(Tensor, name, loads.telling_autograd)
+    wrap(paddle._C_ops, "batch_norm", functools.partial(native.sparing_statistics, "batch_norm"))
     wrap(Tensor, "stop_gradient", _making_leaves)
     wrap(Tensor, "__deepcopy__", _copying_constants)
     wrap(Tensor, "retain_grads", _retaining_apart)

@@ -49,6 +49,35 @@ inline py::object call_for_parts(handle gate, PyObject* const* arguments, Py_ssi
   return call_stock(PyTuple_GET_ITEM(gate.ptr(), is_ours ? 0 : 1), arguments, count, names);
 }
 
+// In training, stock's batch_norm saves the running statistics though its gradient never reads
+// them. It gets aliases with versions of their own, so that loading them does not stop the backward
+// pass.
+inline py::object call_batch_norm(handle stock, PyObject* const* arguments, Py_ssize_t count,
+                                  handle names) {
+  enum { kMean = 1, kVariance = 2, kIsTest = 5, kUsesGlobalStatistics = 9, kCount = 11 };
+  if (count != kCount || names || arguments[kIsTest] != Py_False ||
+      arguments[kUsesGlobalStatistics] != Py_False || !autograd::is_recording()) {
+    return call_stock(stock, arguments, count, names);
+  }
+  std::array<PyObject*, kCount> passed;
+  std::copy_n(arguments, kCount, passed.begin());
+  py::object aliases[2];
+  for (const int i : {kMean, kVariance}) {
+    if (!is_tensor(passed[i]) || !is_plainly_dense(tensor_in(passed[i], "x"))) continue;
+    passed[i] = (aliases[i - kMean] = to_python(unwatched(tensor_in(passed[i], "x")))).ptr();
+  }
+  return call_stock(stock, passed.data(), count, names);
+}
+
+// True also where a look would cost more than a few loads.
+inline bool may_hold_zero(handle lengths) {
+  if (!is_tensor(lengths)) return true;
+  const Tensor& x = tensor_in(lengths, "lengths");
+  if (!is_plainly_dense(x) || !x.is_cpu() || x.dtype() != phi::DataType::INT64) return true;
+  const int64_t* const first = x.numel() ? x.data<int64_t>() : nullptr;
+  return std::count(first, first + x.numel(), 0) > 0;
+}
+
 // For one of the entries to stock's engine.
 inline py::object call_with_empty_gradients(handle stock, PyObject* const* arguments,
                                             Py_ssize_t count, handle names) {

@@ -264,7 +264,9 @@ void define_autograd(py::module_& module) {
   // See gates.h for these.
   module.def("if_part", fast_function<call_for_parts>);
   module.def("keeping_empty_gradients", fast_function<call_with_empty_gradients>);
+  module.def("sparing_statistics", fast_function<call_batch_norm>);
   module.def("may_be_a_part", may_be_a_part);
+  module.def("may_hold_zero", may_hold_zero);
   module.def("follow_strides_of_integers", follow_strides_of_integers);
 }
 
@@ -317,13 +319,12 @@ void define_devices(py::module_& module) {
 }
 
 void define_kernel_table(py::module_& module) {
-  module.def("use_kernel_table", [](py::list names, bool is_paddle_2) {
+  module.def("use_kernel_table", [](py::list names) {
     as_python_op("patch", [&] {
       using namespace kernel_table;
       const int families = bits_of(names, kFamilyNames);
       // Switching off must work whatever the environment says.
-      apply(families ? settings_from_environment(families, is_paddle_2)
-                     : Settings{0, false, is_paddle_2});
+      apply(families ? settings_from_environment(families) : Settings{0, false});
     });
   });
   module.def("guard_records", [] {

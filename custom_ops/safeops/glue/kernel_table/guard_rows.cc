@@ -10,6 +10,9 @@
 namespace safeops::glue::guards {
 namespace {
 
+// Most of stock's kernels learnt of empty inputs in the first of these, and the rest in the second.
+constexpr Release k3_1{3, 1}, k3_2{3, 2};
+
 void require_within(const char* argument, int64_t value, int64_t first, int64_t end) {
   IdRange{argument, first, end, first}.require(value);
 }
@@ -73,7 +76,7 @@ void needs_elements(GuardedCall& call) {
   call.give_zeros();
 }
 
-// Paddle 2.6 takes as many axes as x has for all of them, which is right only if they are.
+// Before 3.1, stock takes as many axes as x has for all of them, which is right only if they are.
 void distinct_axes(GuardedCall& call) {
   const Integers axes = call.list("axis");
   if (axes.size() < 2) return;
@@ -89,13 +92,13 @@ void distinct_axes(GuardedCall& call) {
 }
 
 void extreme(GuardedCall& call) {
-  if (call.is_paddle_2) distinct_axes(call);
+  if (paddle_is_before(k3_1)) distinct_axes(call);
   needs_elements(call);
 }
 
 // That of a whole tensor is NaN.
 void median(GuardedCall& call) {
-  if (call.is_paddle_2) return needs_elements(call);
+  if (paddle_is_before(k3_1)) return needs_elements(call);
   if (call.is_empty("x") && call.maybe("axis")) refuse_to_invent(call);
 }
 
@@ -112,7 +115,7 @@ void bincount(GuardedCall& call) {
 
 // Stock gives no rank at all.
 void lstsq(GuardedCall& call) {
-  if (call.is_paddle_2 || !call.is_empty("x")) return;
+  if (paddle_is_before({3, 0}) || !call.is_empty("x")) return;
   const Dims x = call.shape("x");
   if (x.size() < 2) return;
   Dims batch(x.begin(), x.end() - 2);
@@ -140,7 +143,7 @@ void unique(GuardedCall& call) {
   const Dims sizes = call.shape("x");
   if (!axis || sizes.size() == 0) return;
   require_within("axis", *axis, -sizes.size(), sizes.size());
-  if (!call.is_paddle_2 || !sizes.contains(0)) return;
+  if (!paddle_is_before(k3_2) || !sizes.contains(0)) return;
   require(call.size("x", *axis) == 0, "x must not be empty on other axes than ", *axis,
           ", got shape ", sizes);
   call.give_zeros();
@@ -335,7 +338,7 @@ void psroi_pool(GuardedCall& call) {
 
 void grid_sample(GuardedCall& call) {
   refuse_to_invent(call);
-  if (call.is_paddle_2 && call.is_on_host()) call.pass_finite("grid");
+  if (paddle_is_before(k3_2) && call.is_on_host()) call.pass_finite("grid");
 }
 
 // Shape inference lets negative sizes through, and two of them make a positive count.
@@ -411,7 +414,7 @@ void pad3d(GuardedCall& call) {
 
 void pixel_shuffle(GuardedCall& call) {
   require_at_least(call, "upscale_factor", 1);
-  if (call.is_paddle_2) sum_of_nothing(call);
+  if (paddle_is_before(k3_1)) sum_of_nothing(call);
 }
 
 void affine_grid(GuardedCall& call) {
@@ -437,7 +440,7 @@ void shard_index(GuardedCall& call) {
   require_within("nshards", call["nshards"], 1, most + 1);
 }
 
-// Paddle 2.6 counts the result's rows in an int.
+// Before 3.2, stock counts the result's rows in an int.
 void repeat_interleave(GuardedCall& call) {
   const int64_t rows = max_of<int64_t>(call.size("x", call["axis"]), 1);
   require_within("repeats", call["repeats"], 0, INT_MAX / rows + 1);
@@ -504,15 +507,23 @@ const std::vector<Row>& rows() {
       {"dot mv mv_grad multi_dot multi_dot_grad cummax cummax_grad cummin cummin_grad "
        "cholesky cholesky_grad determinant_grad slogdet_grad eigvals "
        "pixel_shuffle_grad pixel_unshuffle pixel_unshuffle_grad channel_shuffle "
-       "channel_shuffle_grad layer_norm_grad deformable_conv_grad",
-       nullptr, kZeros, sum_of_nothing, S::kPaddle2},
-      {"concat", "x* axis:int", "An empty result needs no work", concat, S::kCpuOfPaddle2},
+       "channel_shuffle_grad layer_norm_grad deformable_conv_grad matmul matmul_grad "
+       "expand_grad triangular_solve_grad cholesky_solve_grad matrix_power matrix_power_grad",
+       nullptr, kZeros, sum_of_nothing, S::kEverywhere, k3_1},
+      {"einsum_grad", "x* _* out_grad", kZeros,
+       [](GuardedCall& call) {
+         call.is_empty("out_grad") ? call.give_zeros() : zeros_for_empty_x(call);
+       },
+       S::kEverywhere, k3_1},
+      {"qr", nullptr, kNeeds, needs_elements, S::kEverywhere, k3_1},
+      {"qr_grad", "x _ _ _ _", kZeros, zeros_for_empty_x, S::kEverywhere, k3_1},
+      {"concat", "x* axis:int", "An empty result needs no work", concat, S::kCpu, k3_1},
       {"argmax argmin", nullptr, kNeeds, needs_elements},
       {"amax amax_raw amin amin_raw", "x axis:ints", kNeeds, extreme},
       {"median nanmedian", "x axis:ints", kNeeds, median},
       {"mode", nullptr, kNeeds, refuse_to_invent},
       {"topk", "x k:int axis:int", kNeeds, topk},
-      {"bincount", "x weights? minlength:int", kZeros, bincount, S::kPaddle2},
+      {"bincount", "x weights? minlength:int", kZeros, bincount, S::kEverywhere, k3_1},
       {"lstsq", "x _", "An empty matrix has rank 0", lstsq},
       {"bilinear", "x1 x2 weight bias?", "An empty input gives the bias", bilinear},
       {"unique unique_raw", "x _:bool _:bool _:bool axis:ints", kUnique, unique},
@@ -563,7 +574,8 @@ const std::vector<Row>& rows() {
       {"viterbi_decode", "potentials _ lengths", "Checks the lengths, and answers an empty batch",
        viterbi_decode},
       {"gather_tree", "ids parents", "Checks the parents",
-       [](GuardedCall& call) { call.require_ids("parents", 0, call.size("ids", 2)); }, S::kPaddle2},
+       [](GuardedCall& call) { call.require_ids("parents", 0, call.size("ids", 2)); },
+       S::kEverywhere, k3_1},
 
       // Positions
       {"unpool unpool3d", "x indices", kPositions, max_unpool},
@@ -589,11 +601,12 @@ const std::vector<Row>& rows() {
       {"deformable_conv_grad", "_ offset _ _? _", kFinite,
        [](GuardedCall& call) { call.pass_finite("offset"); }, S::kCpu},
       {"grid_sample", "_ grid",
-       "Refuses an empty image, and on the CPU of Paddle 2.6 puts a coordinate that is not finite "
+       "Refuses an empty image, and on the CPU before Paddle 3.2 puts a coordinate that is not "
+       "finite "
        "outside it",
        grid_sample},
       {"grid_sample_grad", "_ grid _", kFinite, [](GuardedCall& call) { call.pass_finite("grid"); },
-       S::kCpuOfPaddle2},
+       S::kCpu, k3_2},
       {"yolo_loss", "x gt_box gt_label _? _:ints _:ints class_num:int",
        "Checks the labels and the boxes' centres", yolo_loss, S::kCpu},
       {"psroi_pool", "x boxes boxes_num?", "Checks the counts, and gives zeros for an empty map",
@@ -608,8 +621,8 @@ const std::vector<Row>& rows() {
        "x weight _:ints padding:ints _:ints _:ints _:text _:int dilation:ints", kWindow,
        convolution, S::kCpu},
       {"deformable_conv", nullptr,
-       "Checks the groups, and on Paddle 2.6 gives zeros for an empty input",
-       [](GuardedCall& call) { call.is_paddle_2 ? sum_of_nothing(call) : void(); }},
+       "Checks the groups, and before Paddle 3.1 gives zeros for an empty input",
+       [](GuardedCall& call) { paddle_is_before(k3_1) ? sum_of_nothing(call) : void(); }},
       {"pool2d pool3d",
        "x kernel_size:ints _:ints _:ints _:bool _:bool _:text type:text global_pooling:bool "
        "adaptive:bool",
@@ -625,14 +638,15 @@ const std::vector<Row>& rows() {
       {"pad3d", "x pad:ints mode:text _:real data_format:text",
        "Checks negative pads, and refuses to repeat no elements", pad3d},
       {"pixel_shuffle", "x upscale_factor:int",
-       "Checks the factor, and on Paddle 2.6 answers an empty input", pixel_shuffle},
+       "Checks the factor, and before Paddle 3.1 answers an empty input", pixel_shuffle},
       {"affine_grid", "_ out_shape:ints", kCounts, affine_grid},
       {"fft_c2c fft_c2r fft_r2c", "x axes:ints",
        "Checks the axes, and refuses a transform of no points", fourier_transform},
-      {"sum sum_raw mean mean_raw max max_raw min min_raw prod prod_infer logsumexp", "x axis:ints",
-       "Refuses a repeated axis", distinct_axes, S::kCpuOfPaddle2},
+      {"sum sum_raw mean mean_raw max max_raw min min_raw prod prod_infer logsumexp frobenius_norm",
+       "x axis:ints", "Refuses a repeated axis", distinct_axes, S::kCpu, k3_1},
       {"shard_index", "_ index_num:int nshards:int", kCounts, shard_index},
-      {"repeat_interleave", "x repeats:int axis:int", kCounts, repeat_interleave, S::kPaddle2},
+      {"repeat_interleave", "x repeats:int axis:int", kCounts, repeat_interleave, S::kEverywhere,
+       k3_2},
       {"matrix_nms", "_ _ _:real nms_top_k:int", kCounts,
        [](GuardedCall& call) {
          require(call["nms_top_k"] != 0, "nms_top_k must be at least 1, or -1 for all, got 0");

@@ -63,8 +63,7 @@ size_t GuardedCall::number_of(const char* name) const {
 }
 
 kernel_table::KernelCall& GuardedCall::call() {
-  return call_ ? *call_
-               : call_.emplace(kernel_, kernel_table::Form::kRowMajor, context_, is_paddle_2);
+  return call_ ? *call_ : call_.emplace(kernel_, kernel_table::Form::kRowMajor, context_);
 }
 
 Input GuardedCall::tensor(const char* input) const {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "safeops/glue/kernel_table/kernel_call.h"
+#include "safeops/glue/paddle_release.h"
 
 namespace safeops::glue::guards {
 
@@ -13,7 +14,7 @@ using kernel_table::Input;
 using kernel_table::Output;
 
 // Where stock's kernel needs the guard. Elsewhere it is right, or checks for itself.
-enum class Scope { kEverywhere, kCpu, kGpu, kPaddle2, kCpuOfPaddle2 };
+enum class Scope { kEverywhere, kCpu, kGpu };
 
 class GuardedCall;
 
@@ -26,6 +27,7 @@ struct Row {
   const char* rule;
   void (*check)(GuardedCall& call);
   Scope scope = Scope::kEverywhere;
+  std::optional<Release> mended_in = {};  // from which on stock needs no guard
 };
 
 const std::vector<Row>& rows();
@@ -70,9 +72,8 @@ class GuardedCall {
  public:
   GuardedCall(const char* kernel, const std::vector<std::string>& names, Arguments& arguments,
               const phi::DeviceContext& context, phi::DataType dtype, bool is_on_host,
-              bool is_paddle_2, Tensors& stand_ins)
-      : is_paddle_2(is_paddle_2),
-        kernel_(kernel),
+              Tensors& stand_ins)
+      : kernel_(kernel),
         context_(context),
         is_on_host_(is_on_host),
         names_(names),
@@ -128,7 +129,6 @@ class GuardedCall {
   // For a kernel on the host that writes up to `count` elements to an output of one.
   void lend_room(size_t output, int64_t count);
 
-  const bool is_paddle_2;
   bool is_answered = false, is_changed = false;
 
  private:

@@ -154,7 +154,7 @@ struct Entry {
   const phi::Kernel stock;
   const Signature signature;
   const phi::DataType dtype;
-  const bool on_gpu, is_paddle_2;
+  const bool on_gpu;
 
   // Whether stock's kernel is still to run.
   bool check(Arguments& arguments, const phi::DeviceContext& context, Tensors& stand_ins) const {
@@ -164,8 +164,7 @@ struct Entry {
     const char* const name = guard.kernel.c_str();
     return guarded(name, [&] {
       if (on_gpu && gpu_refusal(context.GetPlace().GetDeviceId())) return true;
-      GuardedCall call(name, guard.names, arguments, context, dtype, !on_gpu, is_paddle_2,
-                       stand_ins);
+      GuardedCall call(name, guard.names, arguments, context, dtype, !on_gpu, stand_ins);
       try {
         guard.row.check(call);
       } catch (const kernel_table::LeaveToStock&) {
@@ -389,10 +388,9 @@ void* direct_entry_at(size_t number, std::index_sequence<kNumbers...>) {
   return reinterpret_cast<void*>(kAll[number]);
 }
 
-phi::Kernel with_guard(Guard& guard, const phi::KernelKey& key, const phi::Kernel& stock,
-                       bool is_paddle_2) {
-  const Entry* const entry = entries[entry_count] = new Entry{
-      guard, stock, Signature(stock), key.dtype(), key.backend() != phi::Backend::CPU, is_paddle_2};
+phi::Kernel with_guard(Guard& guard, const phi::KernelKey& key, const phi::Kernel& stock) {
+  const Entry* const entry = entries[entry_count] =
+      new Entry{guard, stock, Signature(stock), key.dtype(), key.backend() != phi::Backend::CPU};
   const auto in_context = [entry](phi::KernelContext* context) {
     Tensors stand_ins;
     ContextArguments arguments(entry->signature, *context);
@@ -414,25 +412,33 @@ bool is_on(const phi::KernelKey& key, const phi::Kernel& kernel, bool gpu) {
          (gpu ? key.backend() == B::GPU || key.backend() == B::GPUDNN : key.backend() == B::CPU);
 }
 
-bool is_needed(Scope scope, bool gpu, bool is_paddle_2) {
-  const bool is_for_cpus = scope == Scope::kCpu || scope == Scope::kCpuOfPaddle2;
-  return !(gpu ? is_for_cpus : scope == Scope::kGpu) && (is_paddle_2 || scope < Scope::kPaddle2);
+bool is_needed(const Row& row, bool gpu) {
+  return row.scope != (gpu ? Scope::kCpu : Scope::kGpu) &&
+         (!row.mended_in || paddle_is_before(*row.mended_in));
 }
 
-void install_on(bool gpu, bool is_paddle_2) {
+std::string scope_of(const Row& row) {
+  constexpr const char* kDevices[] = {"", "CPU", "GPU"};
+  const std::string device = kDevices[static_cast<int>(row.scope)];
+  if (!row.mended_in) return device;
+  return (device.empty() ? "Before" : device + ", before") + " Paddle " +
+         std::to_string(row.mended_in->major) + "." + std::to_string(row.mended_in->minor);
+}
+
+void install_on(bool gpu) {
   static bool is_installed[2];
   if (std::exchange(is_installed[gpu], true)) return;
   if (!gpu) guard_inference();
   phi::KernelNameMap& table = phi::KernelFactory::Instance().kernels();
   for (Guard* guard : all_guards()) {
     const auto found = table.find(guard->kernel);
-    if (found == table.end() || !is_needed(guard->row.scope, gpu, is_paddle_2)) continue;
+    if (found == table.end() || !is_needed(guard->row, gpu)) continue;
     // The old entries are never freed, since an op in another thread holds a reference to its own.
     phi::KernelKeyMap& changed = *new phi::KernelKeyMap(found->second);
     for (auto& [key, kernel] : changed) {
       if (!is_on(key, kernel, gpu) || !guard->fits(Signature(kernel))) continue;
       require(entry_count < kMostEntries, "Paddle has more kernels than there are guards for");
-      kernel = with_guard(*guard, key, kernel, is_paddle_2);
+      kernel = with_guard(*guard, key, kernel);
     }
     found->second.swap(changed);
   }
@@ -440,9 +446,9 @@ void install_on(bool gpu, bool is_paddle_2) {
 
 }  // namespace
 
-void install(bool on_gpus, bool is_paddle_2) {
-  install_on(false, is_paddle_2);
-  if (on_gpus) install_on(true, is_paddle_2);
+void install(bool on_gpus) {
+  install_on(false);
+  if (on_gpus) install_on(true);
 }
 
 void check_early(const char* kernel, FunctionRef<void()> check) {
@@ -463,7 +469,6 @@ void switch_on(bool on_cpu, bool on_gpus) {
 }
 
 std::vector<Record> records() {
-  constexpr const char* kScopes[] = {"", "CPU", "GPU", "Paddle 2.6", "CPU of Paddle 2.6"};
   const phi::KernelNameMap& table = phi::KernelFactory::Instance().kernels();
   std::vector<Record> list;
   for (const Guard* guard : all_guards()) {
@@ -475,8 +480,8 @@ std::vector<Record> records() {
         if (is_plain && !guard->fits(Signature(kernel))) obstacle = "it has another signature";
       }
     }
-    list.push_back({guard->kernel, guard->row.rule, kScopes[static_cast<int>(guard->row.scope)],
-                    obstacle, guard->steps_in});
+    list.push_back(
+        {guard->kernel, guard->row.rule, scope_of(guard->row), obstacle, guard->steps_in});
   }
   return list;
 }

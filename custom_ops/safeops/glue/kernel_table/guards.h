@@ -10,7 +10,7 @@
 namespace safeops::glue::guards {
 
 // Puts the guards into the table, once. They do nothing until they are switched on.
-void install(bool on_gpus, bool is_paddle_2);
+void install(bool on_gpus);
 
 void switch_on(bool on_cpu, bool on_gpus);
 

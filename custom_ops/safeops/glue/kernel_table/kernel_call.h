@@ -27,8 +27,8 @@ struct LeaveToStock {};
 
 class KernelCall : private Call {
  public:
-  KernelCall(const char* name, Form form, const phi::DeviceContext& context, bool is_paddle_2)
-      : Call(name, context), form(form), context(context), is_paddle_2(is_paddle_2) {
+  KernelCall(const char* name, Form form, const phi::DeviceContext& context)
+      : Call(name, context), form(form), context(context) {
     if (!is_on_host()) role_ = role_of(name);
   }
 
@@ -62,7 +62,6 @@ class KernelCall : private Call {
   bool is_passed = false;
   const Form form;
   const phi::DeviceContext& context;
-  const bool is_paddle_2;
   void* stock_function = nullptr;  // takes `context` and then the kernel's own arguments
 
  private:

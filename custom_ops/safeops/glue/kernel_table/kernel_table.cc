@@ -22,7 +22,6 @@ constexpr const char* kVariable = "PADDLE_SAFEOPS_KERNEL_TABLE";
 
 std::mutex table_mutex;
 std::atomic<int> families_on[2];  // on the CPU, and on GPUs
-std::atomic<bool> is_paddle_2;
 
 const std::vector<Replacement*>& replacements() {
   static const auto& all = *[] {
@@ -209,7 +208,7 @@ void* Replacement::serve(size_t dtype, const phi::DeviceContext& context,
     bool is_passed = false;
     const bool is_served = guarded(name, [&] {
       if (on_gpu && gpu_refusal(place.GetDeviceId())) return false;
-      KernelCall call(name, form, context, is_paddle_2);
+      KernelCall call(name, form, context);
       call.stock_function = stock;
       try {
         kernel(call);
@@ -228,18 +227,17 @@ void* Replacement::serve(size_t dtype, const phi::DeviceContext& context,
   return stock;
 }
 
-Settings settings_from_environment(int families, bool is_paddle_2) {
+Settings settings_from_environment(int families) {
   const std::string devices = environment_setting(kVariable, "all");
   require(devices == "cpu" || devices == "all" || devices == "off", kVariable,
           " must be 'cpu', 'all' or 'off', got '", devices, "'");
-  return {devices == "off" ? 0 : families, devices == "all", is_paddle_2};
+  return {devices == "off" ? 0 : families, devices == "all"};
 }
 
 void apply(const Settings& settings) {
   const std::lock_guard lock(table_mutex);
-  is_paddle_2 = settings.is_paddle_2;
   // First, so that whichever family comes first, a kernel of ours leaves its calls to the guard.
-  if (settings.families) guards::install(settings.on_gpus, settings.is_paddle_2);
+  if (settings.families) guards::install(settings.on_gpus);
   const bool has_guards = settings.families & kGuards;
   guards::switch_on(has_guards, has_guards && settings.on_gpus);
   for (const bool on_gpu : {false, true}) {

@@ -16,11 +16,10 @@ namespace safeops::glue::kernel_table {
 struct Settings {
   int families;  // those that are switched on
   bool on_gpus;
-  bool is_paddle_2;  // whose slices have a convention of their own
 };
 
 // The settings that PADDLE_SAFEOPS_KERNEL_TABLE asks for. Throws if it has an unknown value.
-Settings settings_from_environment(int families, bool is_paddle_2);
+Settings settings_from_environment(int families);
 
 // Switches on those families and no others. The first time that a kernel is wanted, this changes
 // Paddle's table, which no other thread should be reading just then.

@@ -2,6 +2,7 @@
 // of their gradients.
 #include "safeops/glue/kernel_table/replacement.h"
 #include "safeops/glue/onednn.h"
+#include "safeops/glue/paddle_release.h"
 #include "safeops/ops/indexing/subscript_grad.h"
 #include "safeops/tensor/slice_rules.h"
 
@@ -35,7 +36,7 @@ struct BasicIndex {
       // A graph that learns i at run time spells x[i] as i:i + 1, even for -1.
       if (slices.starts[i] == -1 && end == 0 && dropped.contains(slices.axes[i])) end = INT64_MAX;
       // In Paddle 2, going backwards to -1 runs through element 0.
-      if (call.is_paddle_2 && end == -1 && slices.steps[i] < 0) end = INT64_MIN;
+      if (paddle_is_before({3, 0}) && end == -1 && slices.steps[i] < 0) end = INT64_MIN;
     }
   }
 

@@ -9,7 +9,7 @@ namespace safeops::glue::server {
 
 struct EntryPoints {
   // Returns why it cannot, or nothing.
-  std::string (*switch_kernels)(bool on, bool is_paddle_2);
+  std::string (*switch_kernels)(bool on);
   std::string (*report)();
 };
 

@@ -28,12 +28,12 @@ int64_t threads_from_environment() {
   return count;
 }
 
-std::string switch_kernels(bool on, bool is_paddle_2) {
+std::string switch_kernels(bool on) {
   using namespace kernel_table;
   try {
-    Settings settings{0, false, is_paddle_2};
+    Settings settings{0, false};
     if (on) {
-      settings = settings_from_environment(kAllFamilies, is_paddle_2);
+      settings = settings_from_environment(kAllFamilies);
       cpu::set_num_threads(threads_from_environment());
       // The first Predictor registers custom ops itself, but only for the older kind of graph
       // unless its Config says otherwise.

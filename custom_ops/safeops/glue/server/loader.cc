@@ -17,8 +17,6 @@
 namespace safeops::glue::server {
 namespace {
 
-constexpr bool kIsPaddle2 = SAFEOPS_PADDLE_VERSION[0] == '2';
-
 std::mutex mutex;
 const EntryPoints* kernels = nullptr;  // never unloaded, since executors hold on to them
 
@@ -77,13 +75,13 @@ const char* safeops_patch() {
   thread_local std::string problem;
   const std::lock_guard lock(mutex);
   problem = kernels ? "" : open_kernels();
-  if (kernels) problem = kernels->switch_kernels(true, kIsPaddle2);
+  if (kernels) problem = kernels->switch_kernels(true);
   return problem.empty() ? nullptr : problem.c_str();
 }
 
 void safeops_unpatch() {
   const std::lock_guard lock(mutex);
-  if (kernels) kernels->switch_kernels(false, kIsPaddle2);
+  if (kernels) kernels->switch_kernels(false);
 }
 
 const char* safeops_report() {

@@ -32,8 +32,10 @@ def _reinterpreting(stock: _Function, x: Any, dtype: Any) -> Any:
         return stock(x, dtype)
     strides, offset, width = native.placement(x)
     new_width = paddle.base.core.size_of_dtype(dtype)
-    if new_width > width and paddle_is_before(3, 0):  # where it divides by zero
-        raise ValueError(f"view: Paddle 2.6 cannot show {x.dtype} as a wider dtype. Use Paddle 3")
+    if new_width > width and paddle_is_before(3, 1):  # where it divides by zero
+        raise ValueError(
+            f"view: this Paddle cannot show {x.dtype} as a wider dtype. Use 3.1 or newer"
+        )
     if not offset or new_width == width or min(strides, default=0) < 0:
         return stock(x, dtype)
     result = stock(native.as_strided(x, x.shape, strides, 0), dtype)

@@ -44,9 +44,12 @@ def install(undo: ExitStack) -> None:
     undo.callback(vars(ops).update, stocks)  # at once, since there are a thousand
     for name, stock in stocks.items():
         setattr(ops, name, _behind_gate(name, stock, _WRITTEN.get(name, ())))
-    for name, function in vars(paddle.linalg).copy().items():
-        if inspect.isbuiltin(function) and hasattr(paddle, name):  # it would pass by the gate
-            replacing.put(paddle.linalg, name, getattr(paddle, name), undo)
+    for module in paddle, paddle.linalg:
+        for name, function in vars(module).copy().items():
+            if inspect.isbuiltin(function):  # an alias that would pass by the gate
+                namesake = vars(paddle).get(name if module is paddle.linalg else function.__name__)
+                if namesake not in (None, function):
+                    replacing.put(module, name, namesake, undo)
     if hasattr(Tensor, "apply_"):
         replacing.wrap(Tensor, "apply_", _applying, undo)
     kinds = [initializer.Initializer]
