@@ -50,16 +50,11 @@ def mute_ccache_warning() -> None:
     warnings.filterwarnings("ignore", "No ccache found", UserWarning)
 
 
-def paddle_release() -> tuple[int, int]:
-    """Builds from source call themselves 0.0.0."""
+def paddle_is_before(major: int, minor: int) -> bool:
     import paddle
 
-    major, minor = re.findall(r"\d+", paddle.__version__)[:2]
-    return int(major), int(minor)
-
-
-def paddle_is_before(major: int, minor: int) -> bool:
-    return (0, 0) < paddle_release() < (major, minor)
+    version = tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
+    return (0, 0) < version < (major, minor)  # builds from source call themselves 0.0.0
 
 
 def is_newer() -> bool:

@@ -13,7 +13,6 @@ from typing import Any
 
 import paddle
 
-from .._versions import paddle_release
 from . import cuda
 
 MODULE = "safeops"
@@ -107,9 +106,13 @@ def language_flag() -> str:
     return "-std=c++20" if paddle_is_newer() else "-std=c++17"
 
 
+def _paddle_release() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", paddle.__version__)[:2]))
+
+
 def paddle_is_newer() -> bool:
     """Than any that this release was tested with. Builds from source call themselves 0.0.0."""
-    return paddle_release() > NEWEST_PADDLE or paddle_release() == (0, 0)
+    return _paddle_release() > NEWEST_PADDLE or _paddle_release() == (0, 0)
 
 
 def load_options(name: str = MODULE) -> dict[str, Any]:
@@ -136,7 +139,7 @@ def load_options(name: str = MODULE) -> dict[str, Any]:
         raise ValueError(f"load_options: name must be a C identifier, got {name!r}")
     toolkit = cuda.find_toolkit()
     includes = [source_root(), *(cuda.include_dirs(toolkit) if toolkit else [])]
-    major, minor = paddle_release()
+    major, minor = _paddle_release()
     macros = [f"-DSAFEOPS_MODULE={name}", f"-DSAFEOPS_PADDLE_RELEASE={major * 100 + minor}"]
     return {
         "name": name,
