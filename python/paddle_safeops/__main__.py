@@ -30,7 +30,7 @@ def main() -> None:
     if _environment.is_in_ipython():
         return _run_apart()
     parser = _parser()
-    options = parser.parse_args()
+    options = parser.parse_args(sys.argv[1:] or ["--help"])
     runs_script = options.command in ("run", "audit")
     try:
         if not (runs_script and importlib.util.find_spec("paddle")):
@@ -53,8 +53,11 @@ def _run_apart() -> None:
         try:
             for line in process.stdout or ():
                 print(line, end="")
+            status = process.wait()
         finally:
             process.terminate()
+    if status:  # IPython would show a SystemExit as a fault of ours
+        print(f"The command has ended with status {status}.")
 
 
 def _require_paddle() -> None:
@@ -132,6 +135,8 @@ def _python_arguments(options: argparse.Namespace, parser: _Parser) -> list[str]
     script = os.path.join(words[0], "__main__.py") if os.path.isdir(words[0]) else words[0]
     if words[0] not in ("-m", "-c", "-") and not os.access(script, os.R_OK):
         parser.error(f"there is no script {script!r} that can be read")
+    if script.lower().endswith(".ipynb"):
+        parser.error("in a notebook, use %load_ext paddle_safeops and %%safeops_audit")
     return [*flags, *words]
 
 
@@ -156,7 +161,11 @@ def _json_file(options: argparse.Namespace, inputs: list[str], parser: _Parser) 
 
 
 def _parser() -> _Parser:
-    parser = _Parser(prog="paddle-safeops")
+    parser = _Parser(
+        prog="paddle-safeops",
+        description="Mends Paddle's faults on views, empty inputs and bad positions. "
+        "Paddle without this package is called stock.",
+    )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -183,7 +192,9 @@ def _parser() -> _Parser:
     doctor = commands.add_parser("doctor", help="find out which known faults this Paddle has")
     doctor.add_argument("--json", action="store_true", help="print JSON instead of a table")
     doctor.add_argument("--large", action="store_true", help="add the probes that need gigabytes")
-    doctor.add_argument("--device", action="append", help="such as gpu:1; may be repeated")
+    doctor.add_argument(
+        "--device", action="append", type=str.lower, help="such as gpu:1; may be repeated"
+    )
 
     build = commands.add_parser("build", help="compile the kernels, and print the library's path")
     build.add_argument("--server", action="store_true", help="the library for C++ servers instead")
@@ -202,7 +213,7 @@ def _script_parser(
         "--only",
         type=_families,
         metavar="FAMILIES",
-        help=f"patch some of {','.join(_launch.FAMILY_NAMES)}",
+        help=f"patch some of {', '.join(_launch.FAMILY_NAMES)}",
     )
     parser.add_argument(
         "--report", action="store_true", help="print the counts of calls at the end"
@@ -220,7 +231,7 @@ def _script_parser(
 
 
 def _families(text: str) -> list[str]:
-    for name in (names := text.split(",")):
+    for name in (names := [each.strip().lower() for each in text.split(",")]):
         if name not in _launch.FAMILY_NAMES:
             known = ", ".join(_launch.FAMILY_NAMES)
             raise argparse.ArgumentTypeError(f"families must be among {known}, got {name!r}")

@@ -19,7 +19,8 @@ def variable(name: str) -> str:
 def choice(name: str, choices: Sequence[str], if_unset: str) -> str:
     chosen = variable(name).lower() or if_unset
     if chosen not in choices:
-        listed = " or ".join(map(repr, choices))
+        *others, last = map(repr, choices)
+        listed = f"{', '.join(others)} or {last}" if others else last
         raise SettingError(f"{name} must be {listed}, got {variable(name)!r}")
     return chosen
 

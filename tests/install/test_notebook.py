@@ -23,7 +23,8 @@ def run_cell(tmp_path_factory):
             shown.append(content.get("text") or content.get("data", {}).get("text/plain", ""))
             shown.extend(content.get("traceback", ()))
 
-        client.execute_interactive(code, output_hook=show, timeout=600)
+        reply = client.execute_interactive(code, output_hook=show, timeout=600)
+        run.status = reply["content"]["status"]
         return "".join(shown)
 
     assert "paddle-safeops has patched" in run("%load_ext paddle_safeops")
@@ -58,15 +59,27 @@ def test_the_magic_names_the_lines_of_cells(run_cell):
     assert run_cell("list(y.shape)") == "[1, 3, 2]"
 
 
+def test_another_cell_magic_and_the_function(run_cell):
+    fault = "paddle.ones([3, 4])[None, :, paddle.to_tensor([2, 1])]"
+    shown = run_cell(f"%%safeops_audit\n%%time\ny = {fault}")
+    assert "Wall time" in shown
+    assert "goes wrong on 1 line" in shown
+    shown = run_cell(f"with so.audit() as report:\n    {fault}\nreport")
+    assert re.search(r"Cell In\[\d+\]:2: paddle.ones", shown)
+
+
 def test_a_cell_that_fails_and_a_bad_option(run_cell):
     shown = run_cell("%%safeops_audit\n1 / 0")
     assert "ZeroDivisionError" in shown
     assert "has failed, so the audit ends there" in shown
+    assert run_cell.status == "error"  # which stops the cells in the queue
     assert "takes no option but --real-values" in run_cell("%%safeops_audit -x\npass")
 
 
 def test_a_command_leaves_the_kernel_alive(run_cell):
     run_cell("kept = 5")
     assert "0.002" in run_cell(f"%run -m paddle_safeops -- run {ROOT / 'examples/demo.py'}")
-    assert "there is no script" in run_cell("%run -m paddle_safeops audit absent.py")
+    refusal = run_cell("%run -m paddle_safeops audit absent.py")
+    assert "there is no script" in refusal
+    assert "ended with status 2" in refusal
     assert run_cell("kept") == "5"

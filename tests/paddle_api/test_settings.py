@@ -102,6 +102,14 @@ def test_a_bad_variable_gets_one_line_with_the_choices(name, choices):
     assert "Traceback" not in refused.stderr
 
 
+@pytest.mark.slow
+def test_the_doctor_blames_a_bad_variable():
+    command = sys.executable, "-m", "paddle_safeops", "doctor"
+    refused = run(*command, check=False, PADDLE_SAFEOPS_KERNEL_TABLE="many")
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "PADDLE_SAFEOPS_KERNEL_TABLE must be" in refused.stderr
+
+
 def test_threads_start_only_for_large_work_and_survive_concurrency_and_fork():
     run_python(
         """

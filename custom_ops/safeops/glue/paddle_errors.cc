@@ -42,7 +42,7 @@ void rethrow_for_paddle(const char* op) {
 }
 
 void fail_without_kernel(const char* op, const char* dtype) {
-  PADDLE_THROW(phi::errors::NotFound("Paddle has no %s kernel for %s", op, dtype));
+  PADDLE_THROW(phi::errors::NotFound("kernel `%s` is not registered for %s", op, dtype));
 }
 
 }  // namespace safeops::glue

@@ -23,6 +23,7 @@ max_rank = 32
 
 _SEQUENCES = (list, tuple)
 _PLAIN = frozenset({int, bool, float})
+_KINDS = "integers, slices, None, ..., bools, or arrays of integers or bools"
 _READABLE = {"bool", "uint8", "int32", "int64", "float32", "float64", "complex64", "complex128"}
 
 
@@ -40,7 +41,7 @@ def refuse_uint8(op: str) -> NoReturn:
 
 def to_positions(op: str, index: Any, argument: str) -> Any:
     """A tensor, or an array in a memoryview, for an op that takes no other kind of index."""
-    entry = _normalize_entry(op, index, argument)
+    entry = _normalize_entry(op, index, argument, "integers or bools")
     if is_tensor(entry) or isinstance(entry, memoryview):
         return entry
     if not isinstance(entry, int):
@@ -69,7 +70,7 @@ def to_value(op: str, value: Any, target: str, argument: str = "value") -> Any:
     return wrap(array)
 
 
-def _normalize_entry(op: str, entry: Any, argument: str) -> Any:
+def _normalize_entry(op: str, entry: Any, argument: str, kinds: str = _KINDS) -> Any:
     if entry is None or entry is ... or isinstance(entry, (bool, slice)) or is_tensor(entry):
         return entry
     if isinstance(entry, np.bool_):
@@ -83,10 +84,7 @@ def _normalize_entry(op: str, entry: Any, argument: str) -> Any:
         if array.dtype.kind == "O" and all(isinstance(e, numbers.Integral) for e in array.flat):
             raise IndexError(f"{op}: index {max(array.flat, key=abs)} is out of range for any axis")
         got = type(entry).__name__ + (f" of {array.dtype}" if array.ndim else "")
-        raise TypeError(
-            f"{op}: {argument} must hold integers, slices, None, ..., bools, "
-            f"or arrays of integers or bools, got {got}"
-        )
+        raise TypeError(f"{op}: {argument} must hold {kinds}, got {got}")
     if array.ndim == 0:
         return array.item()
     if array.dtype == np.uint64:  # which must not wrap into a position from the end

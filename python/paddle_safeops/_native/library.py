@@ -108,6 +108,7 @@ def _apply_environment(bindings: Any) -> None:
     bindings.set_instruction_set(choice("PADDLE_SAFEOPS_ISA", bindings.instruction_sets(), best))
     bindings.set_index_checks(choice("PADDLE_SAFEOPS_INDEX_CHECKS", checks, checks[0]))
     choice("PADDLE_SAFEOPS_SELF_TEST", ["on", "off"], "on")  # which only a GPU would ask for
+    choice("PADDLE_SAFEOPS_KERNEL_TABLE", ["cpu", "all", "off"], "all")  # and only the patch
 
 
 def _report_bad_indices(bindings: Any, owner: int) -> None:

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import dataclasses
 import multiprocessing.util
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ..._environment import is_in_ipython
 from ..._patch import patch, routing
 from .. import process_logs
 from ..command import REAL_VALUES_VARIABLE
-from ..findings import AuditReport
+from ..findings import AuditReport, Finding
 from . import bindings, compiled
 from .watcher import Watcher
 from .worker_client import worker
@@ -68,6 +71,15 @@ def _audit(families: str | Iterable[str] | None, real_values: bool) -> Iterator[
             yield report
         finally:
             vars(report).update(vars(process_logs.merge(watcher.logs())))
+            if is_in_ipython():
+                report.findings = list(map(_by_cell, report.findings))
+
+
+def _by_cell(finding: Finding) -> Finding:
+    """A cell's code has the name of a temporary file."""
+    label = sys.modules["IPython"].get_ipython().compile.format_code_name(finding.at.file)
+    at = dataclasses.replace(finding.at, file=" ".join(label)) if label else finding.at
+    return dataclasses.replace(finding, at=at)
 
 
 @contextlib.contextmanager
