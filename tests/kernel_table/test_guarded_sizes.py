@@ -17,6 +17,7 @@ from support.executors import eagerly
 IS_2 = paddle_is_before(3, 0)
 from_3 = pytest.mark.skipif(IS_2, reason="Paddle 2.6 lacks it, or refuses it by itself")
 from_3_1 = pytest.mark.skipif(paddle_is_before(3, 1), reason="Paddle 3.0 refuses it by itself")
+from_3_2 = pytest.mark.skipif(paddle_is_before(3, 2), reason="it is made of topk there")
 only_2 = pytest.mark.skipif(not IS_2, reason="Paddle 3 refuses it by itself")
 
 
@@ -39,7 +40,7 @@ def case(call, expected, *marks):
         case("paddle.matmul(ones(2, 0), ones(0, 1))", [[0.0], [0.0]], from_3),
         case("paddle.prod(ones(2, 0), 1)", [1.0, 1.0], from_3_1),
         case("paddle.logsumexp(ones(2, 0), 1)", [-np.inf, -np.inf], from_3_1),
-        case("paddle.median(ones(2, 0))", np.nan, from_3_1),
+        case("paddle.median(ones(2, 0))", np.nan, from_3_2),
         case("paddle.median(ones(0, 2), 1)", np.zeros(0), from_3_1),
         case("paddle.topk(ones(0, 3), 2)[0]", np.zeros([0, 2]), from_3_1),
         case("paddle.unique(ones(2, 0))", np.zeros(0), from_3),
@@ -71,7 +72,7 @@ def test_answers(call, expected):
     ("call", "op"),
     [
         case("paddle.mode(ones(2, 0))", "mode", from_3),
-        case("paddle.median(ones(2, 0), 1)", "median", from_3_1),
+        case("paddle.median(ones(2, 0), 1)", "median", from_3_2),
         case("paddle.nanmedian(ones(2, 0), 1)", "nanmedian"),
         case("paddle.fft.rfft(ones(2, 0))", "fft_r2c", from_3_1),
         case("F.adaptive_avg_pool2d(ones(1, 1, 0, 2), 2)", "pool2d"),

@@ -24,8 +24,9 @@ def ints(values, dtype="int64"):
 
 def test_every_guard_fits_its_kernel():
     misfits = {guard.kernel for guard in kernel_table.guards() if guard.obstacle}
-    newer = {"median", "fractional_max_pool2d", "fractional_max_pool3d"}  # some versions lack these
-    assert misfits <= {"lu_solve", "one_hot_raw"} | (newer if paddle.__version__ < "3" else set())
+    since = {"median": "3.2", "fractional_max_pool2d": "3", "fractional_max_pool3d": "3"}
+    lacking = {kernel for kernel, version in since.items() if paddle.__version__ < version}
+    assert misfits <= {"lu_solve", "one_hot_raw"} | lacking
 
 
 def ctc(logits, labels, steps, lengths):

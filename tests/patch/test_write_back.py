@@ -40,7 +40,9 @@ def test_a_wider_dtype_leaves_the_base_alone():
 
 
 def test_a_predictor_refuses_to_share_a_strided_view(tmp_path):
-    paddle.jit.save(paddle.nn.ReLU(), str(tmp_path / "model"), [paddle.static.InputSpec([3, 2])])
+    paddle.jit.save(
+        paddle.nn.Linear(2, 2), str(tmp_path / "model"), [paddle.static.InputSpec([3, 2])]
+    )
     predictor = predictor_for(tmp_path / "model")
     so.patch()
     handle = predictor.get_input_handle(predictor.get_input_names()[0])

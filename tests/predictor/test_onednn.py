@@ -80,8 +80,9 @@ def test_same_as_the_plain_kernels(export, function, shape):
     prefix = export(function, [-1, *shape], layers=layers)
     so.patch()
     plain, onednn = predictor_for(prefix, False), predictor_for(prefix, True)
-    # Whatever the kernels, Paddle's branches lose an empty tensor.
-    for batch in (2, 3) if function is control_flow else (2, 0, 3):
+    # Whatever the kernels, Paddle's branches lose an empty tensor, and 3.0 refuses to reduce one.
+    takes_none = function is not control_flow and not paddle.__version__.startswith("3.0.")
+    for batch in (2, 0, 3) if takes_none else (2, 3):
         x = np.random.default_rng(batch).standard_normal([batch, *shape], "float32")
         if batch:
             eager = function(paddle.to_tensor(x))[0].numpy()

@@ -9,6 +9,7 @@ class DenseTensor;
 struct OneDNNContextThreadLocals {
   struct Body {
     SAFEOPS_IF_PRESENT DataLayout get_cur_paddle_data_layout();
+    SAFEOPS_IF_PRESENT void set_cur_paddle_data_layout(DataLayout order);
   };
   SAFEOPS_IF_PRESENT static Body& fetch();
 };
@@ -83,6 +84,11 @@ bool onednn_reorders_axes() {
   const phi::DataLayout order =
       phi::OneDNNContextThreadLocals::fetch().get_cur_paddle_data_layout();
   return order == phi::DataLayout::NHWC || order == phi::DataLayout::NDHWC;
+}
+
+void keep_order_of_axes() {
+  if (!onednn_reorders_axes()) return;
+  phi::OneDNNContextThreadLocals::fetch().set_cur_paddle_data_layout(phi::DataLayout::NCHW);
 }
 
 Tensor unblocked(const Tensor& tensor, const char* argument) {

@@ -13,6 +13,8 @@ inline bool is_blocked(const Tensor& tensor) {
 // Whether oneDNN's tensors list their axes in another order than the running model does, as they do
 // in a model with NHWC convolutions.
 bool onednn_reorders_axes();
+// Any NHWC graph turns that on for its thread, and may leave it on for the next model.
+void keep_order_of_axes();
 
 // Whether such a tensor lies in row-major order all the same, as does any that a plain op has made.
 // False where that cannot be learnt.

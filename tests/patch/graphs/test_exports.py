@@ -175,6 +175,8 @@ def assert_answers(answers, expected, compare=np.testing.assert_array_equal):
 def test_a_plain_predictor(exports, folder, served, name, way):
     if not has_a_predictor(folder / name):
         pytest.skip("this Paddle's Predictor needs a model with parameters")
+    if (name, way) == ("reads_at_the_edges", "infer") and paddle.__version__[:3] in ("3.1", "3.2"):
+        pytest.skip("this Paddle's oneDNN fails to sum an empty slice")
     assert_answers(served[name, way], exports[name].expected)
 
 

@@ -36,6 +36,10 @@ bool is_unfit(Op* op) {
     if (std::any_of(values.begin(), values.end(), has_high_rank)) return true;
   }
   if (op->num_results() && rank_of(op->result(0).type()) == 0) return true;  // it may add an axis
+  const pir::Attribute aligns = op->attribute("align_corners");  // which its resizing ignores
+  if (aligns && aligns.isa<pir::BoolAttribute>() && aligns.dyn_cast<pir::BoolAttribute>().data()) {
+    return true;
+  }
   // An op that has arguments of oneDNN's own also gets its others by name, in a form that has no
   // list of doubles.
   const auto [inputs, attributes, outputs, runtime, origin] = declaration_of(op->name());

@@ -1,6 +1,7 @@
 #include "safeops/glue/predictor/passes.h"
 
 #include "safeops/glue/linkage.h"
+#include "safeops/glue/onednn.h"
 #include "safeops/glue/predictor/onednn_routes.h"
 #include "safeops/glue/predictor/writes.h"
 
@@ -100,6 +101,7 @@ bool run(pir::PassManager* passes, pir::Program* program) {
   if (Preparation* const preparation = Preparation::current) {
     if (!std::exchange(preparation->has_begun, true)) separate_writes(program->module_op());
     if (uses_onednn(*passes) && !suits_onednn(program->module_op())) drop_onednn_passes(*passes);
+    if (uses_onednn(*passes)) keep_order_of_axes();
     passes->AddInstrumentation(std::make_unique<Guard>(uses_onednn(*passes)));
   }
   return stock_run(passes, program);

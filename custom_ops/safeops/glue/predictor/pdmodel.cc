@@ -84,7 +84,8 @@ bool keep_channels_last_off_onednn(const std::atomic<bool>& is_on) {
          find(serialised_graph, "_ZNK6paddle17AnalysisPredictor20GetSerializedProgramB5cxx11Ev") &&
          find(copy_config, "_ZN6paddle14AnalysisConfigC1ERKS0_") &&
          find(destroy_config, "_ZN6paddle14AnalysisConfigD1Ev") &&
-         find(disable_onednn, "_ZN6paddle14AnalysisConfig13DisableMKLDNNEv") &&
+         (find(disable_onednn, "_ZN6paddle14AnalysisConfig13DisableONEDNNEv") ||
+          find(disable_onednn, "_ZN6paddle14AnalysisConfig13DisableMKLDNNEv")) &&
          loading.redirect(reinterpret_cast<void*>(load_graph)) &&
          creating.redirect(reinterpret_cast<void*>(create));
 }
