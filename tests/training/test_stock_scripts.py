@@ -290,6 +290,23 @@ def test_load_that_spoils_a_saved_tensor_names_its_line(load):
         loss.backward()
 
 
+@pytest.mark.parametrize("load", [lambda x, v: x.set_value(v), lambda x, v: x.copy_(v, True)])
+def test_weights_may_be_swapped_and_restored_before_the_backward_pass(load):
+    x, weight = W(2), T([4.0, 5.0], stop_gradient=False)
+    loss = (x * weight).sum()
+    load(weight, T([6.0, 7.0]))
+    meanwhile = (x * weight).sum()
+    load(weight, T([8.0, 9.0]))
+    load(weight, T([4.0, 5.0]))
+    loss.backward()
+    assert x.grad.tolist() == [4, 5]
+    with paddle.no_grad():
+        for _ in range(3):  # no later version may pass for the one that it has saved
+            with pytest.raises(RuntimeError, match=r"overwritten|inplace operation"):
+                meanwhile.backward(retain_graph=True)
+            weight.scale_(2.0)
+
+
 def test_running_statistics_may_be_restored_before_the_backward_pass():
     def gradient(restores):
         norm, x = paddle.nn.BatchNorm1D(1), T([[1.0], [2.0], [6.0]], stop_gradient=False)

@@ -84,6 +84,12 @@ struct Inside : phi::DenseTensor {
   static void start_new_version(phi::DenseTensor& tensor) {
     tensor.*& Inside::inplace_version_counter_ = std::make_shared<InplaceVersion>();
   }
+
+  static void set_version(phi::DenseTensor& tensor, uint32_t version) {
+    static_assert(sizeof(InplaceVersion) == sizeof version);  // which has no setter
+    std::memcpy(static_cast<void*>((tensor.*&Inside::inplace_version_counter_).get()), &version,
+                sizeof version);
+  }
 };
 
 Dims to_dims(const phi::DDim& dims) { return {dims.Get(), dims.Get() + max_of(dims.size(), 0)}; }
@@ -320,6 +326,11 @@ Tensor unwatched(const Tensor& tensor) {
   Tensor alias = snapshot(tensor);
   Inside::start_new_version(dense(alias));
   return alias;
+}
+
+void set_inplace_version(const Tensor& tensor, uint32_t version) {
+  view_of(tensor, "x");  // refuses any other kind
+  Inside::set_version(dense(tensor), version);
 }
 
 Placement placement_of(const Tensor& tensor) {

@@ -77,6 +77,7 @@ Tensor snapshot(const Tensor& tensor);
 // A snapshot of a dense tensor with an in-place version of its own, so that autograd does not
 // notice a write to it.
 Tensor unwatched(const Tensor& tensor);
+void set_inplace_version(const Tensor& tensor, uint32_t version);
 
 // Turns a snapshot into a view. The layout's origin is the snapshot's first element, moved on by
 // `shift` bytes.

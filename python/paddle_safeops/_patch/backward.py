@@ -24,7 +24,8 @@ def running(name: str, stock: Callable[..., Any]) -> Callable[..., Any]:
             if cause := _cause(str(error), roots):
                 raise RuntimeError(cause) from error
             raise
-        loading.lines.clear()
+        if loading.lines:
+            loading.forget()
         return result
 
     return run

@@ -241,6 +241,13 @@ void define_autograd(py::module_& module) {
   define(module, "mark_observed", mark_observed);
   define(module, "set_lazy_views", set_lazy_views);
   define(module, "may_be_saved", +[](handle x) { return may_be_saved(tensor_in(x, "x")); });
+  // Stock's ops save a dense tensor by sharing all of it, where a view shares only its storage.
+  define(
+      module, "is_saved_itself",
+      +[](handle x) { return tensor_in(x, "x").impl().use_count() > 1; });
+  define(
+      module, "set_inplace_version",
+      +[](handle x, uint32_t version) { set_inplace_version(tensor_in(x, "x"), version); });
   define(module, "note_load", note_load);
   define(module, "origin_of_freed_history", origin_of_freed_history);
   module.def("require_no_dropped_path", require_no_dropped_path);
