@@ -18,7 +18,10 @@ CASES = {
     "We only support 'unfold()' in dynamic graph mode": "traced(windows)",
     "Only one dimension value of 'shape' in reshape can be -1": "traced(fill_in_order)",
     "Updates has wrong shape": "traced(add_at_coordinates)",
-    "of kernel `nonzero` is not registered": "paddle.nonzero(x.astype('float16'))",
+    "The variable middle_0 should exist": "train_a_loop()",
+    "(CPU, Undefined(AnyLayout), float16) of kernel `nonzero` is not registered": (
+        "paddle.nonzero(x.astype('float16'))"
+    ),
     "of kernel `flip` is not registered": "paddle.flip(x.astype('float16'), 0)",
     "if category_idxs is given, categories which is a list": "ops.nms(x, 0.5, x[:, 0], labels)",
 }
@@ -44,6 +47,15 @@ def fill_in_order(x):
 
 def add_at_coordinates(x):
     return paddle.scatter_nd_add(x, (x[:, :2] * 0).astype("int64")[:, :x.shape[0] - 1], x[:, 0])
+
+def square_often(x, n):
+    for _ in range(n):
+        x = x * x
+    return x
+
+def train_a_loop():
+    x.stop_gradient = False
+    paddle.jit.to_static(square_often, full_graph=True)(x, labels[1]).backward()
 
 def traced(function):
     return paddle.jit.to_static(function, [InputSpec([None, None])], full_graph=True)(x)

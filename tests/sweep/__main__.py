@@ -33,6 +33,7 @@ def main():
     parser.add_argument(
         "--torch", metavar="PYTHON", help="compare with that Python's PyTorch instead"
     )
+    parser.add_argument("--graphs", action="store_true", help="compare to_static with eager mode")
     options = parser.parse_args()
     if not ENVIRONMENT.items() <= os.environ.items():
         command = [sys.executable, "-m", "sweep", *sys.argv[1:]]
@@ -41,7 +42,7 @@ def main():
 
     import paddle
 
-    from . import against_torch, cases, catalogue, children, exits
+    from . import against_torch, cases, catalogue, children, exits, graphs
 
     paddle.disable_signal_handler()
     if not options.stock:
@@ -53,6 +54,8 @@ def main():
     if options.torch:
         torch = against_torch.Torch(options.torch)
         subjects = [(torch.cases_of, *each) for each in catalogue.public().items()]
+    if options.graphs:
+        subjects = [(graphs.cases_of, *each) for each in catalogue.public().items()]
     gc.freeze()  # or each child would copy the pages that a collection touches
 
     tried, failed = defaultdict(set), defaultdict(set)

@@ -1,5 +1,6 @@
 """Makes one sample call, forward and backward, and notes all that can be seen of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -46,11 +47,17 @@ def to_array(x):
     return x.numpy()
 
 
+def apply(function, given, named):
+    return function(*given, **named)
+
+
 @dataclass
 class Sample:
     function: object
     text: str
     is_in_place: bool
+    seed: int = 1
+    call: Callable = apply
 
     def operands(self):
         """With the letters of their shapes."""
@@ -68,7 +75,7 @@ class Sample:
         `out` has arrays like the results.
         """
         fill_allocations(fill)
-        paddle.seed(1)
+        paddle.seed(self.seed)
         np.random.seed(1)
         outcome, placed, before, words = Outcome(), [], [], Words(empty)
         numbers = iter(range(99))
@@ -93,7 +100,7 @@ class Sample:
             if out:
                 targets = [make(Operand(np.ones_like(each))) for each in out]
                 named["out"] = targets[0] if len(out) == 1 else tuple(targets)
-            results = leaves(function(*given, **named))
+            results = leaves(self.call(function, given, named))
             outcome.seen["results"] = list(map(to_array, results))
             outcome.seen["inputs"] = [to_array(each.tensor) for each in placed]
             sources = [each.tensor for each in placed]

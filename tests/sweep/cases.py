@@ -10,7 +10,7 @@ from .calls import Sample
 from .catalogue import samples_of
 from .memory import FILLS, LAYOUTS
 
-SAMPLE, WRITE, READ, EXIT, EMPTY, BAD, ATTRIBUTE, TORCH = KINDS = (
+SAMPLE, WRITE, READ, EXIT, EMPTY, BAD, ATTRIBUTE, TORCH, GRAPH = KINDS = (
     "The sample itself",
     "A write to a view",
     "A read of a view",
@@ -19,6 +19,7 @@ SAMPLE, WRITE, READ, EXIT, EMPTY, BAD, ATTRIBUTE, TORCH = KINDS = (
     "A bad position, label, length or coordinate",
     "A bad attribute",
     "A zero-size input, beside PyTorch",
+    "A call in a graph",
 )
 VIEWS = list(LAYOUTS)[1:]
 #: Their results are views, which not every layout allows. PyTorch refuses the same.

@@ -3,6 +3,9 @@
 import re
 import sys
 
+import paddle
+import pytest
+
 from support.processes import ROOT, run
 
 #: A few for each mechanism and each row of the guards.
@@ -39,3 +42,11 @@ def test_it_finds_each_kind_of_fault_in_stock():
         "exit.another process:  column: other values",
     ):
         assert found in finished.stdout
+
+
+@pytest.mark.skipif(paddle.__version__ != "3.3.1", reason="the whole sweep has run there")
+def test_calls_in_graphs_give_the_eager_answer():
+    names = r"paddle\.(diagonal_scatter|gcd_|to_tensor)$|nn\.(Flatten|Identity)$|init\.(eye|ones)_"
+    finished = sweep("--graphs", names)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert "A call in a graph: 0 of 7" in finished.stdout

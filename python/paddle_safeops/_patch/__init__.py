@@ -82,7 +82,7 @@ def add(families: list[str]) -> None:
     """Patches all of these or none, without a look at the obstacles."""
     from . import hooks, views
     from .families import FAMILIES
-    from .graphs import retracing, second_order
+    from .graphs import recorded_calls, retracing, second_order
     from .graphs.functional import tracing
     from .other_ops import above_kernels, empties, exits, labels, reads, unused_results, write_back
 
@@ -102,6 +102,7 @@ def add(families: list[str]) -> None:
                 unused_results.install(undo)
                 tracing.install(undo)
                 second_order.install(undo)
+                recorded_calls.install(undo)
             if family == "gather_scatter":
                 labels.install(undo)
             if family == "guards":

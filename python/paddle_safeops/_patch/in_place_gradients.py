@@ -8,7 +8,9 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from .._aliasing import trace
 from .._native.library import native
+from .graphs import subscripts
 
 _Function = Callable[..., Any]
 
@@ -57,6 +59,10 @@ def writing_diagonals(stock: _Function, *, in_place: bool) -> _Function:
     """Stock's ``fill_diagonal_tensor``, and so its ``diagonal_scatter``, gives y no gradient."""
 
     def write(x: Any, y: Any, *axes: Any) -> Any:
+        if trace.current() and len(axes) == 3 and not (in_place or y.stop_gradient):
+            target = paddle.assign(x)
+            subscripts.setitem(paddle.diagonal(target, *axes), ..., y)
+            return target
         if not (_is_ours(x, y) and len(axes) == 3):
             return stock(x, y, *axes)
         target = x if in_place else x.clone()

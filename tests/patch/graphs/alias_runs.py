@@ -3,6 +3,7 @@
 Usage: alias_runs.py FIRST_SEED COUNT WAY... A crash ends only this process.
 """
 
+import gc
 import json
 import os
 import sys
@@ -155,6 +156,7 @@ def main(first, count, *ways):
                 except Exception as error:
                     outcome = kind_of(error), f"{type(error).__name__}: {error}"
                 print("\noutcome", json.dumps([seed, way, *outcome]), flush=True)
+    gc.collect()  # since a broken graph shows only as it is freed
 
 
 if __name__ == "__main__":

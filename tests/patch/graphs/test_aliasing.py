@@ -225,10 +225,11 @@ CASES = [
     *(through_views, through_what_eager_mode_copies, through_other_names, to_the_input),
     *(through_detach, with_a_detached_value_in_use, with_a_position_that_changes),
     *(by_name, with_new_shapes, in_branches, under_no_grad, with_loads),
-    # 2.6 ignores stop_gradient in some graphs, and refuses the gradient of as_strided.
-    *(
-        pytest.param(case, marks=needs_pir)
-        for case in (stopped_by_hand, with_methods_of_eager_mode)
+    # 2.6 ignores stop_gradient in some graphs.
+    pytest.param(stopped_by_hand, marks=needs_pir),
+    pytest.param(
+        with_methods_of_eager_mode,
+        marks=pytest.mark.skipif(paddle_is_before(3, 1), reason="stock's view() saves its input"),
     ),
     *(
         pytest.param(case, marks=needs_pir)
@@ -697,3 +698,75 @@ def test_arguments_that_outlive_their_block_do_not_come_back_as_results():
             block.erase_kwarg(name)
         results = [y for x in inputs for y in paddle._C_ops.unbind(x, 0)]
         assert sum(id(y) in kept for y in results) == 0
+
+
+def spread(x, given, named):
+    return paddle.cumsum(x, *given, **named)
+
+
+def passed_whole(given, named):
+    return paddle.cumsum(*given, **named)
+
+
+@needs_tracer
+def test_more_unpacked_arguments_get_a_graph_of_their_own():
+    x, graphs = paddle.ones([2, 2]), list(map(paddle.jit.to_static, (spread, passed_whole)))
+    for given, named, due in [
+        ((), {}, [1, 2, 3, 4]),
+        ((), {"axis": 1}, [[1, 2], [1, 2]]),
+        ((), {"dtype": "int64"}, [1, 2, 3, 4]),
+        ((0,), {}, [[1, 1], [2, 2]]),
+    ]:
+        assert graphs[0](x, given, named).tolist() == graphs[1]((x, *given), named).tolist() == due
+
+
+def through_a_flat_part(x, n):
+    y = x * 1
+    flat = y[:, :2].reshape([-1])
+    flat[0] = -1.0
+    y[0, 1] = n.astype("float32")
+    return y * 1, flat * 1
+
+
+def through_two_rows_in_a_loop(x, n):
+    y = x * 1
+    rows = y[:, :2].reshape([2, -1])
+    for row in range(n):
+        rows[row] = -1.0
+    return y * 1, rows * 1
+
+
+def inside_a_branch(x, n):
+    y = x * 1
+    if n > 0:
+        y[:, :2].flatten()[0] = -1.0
+    return [y * 1]
+
+
+@needs_pir
+@pytest.mark.parametrize(
+    "function", [through_a_flat_part, through_two_rows_in_a_loop, inside_a_branch]
+)
+def test_a_reshape_that_is_a_view_for_some_values_of_an_unknown_size(function, tmp_path):
+    graph = full(function, InputSpec([None, 4], stop_gradient=True), InputSpec([], "int64"))
+    paddle.jit.save(graph, str(tmp_path / "model"))
+    loaded, reached = paddle.jit.load(str(tmp_path / "model")), []
+    for rows in 1, 2, 3:
+        inputs = T(arange(rows, 4)), T(2)
+        due = lists(function(*inputs))
+        assert lists(graph(*inputs)) == lists(loaded(*inputs)) == due
+        reached.append(due[0][0][0] == -1)
+    assert set(reached) == {False, True}
+
+
+@needs_pir
+@pytest.mark.parametrize("rows", [1, 2])
+def test_so_does_its_gradient(rows):
+    def gradient(function):
+        x = T(arange(rows, 4), stop_gradient=False)
+        y, flat = function(x, T(2))
+        (y.sum() + 10 * flat.sum()).backward()
+        return x.grad.tolist()
+
+    graph = full(through_a_flat_part, InputSpec([None, 4]), InputSpec([], "int64"))
+    assert gradient(graph) == gradient(through_a_flat_part)

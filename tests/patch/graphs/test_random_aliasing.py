@@ -50,6 +50,8 @@ _RARE = {
     "a branch without results in training": (30960, "full_gradients"),
     "a detached result with a gradient of its own": (30784, "bytecode_gradients"),
     "a loop without gradients inside a branch with some": (30080, "full_gradients"),
+    "a branch that only detaches": (40199, "onnx"),
+    "a reshape that is a view for one batch size": (41585, "onnx"),
     "a branch with only a constant": (30026, "onnx"),
     "a gradient that two writes in turn bring to a constant": (30197, "full_gradients"),
 }
@@ -60,3 +62,11 @@ _RARE = {
 @pytest.mark.parametrize(("seed", "way"), _RARE.values(), ids=_RARE)
 def test_a_rare_program(seed, way):
     assert outcomes_of(seed, 1, [way]) == [[seed, way, "right", ""]]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(paddle_is_before(3, 3), reason="it was found there")
+def test_a_graph_that_is_refused_at_its_end_can_be_freed():
+    """The process, which must end well, would abort."""
+    ((_, _, kind, _),) = outcomes_of(40564, 1, ["full"])
+    assert kind == "refused"

@@ -77,6 +77,8 @@ def is_natural(x: Any) -> bool:
     """Whether an integer is known not to be negative, as the variable of ``for i in range(n)``."""
     op: Any = x.get_defining_op() if isinstance(x, paddle.pir.Value) else None
     name = name_of(op)
+    if op is None:
+        return isinstance(x, paddle.pir.Value) and _counts_upwards(x)
     if name == "full":
         return bool(op.attrs()["value"] >= 0)
     if name == "slice":  # another view could have been written to
@@ -89,6 +91,23 @@ def is_natural(x: Any) -> bool:
     return keeps_sign and all(
         name_of(each.get_defining_op()) in ("full", "slice") and is_natural(each)
         for each in op.operands_source()
+    )
+
+
+def _counts_upwards(argument: Any) -> bool:
+    """Whether it is the counter of a finished loop, which nothing but its own step changes."""
+    body, loop = argument.block, argument.block.parent_op
+    if name_of(loop) != WHILE or body.empty() or name_of(body.back()) != "yield":
+        return False
+    slot = next(n for n, each in enumerate(body.args()) if each.is_same(argument))
+    step = yielded(loop, body)[slot].get_defining_op()
+    return (
+        name_of(step) == "scale"
+        and step.operand_source(0).is_same(argument)
+        and step.attrs()["bias"] >= 0
+        and is_natural(step.operand_source(1))
+        and is_natural(loop.operand_source(slot + 1))
+        and not any(name_of(user).endswith("_") for user in argument.all_used_ops())
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import paddle
 from paddle.jit.dy2static import program_translator
 
-from . import replacing
+from . import recorded_calls, replacing
 
 #: The bytecode tracer's caches, by their module.
 _TRACER_CACHES = {
@@ -41,6 +41,7 @@ def _switch(families: set[str]) -> None:
     elif not _families:
         replacing.wrap(program_translator.CacheKey, "__hash__", _with_families, _hooks)
         replacing.wrap(program_translator.ProgramCache, "last", _built_again, _hooks)
+        replacing.wrap(program_translator.ProgramCache, "__getitem__", _unless_thawed, _hooks)
     _families.clear()
     _families.update(families)
 
@@ -59,8 +60,18 @@ def _with_families(stock: Callable[..., int], key: Any) -> int:
     return hash((stock(key), frozenset(_families), paddle.is_grad_enabled()))
 
 
+def _unless_thawed(find: Callable[..., Any], cache: Any, key: Any) -> Any:
+    found = find(cache, key)
+    if not recorded_calls.has_thawed(found[1]):
+        return found
+    del cache._caches[cache._recent_key]
+    return find(cache, key)
+
+
 def noting_mode(call: Callable[..., Any], function: Any, *arguments: Any, **options: Any) -> Any:
-    token = _is_training.set(function._is_train_mode())
+    """Between breaks, every tensor that a part in ``eval()`` has made claims to need a gradient."""
+    is_training = function._is_train_mode() or recorded_calls.need_gradients((*arguments, options))
+    token = _is_training.set(is_training)
     try:
         return call(function, *arguments, **options)
     finally:
@@ -72,14 +83,26 @@ def by_grad_mode(call: Callable[..., Any], part: Any, *arguments: Any, **options
     graphs, mode = vars(part).setdefault("safeops_graphs", {}), paddle.is_grad_enabled()
     if graphs:
         part.partial_program = graphs.get(mode)
-    if mode and _is_training.get():  # a part that was traced in eval() would give no gradients
-        part.is_training = True
-        if part.partial_program:
-            part.partial_program.training = True
+    if part.partial_program and recorded_calls.has_thawed(part.partial_program):
+        part.partial_program = None
+    as_traced = part.is_training  # in eval(), it would give no gradients
+    part.is_training = as_traced or (mode and _is_training.get())
+    if part.partial_program:
+        part.partial_program.training = part.is_training
     try:
         return call(part, *arguments, **options)
     finally:
-        graphs[mode] = part.partial_program
+        graphs[mode], part.is_training = part.partial_program, as_traced
+
+
+def guarding_unpacked(run: Callable[..., Any], tracer: Any, instruction: Any) -> Any:
+    """The bytecode tracer would reuse the graph of ``f(*args, **kwargs)`` for more arguments."""
+    has_both = instruction.opname == "CALL_FUNCTION_EX" and instruction.arg & 1
+    for depth in (1, 2) if has_both else (1,):
+        unpacked = tracer.stack.peek[depth]
+        if unpacked.tracker.is_traceable():
+            tracer._graph.add_global_guarded_variable(unpacked)
+    return run(tracer, instruction)
 
 
 def whole_key(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

@@ -35,20 +35,17 @@ def _run_graph(run: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     return run(*arguments, **options)
 
 
-class _Refusing(paddle.autograd.PyLayer):  # type: ignore[misc]
-    """It takes the outputs too, and so lies on the way to all that the gradient depends on."""
+class Refusing(paddle.autograd.PyLayer):  # type: ignore[misc]
+    """A copy of ``x`` that lies on the way to its ``sources``, and lets no gradient pass."""
 
     @staticmethod
-    def forward(context: Any, place: str, gradient: Any, *outputs: Any) -> Any:
-        context.place = place
-        return gradient.clone()
+    def forward(context: Any, message: str, x: Any, *sources: Any) -> Any:
+        context.message = message
+        return x.clone()
 
     @staticmethod
     def backward(context: Any, _: Any) -> Any:
-        raise NotImplementedError(
-            f"grad: the gradient taken at {context.place} passed through a to_static graph, which "
-            f"has no second order. Run that part eagerly, or take the gradient inside the graph"
-        )
+        raise NotImplementedError(context.message)
 
 
 def _grad(run: Callable[..., Any], outputs: Any, inputs: Any, *options: Any) -> Any:
@@ -57,9 +54,12 @@ def _grad(run: Callable[..., Any], outputs: Any, inputs: Any, *options: Any) -> 
         return run(outputs, inputs, *options)
     behind = _behind_graphs(x.grad_fn for x in outputs)
     gradients = run(outputs, inputs, *options)
-    place = str(source_lines.current())
+    refusal = (
+        f"grad: the gradient taken at {source_lines.current()} passed through a to_static graph, "
+        f"which has no second order. Run that part eagerly, or take the gradient inside the graph"
+    )
     return [
-        _Refusing.apply(place, gradient, *outputs)
+        Refusing.apply(refusal, gradient, *outputs)
         if gradient is not None and x.grad_fn and x.grad_fn.node_ptr() in behind
         else gradient
         for x, gradient in zip(inputs, gradients)

@@ -11,6 +11,7 @@ from paddle.base import variable_index
 from paddle.base.layer_helper import LayerHelper
 
 from ..._aliasing import rebinding, trace
+from ..._tensors import dtype_name
 from ..._versions import paddle_is_before
 from ..conventions import StockOnly
 
@@ -124,3 +125,7 @@ def is_dense(x: Any) -> bool:
         return not IS_2_6 and x.is_dense_tensor_type() and not x.is_dist_dense_tensor_type()
     is_variable = not isinstance(x, paddle.Tensor) and isinstance(x, paddle.static.Variable)
     return is_variable and x.type.name in ("LOD_TENSOR", "DENSE_TENSOR")
+
+
+def is_differentiable(x: Any) -> bool:
+    return is_dense(x) and dtype_name(x).startswith(("float", "bfloat", "complex"))

@@ -48,10 +48,13 @@ def _ctc_loss(stock: _Function) -> _Function:
         **options: Any,
     ) -> Any:
         given = log_probs, labels, input_lengths, label_lengths, blank
-        if reduction != "mean" or not native.may_hold_zero(label_lengths):
+        if reduction != "mean":
             return stock(*given, reduction, *arguments, **options)
-        losses = stock(*given, "none", *arguments, **options)
-        return (losses / label_lengths.astype(losses.dtype).clip(min=1)).mean()
+        losses, ops = stock(*given, "none", *arguments, **options), paddle._C_ops
+        if native.may_hold_zero(label_lengths):
+            return (losses / label_lengths.astype(losses.dtype).clip(min=1)).mean()
+        # Stock's own steps, without the Python around them, which pays for the check.
+        return ops.mean(ops.divide(losses, ops.cast(label_lengths, losses.dtype)), [], False)
 
     return ctc_loss
 
@@ -72,7 +75,9 @@ def _max_pool(stock: _Function, rank: int) -> _Function:
         if return_mask and isinstance(padding, str) and padding.upper() == "SAME":
             rest = inspect.signature(stock).bind(x, 0, 0, 0, 0, *arguments, **options).arguments
             if x.ndim == rank + 2 and rest.get("data_format", "NC").upper().startswith("NC"):
-                return _max_pool_same(stock, x, kernel_size, stride or kernel_size)
+                return _max_pool_same(
+                    stock, x, kernel_size, kernel_size if stride is None else stride
+                )
         return stock(x, kernel_size, stride, padding, return_mask, *arguments, **options)
 
     return max_pool
@@ -109,7 +114,7 @@ def _unique(stock: _Function) -> _Function:
     def unique(*arguments: Any, **options: Any) -> Any:
         results = stock(*arguments, **options)
         values = results[0] if type(results) is tuple else results
-        if not isinstance(values, Tensor) or values.size:
+        if not isinstance(values, Tensor) or not native.has_empty(values):
             return results
         named = dict(zip(signature.parameters, arguments)) | options
         if named.get("axis", named.get("dim")) is not None:

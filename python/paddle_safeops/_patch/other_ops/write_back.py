@@ -16,12 +16,14 @@ import paddle
 from paddle import Tensor
 from paddle.nn import initializer
 
+from ..._aliasing import trace
 from ..._native.library import native
 from ..._versions import paddle_is_before
 from ..graphs import replacing
 from ..graphs.functional.methods import with_out
 
 _Function = Callable[..., Any]
+_PIR_VALUE = () if paddle_is_before(3, 0) else paddle.pir.Value
 
 #: By stock's op, the positions of the arguments that it writes to. Its other in-place ops make a
 #: dense copy and write it back themselves.
@@ -87,7 +89,12 @@ def _initializing(stock: _Function, position: int) -> _Function:
         keyword = next((key for key in ("param", "var", "tensor") if key in options), None)
         if keyword and len(arguments) == position:
             arguments += (options.pop(keyword),)
-        if not native.may_be_a_part(arguments[position : position + 1]):
+        targets = arguments[position : position + 1]
+        if (tracing := trace.current()) and targets and isinstance(targets[0], _PIR_VALUE):
+            if (new := stock(*arguments, **options)) is not None:  # it leaves its target alone
+                tracing.write(targets[0], new)
+            return None
+        if not native.may_be_a_part(targets):
             return stock(*arguments, **options)
         with paddle.no_grad():
             return _densely(stock, [position], *arguments, **options)

@@ -71,6 +71,8 @@ def mend_slice(op: Any) -> None:
     starts, stops = (pir_ops.integers(each, len(axes)) for each in op.operands_source()[1:])
     for place, (axis, start) in enumerate(zip(axes, starts)):
         if axis in dropped and is_tensor(start):
+            if pir_ops.is_natural(start):  # as in most loops, which these ops would slow down
+                continue
             stops[place] = choose(less(start, 0), _after(start), stops[place])
             op.operand(2).set_source(pir_ops.listed(stops))
         elif axis not in dropped and not is_tensor(start) and start < -x.shape[axis] < 0:

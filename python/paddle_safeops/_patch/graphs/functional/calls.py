@@ -7,6 +7,7 @@ import functools
 import inspect
 from collections import Counter
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from paddle import Tensor
 from paddle.utils import flatten, pack_sequence_as
 
 from ...._tensors import is_tensor
-from .. import pir_ops, stock
+from .. import pir_ops, recorded_calls, stock
 from ..buffers import Buffer, adopt, stand_in
 from . import stock_faults
 from .in_place import InPlace, write_backs
@@ -24,6 +25,7 @@ from .results import Results, Retake
 
 _KINDS = paddle.base.core.VarDesc.VarType
 _DENSE = _KINDS.DENSE_TENSOR if hasattr(_KINDS, "DENSE_TENSOR") else _KINDS.LOD_TENSOR
+_is_for_shapes = ContextVar("is_for_shapes", default=False)
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Traced:
 def layer_for(build: Callable[..., Any], built: Any, from_method: bool = False) -> Any:
     """``build`` makes the object with which to_static runs a graph."""
     traced: Traced | None = getattr(built.main_program, "safeops_traced", None)
-    if traced is None:
+    if traced is None or _is_for_shapes.get():
         return build(built, from_method)
     results, changed = traced.results, built
     if not results.is_plain:
@@ -49,28 +51,27 @@ def layer_for(build: Callable[..., Any], built: Any, from_method: bool = False) 
         changed.main_program, changed.outputs = traced.program, [results.values]
     layer = build(changed, from_method)
     is_legacy = isinstance(traced.program, paddle.base.framework.Program)
-    has_loop = not is_legacy and stock_faults.differentiates_a_loop(traced.program.global_block())
-    is_fed_gradients = _need_gradients(built.inputs)
-    if traced.buffers or not results.is_plain or has_loop or is_fed_gradients:
+    if traced.buffers or not results.is_plain or recorded_calls.differentiates_a_loop(layer):
         layer.__class__ = _with_results(layer.__class__)
-        layer.safeops_call = _Call(built, traced, layer, from_method, has_loop)
+        layer.safeops_call = _Call(built, traced, layer, from_method)
     if not is_legacy and (traced.needs_preparing or not results.is_plain):
         layer.add_hooker(_hook(len(results.write_backs), len(results.assigned)))
     return layer
 
 
-def _need_gradients(inputs: Any) -> bool:
-    return any(is_tensor(x) and not x.stop_gradient for x in flatten(inputs))
+def for_shapes_only(infer: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """The bytecode tracer asks a graph that it never runs for the function's own outputs."""
+    token = _is_for_shapes.set(True)
+    try:
+        return infer(*arguments, **options)
+    finally:
+        _is_for_shapes.reset(token)
 
 
 @functools.cache
 def _with_results(base: Any) -> type:
     class Layer(base):  # type: ignore[misc]
-        training: bool
-
         def __call__(self, inputs: Any) -> Any:
-            # Stock sets it for each call, and in eval() would cut the caller's graph here.
-            self.training = self.training or (paddle.is_grad_enabled() and _need_gradients(inputs))
             return super()._remove_no_value(self.safeops_call.run(super().__call__, inputs))
 
         def sot_call(self, inputs: Any) -> Any:
@@ -120,11 +121,9 @@ def _hook(write_back_count: int, assigned_count: int) -> Any:
 
 
 class _Call:
-    def __init__(
-        self, built: Any, traced: Traced, layer: Any, from_method: bool, has_loop: bool
-    ) -> None:
+    def __init__(self, built: Any, traced: Traced, layer: Any, from_method: bool) -> None:
         self._layer, self._results, self._outputs = layer, traced.results, built.outputs
-        self._has_loop = has_loop
+        self._has_loop = recorded_calls.differentiates_a_loop(layer)
         instance = built.inputs[:from_method]
         function = (
             built.function.__func__
@@ -159,17 +158,17 @@ class _Call:
         self._is_plain = self._results.is_plain
 
     def run(self, run_graph: Callable[[Any], Any], inputs: Any) -> Any:
-        is_recorded = self._layer.training and paddle.is_grad_enabled()
+        if run_graph.__name__ == "sot_call":  # whose mode the whole function's call has settled
+            is_recorded = self._layer.training and paddle.is_grad_enabled()
+        else:
+            is_recorded = recorded_calls.is_recorded(self._layer, inputs)
         parameters = self._current_parameters(is_recorded)
         if parameters is None or self._results.runs_eagerly or (is_recorded and self._has_loop):
             return self._run_eagerly(run_graph, inputs, is_recorded)
         if self._is_plain:
             return self._run_with(run_graph, inputs, parameters)
 
-        flat = flatten(inputs)
-        if any(isinstance(x, np.ndarray) for x in flat):
-            flat = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in flat]
-            inputs = pack_sequence_as(inputs, flat)
+        inputs, flat = _as_tensors(inputs)
         outside = [*(x for x in flat if isinstance(x, Tensor)), *parameters]
         if self._written and not self._fits(outside):
             return self._run_eagerly(run_graph, inputs, is_recorded)
@@ -196,6 +195,7 @@ class _Call:
         return parameters
 
     def _run_eagerly(self, run_graph: Callable[[Any], Any], inputs: Any, is_recorded: bool) -> Any:
+        inputs, _ = _as_tensors(inputs)
         results = self._function(*([inputs] if run_graph.__name__ == "sot_call" else inputs))
         for buffer, _ in self._results.assigned:
             if isinstance(x := buffer.buffers.get(buffer.name), Tensor):
@@ -285,6 +285,15 @@ class _Call:
         flat = [next(taken) if _is_of_graph(x) else x for x in flatten(self._outputs)]
         outputs = pack_sequence_as(self._outputs, flat)
         return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _as_tensors(inputs: Any) -> tuple[Any, list[Any]]:
+    """A graph takes arrays too. Gives them nested and flat."""
+    flat = flatten(inputs)
+    if not any(isinstance(x, np.ndarray) for x in flat):
+        return inputs, flat
+    flat = [paddle.to_tensor(x) if isinstance(x, np.ndarray) else x for x in flat]
+    return pack_sequence_as(inputs, flat), flat
 
 
 def _is_of_graph(x: Any) -> bool:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Sequence
 
 #: The size and the stride of each axis.
@@ -40,6 +42,20 @@ def reshaped(layout: Layout, old: Sequence[int], new: Sequence[int]) -> Layout |
         if left > size:
             runs.append((left // size, stride * size))
     return result
+
+
+def sizes_for_a_view(
+    layout: Layout, old: Sequence[int], new: Sequence[int]
+) -> list[tuple[int, int]]:
+    """For a reshape that copies as a rule: each unknown axis and size for which it does not."""
+    known = [size for size in new if size > 0]
+    sizes = sorted({1, *known, *itertools.accumulate(known, operator.mul)})
+    return [
+        (axis, size)
+        for axis, (_, stride) in enumerate(layout)
+        for size in (sizes if old[axis] < 0 else ())
+        if reshaped([*layout[:axis], (size, stride), *layout[axis + 1 :]], old, new) is not None
+    ]
 
 
 def _runs(layout: Layout) -> Layout:

@@ -11,9 +11,9 @@ from paddle.utils import flatten, pack_sequence_as
 
 from ...._aliasing import trace
 from .. import stock
+from ..stock import is_differentiable
 from .legacy_trace import LegacyTrace, Scope
 from .versions import Node, Versions, common_base, link, linked, refusal
-from .views import is_differentiable
 
 
 def cond(

@@ -80,7 +80,7 @@ class LegacyTrace(Recording):
         self._nodes[result.name] = node
         if node.base:
             self._viewed.add(node.root)
-            node.is_detached = not self.is_grad_enabled and views.is_differentiable(result)
+            node.is_detached = not self.is_grad_enabled and stock.is_differentiable(result)
             self.scopes[-1].versions.note_view(node)
         if view.may_copy:
             self._reshaped.add(base.root)
@@ -98,7 +98,7 @@ class LegacyTrace(Recording):
             return self._write_in_unknown_block(x, old, new)
         with trace.using(None):
             is_unseen = not self.is_grad_enabled or (is_load and node.is_whole())
-            if is_unseen and views.is_differentiable(new):
+            if is_unseen and stock.is_differentiable(new):
                 new = with_gradient_of(old, new)
             self.scopes[-1].versions.write(node, new, source_lines.current())
             if self.scopes[-1].block != _program().current_block_idx:

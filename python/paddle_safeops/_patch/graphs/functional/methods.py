@@ -46,6 +46,7 @@ def install(undo: ExitStack) -> None:
     replacing.put(inplace_utils, "warnings", types.SimpleNamespace(warn=id), undo)
     if hasattr(inplace_utils, "check_view_value"):
         replacing.wrap(inplace_utils, "check_view_value", _unless_traced, undo)
+    replacing.wrap(paddle.tensor.creation, "_to_tensor_static", _to_tensor, undo)
     replacing.wrap(paddle.jit.dy2static, "Call", _converted, undo)
     folder = "paddle.jit.dy2static" + ".transformers" * (not stock.IS_2_6)
     calls = importlib.import_module(f"{folder}.call_transformer").CallTransformer
@@ -101,6 +102,12 @@ def _retarget(name: str, x: Any, new: Any) -> Any:
     trace.current().retargets_outside |= comes_from_outside(x)
     trace.current().retarget(x, new)
     return new
+
+
+def _to_tensor(convert: Callable[..., Any], data: Any, *arguments: Any, **options: Any) -> Any:
+    """Eager mode gives a copy, where stock gives the tensor itself and stops its gradient."""
+    is_copied = trace.current() and stock.is_dense(data)
+    return convert(paddle.assign(data) if is_copied else data, *arguments, **options)
 
 
 def _unless_traced(check: Callable[[Any], bool], x: Any) -> bool:
@@ -236,8 +243,8 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "unfold": _unfold,
     "as_strided": _as_strided,
 }
-#: The functions that stock refuses in a graph.
-_EAGER_ONLY_NAMES = "view", "view_as", "unfold", "as_strided"
+#: The functions that stock refuses in a graph, or leaves undone.
+_EAGER_ONLY_NAMES = "view", "view_as", "unfold", "as_strided", "gcd_"
 _EAGER_ONLY: dict[Callable[..., Any], Callable[..., Any]] = {
     getattr(paddle, name): public_op(_METHODS[name]) for name in _EAGER_ONLY_NAMES
 }

@@ -10,7 +10,7 @@ from typing import Any
 
 import paddle
 
-from .. import pir_ops, stock
+from .. import pir_ops, stock, tensors
 from ..pir_ops import DETACH, IF, WHILE, name_of
 from ..static_writes import VIEWS
 from . import layouts, views
@@ -77,15 +77,18 @@ class Aliases:
         self.lists: Node | None = None
         #: The bounds and shapes that stock's functions build, which no code can write to.
         self.constants: set[int] = set()
+        #: For a reshape that copies unless an unknown size has certain values: the view, and those.
+        self._views_at_times: dict[Node, tuple[Node, list[tuple[int, int]]]] = {}
         self._clock = 0
         self._has_lists = False
         self._results: list[Any] = []
         self._identify(block)
-        if self.has_writes and (self.spans or self._has_lists):
-            self._relate(block, [], math.inf)
-        elif self.has_writes:  # now, while each view's op still names its base
+        is_related = bool(self.spans or self._has_lists)
+        if self.has_writes and not is_related:  # now, while each view's op still names its base
             for x in self._results:
                 self.node(x)
+        if self.has_writes and (is_related or self._views_at_times):
+            self._relate(block, [], math.inf)
 
     def first(self, x: Any) -> Any:
         while (earlier := self._earlier.get(x.hash())) is not None:
@@ -155,7 +158,7 @@ class Aliases:
             return False
         # Stock's recurrent layers count in place, and their gradients rest on that.
         loop = op.get_parent_block().parent_op
-        is_counter = x.ndim == 0 and not views.is_differentiable(x)
+        is_counter = x.ndim == 0 and not stock.is_differentiable(x)
         return not (
             self.is_traced and is_counter and name_of(loop) == WHILE and not loop.num_results()
         )
@@ -195,6 +198,10 @@ class Aliases:
             node.is_detached = name_of(op) == DETACH
             if view.may_copy:
                 self.reshaped.add(self.node(base).root)
+            if isinstance(view, views.Reshape) and not node.base:
+                source = self.node(base)
+                if cases := layouts.sizes_for_a_view(source.layout, source.value.shape, view.shape):
+                    self._views_at_times[node] = Node(x, position, source, view), cases
         if node.is_outside:
             node.position = -1
         elif self.has_writes:
@@ -237,6 +244,8 @@ class Aliases:
                 if mark or number in self.in_place:
                     for each in around:
                         each.written[nodes[self.in_place.get(number, 0)].root] = None
+            if name_of(op) in ("reshape", "flatten"):
+                self._link_to_view(self.node(op.result(0)), position, end)
             if self.is_traced and uses_a_list(op):
                 self._relate_to_lists(op, position, around)
             for slot in updated_statistics(op) if self.is_traced else ():
@@ -247,6 +256,12 @@ class Aliases:
                     each.is_differentiated = True
             if span := self.spans.get(number):
                 self._relate_inside(op, span, around, end)
+
+    def _link_to_view(self, copy: Node, start: int, end: float) -> None:
+        if copy in self._views_at_times:
+            view, cases = self._views_at_times[copy]
+            condition = functools.partial(_has_any_size, view.chain()[-2].value, cases)
+            link(copy, view, _choosing(condition, True), start, end)
 
     def _relate_to_lists(self, op: Any, position: int, around: list[Span]) -> None:
         """A graph's list holds copies, where Python's holds the tensors themselves."""
@@ -344,7 +359,7 @@ def updated_statistics(op: Any) -> tuple[int, ...]:
 
 
 def _is_tracked(x: Any) -> bool:
-    return views.is_differentiable(x) and not x.stop_gradient
+    return stock.is_differentiable(x) and not x.stop_gradient
 
 
 def _sharers(root: Node, span: Span) -> Iterator[Node]:
@@ -356,6 +371,12 @@ def _sharers(root: Node, span: Span) -> Iterator[Node]:
             found = {far.root for _, far, _, start, _ in each.links if start < span.end} - seen
             pending += sorted(found, key=lambda node: node.position)
             seen |= found
+
+
+def _has_any_size(x: Any, cases: list[tuple[int, int]]) -> Any:
+    sizes = tensors.sizes(x)
+    matches = (sizes[axis] == tensors.scalar(size) for axis, size in cases)
+    return functools.reduce(paddle.logical_or, matches)
 
 
 def _choosing(condition: Callable[[], Any], if_true: bool) -> Callable[[Any, Any], Any]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import paddle
@@ -11,10 +13,22 @@ from ...._aliasing import source_lines
 from ...._aliasing.source_lines import Place
 from .. import pir_ops, stock
 from ..pir_ops import DETACH, IF, WHILE, name_of
+from ..stock import is_differentiable
 from .pir_aliases import Aliases, Span, updated_statistics, uses_a_list
 from .pir_marks import GradMode, Stopped, Written
 from .versions import Node, Versions, common_base, linked, misplaced, refusal, with_gradient_of
-from .views import is_differentiable
+
+
+@contextmanager
+def unlinking_on_failure(block: Any) -> Iterator[None]:
+    """Paddle aborts when it frees a half-rewritten loop, whose arguments an op before it uses."""
+    try:
+        yield
+    except BaseException:
+        for op in pir_ops.all_in(block):
+            for operand in op.operands():
+                operand.set_source(paddle.pir.fake_value())
+        raise
 
 
 class Pass:
@@ -30,15 +44,8 @@ class Pass:
 
     def run(self, block: Any) -> Versions:
         versions = Versions()
-        try:
-            if self._aliases.has_writes:
-                self._walk(block, versions)
-        except BaseException:
-            # Paddle aborts when it frees a loop whose arguments an op before it uses.
-            for op in pir_ops.all_in(block):
-                for operand in op.operands():
-                    operand.set_source(paddle.pir.fake_value())
-            raise
+        if self._aliases.has_writes:
+            self._walk(block, versions)
         return versions
 
     def clean_up(self) -> None:

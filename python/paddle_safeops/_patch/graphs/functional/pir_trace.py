@@ -13,7 +13,7 @@ from ..pir_ops import hold
 from . import stock_faults
 from .pir_aliases import Aliases
 from .pir_marks import GradMode, Mark, Marks, Viewed, Written
-from .pir_pass import Pass
+from .pir_pass import Pass, unlinking_on_failure
 from .recording import Assigned, Recording, in_graph
 from .results import Results, WriteBack
 from .views import Contiguous, Operand, View
@@ -61,6 +61,10 @@ class PirTrace(Recording):
     def finish(
         self, built: Any, assigned: list[Assigned], keeps_strides: bool
     ) -> tuple[Any, Results]:
+        with unlinking_on_failure(built.main_program.global_block()):
+            return built.main_program, self._rewrite(built, assigned, keeps_strides)
+
+    def _rewrite(self, built: Any, assigned: list[Assigned], keeps_strides: bool) -> Results:
         block = built.main_program.global_block()
         flat = paddle.utils.flatten(built.outputs)
         places = [place for place, x in enumerate(flat) if isinstance(x, paddle.pir.Value)]
@@ -106,7 +110,7 @@ class PirTrace(Recording):
             flat[place] = new
         if built.outputs is not None:
             built.outputs = paddle.utils.pack_sequence_as(built.outputs, flat)
-        return built.main_program, results
+        return results
 
     def _drop_copies(self, aliases: Aliases) -> None:
         """``contiguous`` has left an op, which only served to tell its result from its operand."""
@@ -122,8 +126,9 @@ def functionalise(block: Any, aliases: Aliases | None = None) -> None:
     """For a graph that no trace has seen, or not all of it. An op must hold its results."""
     aliases = aliases or Aliases(block, None)
     rewriting = Pass(aliases)
-    versions = rewriting.run(block)
-    paddle.pir.set_insertion_point(block.back())
-    for root, final in versions.finals().items():
-        paddle._C_ops.assign_out_(final, root.value)
+    with unlinking_on_failure(block):
+        versions = rewriting.run(block)
+        paddle.pir.set_insertion_point(block.back())
+        for root, final in versions.finals().items():
+            paddle._C_ops.assign_out_(final, root.value)
     rewriting.clean_up()

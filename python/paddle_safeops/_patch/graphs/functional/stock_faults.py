@@ -10,7 +10,7 @@ import paddle
 from ...._aliasing.graph_writes import comes_from_outside
 from .. import pir_ops, stock
 from ..pir_ops import DETACH, IF, WHILE, name_of
-from .views import is_differentiable
+from ..stock import is_differentiable
 
 _WITH_EFFECTS = ("assert", "print", "py_func")
 
@@ -97,7 +97,7 @@ def drop_idle_branches(block: Any) -> None:
     for op in list(pir_ops.all_in(block)):
         if name_of(op) == IF and not op.num_results():
             names = [name_of(each) for inner in op.blocks() for each in pir_ops.all_in(inner)]
-            names = [name for name in names if name != "assign_value_"]
+            names = [name for name in names if name not in ("assign_value_", DETACH)]
             if not any(name.endswith("_") or name in _WITH_EFFECTS for name in names):
                 pir_ops.erase(op)
 
@@ -110,19 +110,6 @@ def separate_yields(block: Any) -> None:
             for operand, result in zip(end.operands(), op.results()):
                 if is_differentiable(result) and not result.stop_gradient:
                     operand.set_source(paddle.assign(operand.source()))
-
-
-def differentiates_a_loop(block: Any) -> bool:
-    """Stock's backward pass fails for one, or silently skips what it has appended to a list."""
-    for outer in block.ops:
-        ops = [outer, *(op for inner in outer.blocks() for op in pir_ops.all_in(inner))]
-        if not any(name_of(op) == WHILE for op in ops):
-            continue
-        kept = (op for op in ops if name_of(op) == "yield" or name_of(op).startswith("array_write"))
-        leaving = (*outer.results(), *(x for op in kept for x in op.operands_source()))
-        if any(is_differentiable(x) and not x.stop_gradient for x in leaving):
-            return True
-    return False
 
 
 def differentiate_block(

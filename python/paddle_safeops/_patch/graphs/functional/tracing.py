@@ -17,12 +17,12 @@ from ...._aliasing import rebinding, trace
 from ...._tensors import is_tensor
 from .. import replacing, retracing, static_writes, stock
 from ..export.pir import output_vars
+from ..stock import is_differentiable
 from . import call_stacks, calls, inputs, legacy_control, methods, static_mode, stock_faults
 from .legacy_trace import LegacyTrace
 from .pir_marks import Stopped
 from .pir_trace import PirTrace
 from .recording import Assigned, in_graph
-from .views import is_differentiable
 
 _TRACER = "paddle.jit.sot"
 
@@ -69,6 +69,7 @@ def _install_for_pir(undo: ExitStack) -> None:
     block, loop = paddle.pir.Block, paddle.base.libpaddle.pir.WhileOp
     for owner, name in (block, "args"), (block, "kwargs"), (loop, "block_arguments"):
         replacing.wrap(owner, name, stock_faults.own_arguments, undo)
+    replacing.wrap(paddle.pir.Operation, "blocks", _blocks, undo)
     flag = vars(value)["stop_gradient"]
 
     def set_flag(x: Any, stops: bool) -> None:
@@ -77,6 +78,11 @@ def _install_for_pir(undo: ExitStack) -> None:
             tracing.mark(Stopped(bool(stops)), x)
 
     replacing.put(value, "stop_gradient", property(flag.fget, set_flag), undo)
+
+
+def _blocks(blocks: Callable[[Any], Any], op: Any) -> Any:
+    """Stock's iterator ends with a C++ exception, which takes most of a walk over a graph."""
+    return blocks(op) if op.num_regions() else ()
 
 
 def _install_for_legacy_graphs(undo: ExitStack) -> None:
@@ -104,10 +110,17 @@ def _install_in_tracer(undo: ExitStack) -> None:
     replacing.wrap(
         module("symbolic.compile_cache").FallbackWrapper, "__call__", retracing.by_grad_mode, undo
     )
+    replacing.wrap(module("infer_meta"), "infer_meta_for_layer", calls.for_shapes_only, undo)
+    executor = module("opcode_translator.executor.opcode_executor").OpcodeExecutorBase
+    for opcode in "CALL_FUNCTION_EX", "DICT_MERGE", "DICT_UPDATE", "LIST_EXTEND":
+        replacing.wrap(executor, opcode, retracing.guarding_unpacked, undo)
     for cache in "InferMetaCache", "LayerInferMetaCache":
         replacing.wrap(getattr(module("infer_meta"), cache)(), "key_fn", retracing.whole_key, undo)
     # These run eagerly, since the tracer would not see a new shape, and a graph no storage.
-    config, names = module("utils.paddle_api_config"), {*methods.RETARGETING, "as_strided", "view"}
+    config, names = (
+        module("utils.paddle_api_config"),
+        {*methods.RETARGETING, "as_strided", "view", "gcd_"},
+    )
     functions = {getattr(paddle, name) for name in names if hasattr(paddle, name)}
     known = getattr(config, "break_graph_functions", None)
     for breaks, ours in (

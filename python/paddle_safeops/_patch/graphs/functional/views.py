@@ -11,7 +11,7 @@ import numpy as np
 import paddle
 
 from ...._aliasing.source_lines import Place
-from ...._tensors import dtype_name, is_tensor
+from ...._tensors import is_tensor
 from .. import pir_ops, stock, subscripts, tensors
 from ..selection import ALL, bounds, holds_tensor, select
 from . import layouts
@@ -287,10 +287,6 @@ def of_op(name: str, attributes: Callable[[], dict[str, Any]], result: Any) -> V
     if name == "diagonal":
         return Diagonal(*(attributes()[each] for each in ("offset", "axis1", "axis2")))
     return ComplexPart(name) if name in ("real", "imag", "as_real", "as_complex") else None
-
-
-def is_differentiable(x: Any) -> bool:
-    return stock.is_dense(x) and dtype_name(x).startswith(("float", "bfloat", "complex"))
 
 
 def _flat(x: Any) -> Any:
