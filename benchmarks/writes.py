@@ -5,6 +5,7 @@ Prints the patch's time over stock's, for tracing, for to_static, and for an unp
 
 from __future__ import annotations
 
+import ctypes
 import sys
 import tempfile
 import time
@@ -24,6 +25,7 @@ import paddle_safeops as so
 from support.static import predictor_for, run_predictor
 
 ROUNDS = 15
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def two_slices(x: Any, n: Any) -> Any:
@@ -83,15 +85,16 @@ NETWORKS = {
 }
 
 
-def _least(runs: list[Callable[[], Any]], rounds: int) -> list[float]:
-    """Each one's least CPU time. They take turns, so that they share the machine's moods."""
-    times = np.empty((rounds, len(runs)))
-    for round_, number in np.ndindex(times.shape):
+def _medians(runs: list[Callable[[], Any]], rounds: int, calls: int = 1) -> list[float]:
+    """They take turns. CPU time would miss what the executor's threads have not yet booked."""
+    times = np.empty((rounds, len(runs), calls))
+    for round_, number in np.ndindex(times.shape[:2]):
         with so.patch("indexing") if number else nullcontext():
-            start = time.process_time()
-            runs[number]()
-            times[round_, number] = time.process_time() - start
-    return list(times.min(0))
+            for call in range(calls):  # the first finds the caches as patching has left them
+                start = time.perf_counter()
+                runs[number]()
+                times[round_, number, call] = time.perf_counter() - start
+    return list(np.median(times, (0, 2)))
 
 
 def _print(name: str, what: str, stock: float, ours: float) -> None:
@@ -101,7 +104,7 @@ def _print(name: str, what: str, stock: float, ours: float) -> None:
 def _serve(name: str, function: Callable[..., Any], folder: Path) -> None:
     inputs = np.random.default_rng(0).random((1024, 1024), "float32"), np.array(84)
     tensors, graph = list(map(paddle.to_tensor, inputs)), _graph(function)
-    _print(name, "to_static", *_least([lambda: graph(*tensors)] * 2, ROUNDS))
+    _print(name, "to_static", *_medians([lambda: graph(*tensors)] * 2, ROUNDS, calls=4))
     predictors = []
     for is_ours in False, True:
         with so.patch() if is_ours else nullcontext():
@@ -110,14 +113,17 @@ def _serve(name: str, function: Callable[..., Any], folder: Path) -> None:
         run_predictor(predictors[-1], inputs)
     times = np.empty((ROUNDS, 2))
     for round_, number in np.ndindex(times.shape):
-        start = time.process_time()
+        start = time.perf_counter()
         predictors[number].run()
-        times[round_, number] = time.process_time() - start
-    _print(name, "Predictor", *times.min(0))
+        times[round_, number] = time.perf_counter() - start
+    _print(name, "Predictor", *np.median(times, 0))
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
+    # Or glibc returns a tensor's pages in some runs and not in others, which triples a short call.
+    for setting in M_TRIM_THRESHOLD, M_MMAP_THRESHOLD:
+        ctypes.CDLL(None).mallopt(setting, 1 << 25)
     print("| Program | What is timed | Stock, ms | Patched, ms | Ratio |\n|---|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         _serve("Two slice writes", two_slices, Path(folder))
@@ -126,10 +132,10 @@ def main() -> None:
         _serve("The same, into zeros", decoding_from_zeros, Path(folder))
         _serve("One write to an input", one_step_into_an_input, Path(folder))
     for name, network in NETWORKS.items():
-        _print(name, "Tracing", *_least([lambda make=network: make().concrete_program] * 2, 3))  # type: ignore[misc]
+        _print(name, "Tracing", *_medians([lambda make=network: make().concrete_program] * 2, 3))  # type: ignore[misc]
     for count in 100, 1000:
         function = unrolled(count)
-        times = _least([lambda f=function: _graph(f).concrete_program] * 2, 2)  # type: ignore[misc]
+        times = _medians([lambda f=function: _graph(f).concrete_program] * 2, 5)  # type: ignore[misc]
         _print(f"{count:,} writes", "Tracing", *times)
 
 

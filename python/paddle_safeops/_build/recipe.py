@@ -33,6 +33,8 @@ _CXX_FLAGS = [
     "-fno-math-errno",
     # Python's own flags turn wrapping on, which slows indexed loops.
     "-fno-wrapv",
+    # A cold call would fetch a stub for each function of Paddle or Python that it calls.
+    "-fno-plt",
     # Vectorising each loop's remainder as well adds a third to the compile time.
     "--param=vect-epilogues-nomask=0",
 ]
