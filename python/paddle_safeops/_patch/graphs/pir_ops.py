@@ -42,6 +42,11 @@ def sources(op: Any) -> list[Any]:
     return [x for x in op.operands_source() if x is not None and x.initialized()]
 
 
+def slot_of(argument: Any) -> int:
+    """Its place among the arguments of its block."""
+    return next(n for n, each in enumerate(argument.block.args()) if each.is_same(argument))
+
+
 def known_integers(listed: Any) -> list[int] | None:
     op = listed.get_defining_op()
     return list(op.attrs()["value"]) if name_of(op) == "full_int_array" else None
@@ -99,7 +104,7 @@ def _counts_upwards(argument: Any) -> bool:
     body, loop = argument.block, argument.block.parent_op
     if name_of(loop) != WHILE or body.empty() or name_of(body.back()) != "yield":
         return False
-    slot = next(n for n, each in enumerate(body.args()) if each.is_same(argument))
+    slot = slot_of(argument)
     step = yielded(loop, body)[slot].get_defining_op()
     return (
         name_of(step) == "scale"

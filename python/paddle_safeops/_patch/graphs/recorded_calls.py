@@ -19,7 +19,7 @@ from paddle.utils import flatten, map_structure
 from . import pir_ops, replacing
 from .pir_ops import WHILE, name_of
 from .second_order import Refusing
-from .stock import is_differentiable
+from .stock import is_tracked
 
 
 def install(undo: ExitStack) -> None:
@@ -97,7 +97,7 @@ def _differentiates_loop(outer: Any) -> bool:
         return False
     kept = (op for op in ops if name_of(op) == "yield" or name_of(op).startswith("array_write"))
     leaving = (*outer.results(), *(x for op in kept for x in op.operands_source()))
-    return any(is_differentiable(x) and not x.stop_gradient for x in leaving)
+    return any(map(is_tracked, leaving))
 
 
 def _call(run: Callable[..., Any], layer: Any, inputs: Any) -> Any:

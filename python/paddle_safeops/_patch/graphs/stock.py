@@ -129,3 +129,7 @@ def is_dense(x: Any) -> bool:
 
 def is_differentiable(x: Any) -> bool:
     return is_dense(x) and dtype_name(x).startswith(("float", "bfloat", "complex"))
+
+
+def is_tracked(x: Any) -> bool:
+    return is_differentiable(x) and not x.stop_gradient

@@ -123,7 +123,6 @@ def _hook(write_back_count: int, assigned_count: int) -> Any:
 class _Call:
     def __init__(self, built: Any, traced: Traced, layer: Any, from_method: bool) -> None:
         self._layer, self._results, self._outputs = layer, traced.results, built.outputs
-        self._has_loop = recorded_calls.differentiates_a_loop(layer)
         instance = built.inputs[:from_method]
         function = (
             built.function.__func__
@@ -163,7 +162,8 @@ class _Call:
         else:
             is_recorded = recorded_calls.is_recorded(self._layer, inputs)
         parameters = self._current_parameters(is_recorded)
-        if parameters is None or self._results.runs_eagerly or (is_recorded and self._has_loop):
+        trains_a_loop = is_recorded and recorded_calls.differentiates_a_loop(self._layer)
+        if parameters is None or self._results.runs_eagerly or trains_a_loop:
             return self._run_eagerly(run_graph, inputs, is_recorded)
         if self._is_plain:
             return self._run_with(run_graph, inputs, parameters)

@@ -130,7 +130,7 @@ class InPlace:
         loop = argument.block.parent_op
         if name_of(loop) != WHILE or not self._can_copy(argument):
             return False
-        slot = next(n for n, each in enumerate(argument.block.args()) if each.is_same(argument))
+        slot = pir_ops.slot_of(argument)
         initial = loop.operand_source(slot + 1)
         is_alone = len([user for user in initial.all_used_ops() if self._counts(user)]) == 1
         if not (is_alone and self._may_overwrite(initial, loop)):

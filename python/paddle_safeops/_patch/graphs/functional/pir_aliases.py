@@ -251,7 +251,11 @@ class Aliases:
             for slot in updated_statistics(op) if self.is_traced else ():
                 for each in around:
                     each.written[self.node(op.operand_source(slot)).root] = None
-            if around and not around[-1].is_differentiated and any(map(_is_tracked, op.results())):
+            if (
+                around
+                and not around[-1].is_differentiated
+                and any(map(stock.is_tracked, op.results()))
+            ):
                 for each in around:
                     each.is_differentiated = True
             if span := self.spans.get(number):
@@ -356,10 +360,6 @@ def updated_statistics(op: Any) -> tuple[int, ...]:
         return ()
     attributes = op.attrs()
     return () if attributes["is_test"] or attributes["use_global_stats"] else (1, 2)
-
-
-def _is_tracked(x: Any) -> bool:
-    return stock.is_differentiable(x) and not x.stop_gradient
 
 
 def _sharers(root: Node, span: Span) -> Iterator[Node]:

@@ -202,8 +202,7 @@ class Pass:
                 for slot, new in zip(kept, news):
                     aliases.substitute(olds[slot], new)
         is_differentiated = self._is_grad_enabled and (
-            span.is_differentiated
-            or any(is_differentiable(x) and not x.stop_gradient for x in (*inputs, *extra))
+            span.is_differentiated or any(map(stock.is_tracked, (*inputs, *extra)))
         )
 
         def take(values: list[Any], into: Versions, places: dict[Node, Place | None]) -> None:

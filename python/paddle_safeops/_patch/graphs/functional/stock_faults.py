@@ -10,7 +10,6 @@ import paddle
 from ...._aliasing.graph_writes import comes_from_outside
 from .. import pir_ops, stock
 from ..pir_ops import DETACH, IF, WHILE, name_of
-from ..stock import is_differentiable
 
 _WITH_EFFECTS = ("assert", "print", "py_func")
 
@@ -108,7 +107,7 @@ def separate_yields(block: Any) -> None:
         for inner in op.blocks() if name_of(op) == IF and op.num_results() else ():
             paddle.pir.set_insertion_point(end := inner.back())
             for operand, result in zip(end.operands(), op.results()):
-                if is_differentiable(result) and not result.stop_gradient:
+                if stock.is_tracked(result):
                     operand.set_source(paddle.assign(operand.source()))
 
 

@@ -117,10 +117,8 @@ def _install_in_tracer(undo: ExitStack) -> None:
     for cache in "InferMetaCache", "LayerInferMetaCache":
         replacing.wrap(getattr(module("infer_meta"), cache)(), "key_fn", retracing.whole_key, undo)
     # These run eagerly, since the tracer would not see a new shape, and a graph no storage.
-    config, names = (
-        module("utils.paddle_api_config"),
-        {*methods.RETARGETING, "as_strided", "view", "gcd_"},
-    )
+    config = module("utils.paddle_api_config")
+    names = {*methods.RETARGETING, "as_strided", "view", "gcd_"}
     functions = {getattr(paddle, name) for name in names if hasattr(paddle, name)}
     known = getattr(config, "break_graph_functions", None)
     for breaks, ours in (
